@@ -1,0 +1,216 @@
+package message
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+)
+
+// keepLimit bounds the copy of a body that cannot be rewound. A server refuses
+// a stream before it grants any credit, and most open with a 64 KiB window.
+const keepLimit = 128 << 10
+
+// ErrNotRewindable is returned by Body.Rewind when too much has been read.
+var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection loss")
+
+// Body is a request's body through all of its attempts. Each attempt reads it
+// through a Reader, and the source is closed exactly once: when it is exhausted
+// or replaced, or when nothing can want it any more.
+type Body struct {
+	getBody  func() (io.ReadCloser, error)
+	inMemory bool
+	first    Reader // saves the usual request an allocation
+
+	// turn is held across a Read of the source, which may block. A Read that
+	// outlives its attempt thus leaves its bytes in kept before the next begins.
+	turn sync.Mutex
+
+	mu      sync.Mutex // guards the rest, and the fields of Readers
+	source  io.ReadCloser
+	length  int64  // -1 if unknown
+	kept    []byte // what has been read of source, unless lost
+	lost    bool   // some bytes of source are not in kept
+	err     error  // what ended source, io.EOF included
+	touched bool   // a Read of source has begun
+	closed  bool
+	settled bool // there will be no further attempt
+	current *Reader
+}
+
+// NewBody returns the request's body, or nil if it has none.
+func NewBody(req *http.Request) *Body {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
+	}
+	b := &Body{getBody: req.GetBody, source: req.Body, length: req.ContentLength}
+	if b.length <= 0 {
+		b.length = -1
+	}
+	switch unwrap(req.Body).(type) {
+	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		b.inMemory = true
+	}
+	return b
+}
+
+var nopClosers = [...]reflect.Type{
+	reflect.TypeOf(io.NopCloser(nil)),
+	reflect.TypeOf(io.NopCloser(new(bytes.Reader))),
+}
+
+// unwrap sees through io.NopCloser.
+func unwrap(r io.Reader) io.Reader {
+	if t := reflect.TypeOf(r); t == nopClosers[0] || t == nopClosers[1] {
+		r, _ = reflect.TypeAssert[io.Reader](reflect.ValueOf(r).Field(0))
+	}
+	return r
+}
+
+// Length is the declared length, or -1.
+func (b *Body) Length() int64 { return b.length }
+
+// Open returns the Reader for the next attempt. With keep, what it reads of a
+// body that has no GetBody is copied, so that Rewind can succeed.
+func (b *Body) Open(keep bool) *Reader {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := &b.first
+	if b.current != nil {
+		r = new(Reader)
+	}
+	r.body, r.keep = b, keep && b.getBody == nil
+	b.current = r
+	return r
+}
+
+// Rewind returns the body for another attempt: b itself if nothing of it is
+// lost, or else a new one from GetBody.
+func (b *Body) Rewind() (*Body, error) {
+	b.current.Done()
+	b.mu.Lock()
+	intact := !b.lost && (b.err == nil || b.err == io.EOF)
+	reusable := intact && (!b.touched || b.getBody == nil)
+	b.mu.Unlock()
+	if reusable {
+		return b, nil
+	}
+	b.Close()
+	if b.getBody == nil {
+		return nil, ErrNotRewindable
+	}
+	return b.Again()
+}
+
+// Again returns an independent body from GetBody, or nil if that is empty.
+func (b *Body) Again() (*Body, error) {
+	source, err := b.getBody()
+	if err != nil {
+		return nil, err
+	}
+	if source == nil || source == http.NoBody {
+		source = io.NopCloser(new(bytes.Reader))
+	}
+	return NewBody(&http.Request{Body: source, GetBody: b.getBody, ContentLength: b.length}), nil
+}
+
+// Settle says that the current attempt is the last. The source is closed as
+// soon as that attempt is done with it.
+func (b *Body) Settle() {
+	b.mu.Lock()
+	b.settled = true
+	done := b.current.done
+	b.mu.Unlock()
+	if done {
+		b.Close()
+	}
+}
+
+// Close ends the current attempt's reading and closes the source, which is all
+// that can interrupt a Read of it. A nil Body may be closed.
+func (b *Body) Close() {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	b.settled, b.kept, b.lost = true, nil, true
+	if b.current != nil {
+		b.current.done = true
+	}
+	b.mu.Unlock()
+	b.closeSource()
+}
+
+func (b *Body) closeSource() {
+	b.mu.Lock()
+	closed := b.closed
+	b.closed = true
+	b.mu.Unlock()
+	if !closed {
+		b.source.Close()
+	}
+}
+
+// Peek reads ahead, before the first attempt, until it has n bytes or the body
+// ends, but no longer than wait. It reports how much it has, and whether that
+// is the whole body. Nothing is lost to the attempts.
+func (b *Body) Peek(ctx context.Context, n int, wait time.Duration) (have int, whole bool) {
+	if b.inMemory {
+		b.readAhead(n)
+	} else {
+		done := make(chan struct{})
+		go func() { // ends with the source's Read, which Close interrupts
+			defer close(done)
+			b.readAhead(n)
+		}()
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-done:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.kept), b.err == io.EOF
+}
+
+func (b *Body) readAhead(n int) {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	buf := make([]byte, min(n, 16<<10))
+	for {
+		b.mu.Lock()
+		enough := len(b.kept) >= n || b.err != nil || b.settled || b.current != nil
+		b.touched = b.touched || !enough
+		b.mu.Unlock()
+		if enough {
+			return
+		}
+		got, err := b.source.Read(buf)
+		b.mu.Lock()
+		b.kept, b.err = append(b.kept, buf[:got]...), err
+		b.mu.Unlock()
+	}
+}
+
+// file returns the source if it is a file of which nothing has been read.
+func (b *Body) file() *os.File {
+	if f, ok := unwrap(b.source).(*os.File); ok && !b.touched {
+		return f
+	}
+	return nil
+}
+
+// LengthError is the error for a body that is not as long as it was declared.
+func LengthError(declared, actual int64) error {
+	return fmt.Errorf("http: ContentLength=%d with Body length %d", declared, actual)
+}

@@ -1,0 +1,53 @@
+// Package message holds the rules that are the same in every version of HTTP:
+// what makes a request valid or replayable, how its body is read again, gzip,
+// trailers, and the errors that callers expect.
+package message
+
+import (
+	"context"
+	"errors"
+)
+
+// Timeout is an error that reports itself as a timeout, which url.Error only
+// asks the outermost error about. It also matches context.DeadlineExceeded.
+type Timeout string
+
+func (e Timeout) Error() string { return string(e) }
+
+// Timeout is always true.
+func (Timeout) Timeout() bool { return true }
+
+// Temporary is always true.
+func (Timeout) Temporary() bool { return true }
+
+// Is matches context.DeadlineExceeded.
+func (Timeout) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// Abort is the cause of a context that the transport itself cancelled. The
+// caller sees Err alone.
+type Abort struct{ Err error }
+
+func (a Abort) Error() string { return a.Err.Error() }
+
+// ContextError is the error for a request whose context has ended. It is the
+// bare context error, unless a cause was given: then it matches both.
+func ContextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if abort, ok := cause.(Abort); ok {
+		return abort.Err
+	}
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return &causedError{cause: cause, err: err}
+}
+
+type causedError struct{ cause, err error }
+
+func (e *causedError) Error() string   { return e.cause.Error() }
+func (e *causedError) Unwrap() []error { return []error{e.cause, e.err} }
+
+func (e *causedError) Timeout() bool {
+	timeout, ok := e.cause.(interface{ Timeout() bool })
+	return e.err == context.DeadlineExceeded || ok && timeout.Timeout()
+}

@@ -1,0 +1,135 @@
+package message
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync/atomic"
+)
+
+// ErrAbandoned is what a Reader gives after Done.
+var ErrAbandoned = errors.New("http: request body is no longer being sent")
+
+// Reader is one attempt's view of a Body. One goroutine may Read while any
+// other calls Done. It does not hold the body to its declared length: that is
+// part of each protocol's framing.
+type Reader struct {
+	body  *Body
+	keep  bool
+	reads atomic.Int64 // odd during a Read
+
+	// Guarded by body.mu.
+	offset int // into body.kept
+	done   bool
+}
+
+// Length is the declared length, or -1. It is never zero.
+func (r *Reader) Length() int64 { return r.body.length }
+
+// InMemory reports whether Read can neither block nor run the user's code.
+func (r *Reader) InMemory() bool { return r.body.inMemory }
+
+// File hands over the source, for sendfile, if it is an unread file. The engine
+// then reads it directly, and still calls Done.
+func (r *Reader) File() *os.File {
+	b := r.body
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f := b.file()
+	if f == nil || r.done {
+		return nil
+	}
+	b.touched, b.lost = true, true
+	return f
+}
+
+// Read returns the source's errors unchanged.
+func (r *Reader) Read(p []byte) (int, error) {
+	r.reads.Add(1)
+	defer r.reads.Add(1)
+	b := r.body
+	if n, err, ok := r.readKept(p, false); ok {
+		return n, err
+	}
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	if n, err, ok := r.readKept(p, true); ok {
+		return n, err
+	}
+	n, err := b.source.Read(p)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.err = err
+	switch {
+	case r.done && !b.lost: // the bytes belong to the next attempt
+		b.kept = append(b.kept, p[:n]...)
+	case r.keep && !b.lost && !b.settled && len(b.kept)+n <= keepLimit:
+		b.kept = append(b.kept, p[:n]...)
+		r.offset += n
+	case n > 0:
+		b.kept, b.lost, r.offset = nil, true, 0
+	}
+	if r.done {
+		return 0, ErrAbandoned
+	}
+	return n, err
+}
+
+// readKept answers a Read without the source if it can. If it cannot, and the
+// caller has the turn, the source counts as touched.
+func (r *Reader) readKept(p []byte, turn bool) (n int, err error, ok bool) { //nolint:staticcheck // ok qualifies both results
+	b := r.body
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case r.done:
+		return 0, ErrAbandoned, true
+	case r.offset < len(b.kept):
+		n = copy(p, b.kept[r.offset:])
+		r.offset += n
+		return n, nil, true
+	case b.err != nil:
+		return 0, b.err, true
+	}
+	b.touched = b.touched || turn
+	return 0, nil, false
+}
+
+// Done says that the engine will read no more. It may be repeated, and a nil
+// Reader ignores it. Once it returns, no Read of an in-memory body is under way
+// or can begin, so the caller may reuse that memory. It may run the source's
+// Close, which is the user's code: hold no lock, and do not call it on a
+// goroutine that other exchanges depend on.
+func (r *Reader) Done() {
+	if r == nil {
+		return
+	}
+	b := r.body
+	if b.inMemory {
+		b.turn.Lock()
+		defer b.turn.Unlock()
+	}
+	b.mu.Lock()
+	again := r.done
+	r.done = true
+	last, exhausted := b.settled && b.current == r, b.err == io.EOF
+	b.mu.Unlock()
+	switch {
+	case again:
+	case last:
+		b.Close()
+	case exhausted:
+		b.closeSource()
+	}
+}
+
+// Progress is a number that changes whenever the engine takes more of the body.
+// waiting is true if the engine, and not the source, is what holds the body up.
+func (r *Reader) Progress() (mark int64, waiting bool) {
+	b := r.body
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	mark = r.reads.Load()
+	return mark, mark > 0 && mark%2 == 0 && !r.done && b.err == nil
+}

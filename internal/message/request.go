@@ -1,0 +1,137 @@
+package message
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Validate refuses a request that no protocol could carry. Its errors name a
+// bad header's key, and never its value, which may be a secret.
+func Validate(req *http.Request) error {
+	switch {
+	case req.URL == nil:
+		return errors.New("http: nil Request.URL")
+	case req.Header == nil:
+		return errors.New("http: nil Request.Header")
+	case req.URL.Scheme != "https" && req.URL.Scheme != "http":
+		return fmt.Errorf("unsupported protocol scheme %q", req.URL.Scheme)
+	}
+	if err := ValidateFields("header", req.Header); err != nil {
+		return err
+	}
+	if err := ValidateFields("trailer", req.Trailer); err != nil {
+		return err
+	}
+	switch u := req.URL; {
+	case req.Method != "" && !httpguts.ValidHeaderFieldName(req.Method):
+		return fmt.Errorf("net/http: invalid method %q", req.Method)
+	case u.Host == "":
+		return errors.New("http: no Host in request URL")
+	case hasControl(u.RawQuery) || hasControl(u.Opaque): // the path is escaped
+		return errors.New("net/http: can't write control character in Request.URL")
+	case req.ContentLength != 0 && req.Body == nil:
+		return fmt.Errorf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
+	}
+	for key := range req.Trailer {
+		if key = http.CanonicalHeaderKey(key); FramingField(key) {
+			return fmt.Errorf("invalid Trailer key %q", key)
+		}
+	}
+	return nil
+}
+
+// ValidateFields checks every name and value of a "header" or a "trailer". An
+// engine calls it for trailers, whose values are set only as the body ends.
+func ValidateFields(kind string, fields http.Header) error {
+	if len(fields) == 0 {
+		return nil
+	}
+	for key, values := range fields {
+		if !httpguts.ValidHeaderFieldName(key) {
+			return fmt.Errorf("net/http: invalid %s field name %q", kind, key)
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return fmt.Errorf("net/http: invalid %s field value for %q", kind, key)
+			}
+		}
+	}
+	return nil
+}
+
+func hasControl(s string) bool {
+	return strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r == 0x7f })
+}
+
+// FramingField reports whether a canonical key frames a message, and so may not
+// be a trailer (RFC 9110, section 6.5.1).
+func FramingField(key string) bool {
+	return key == "Content-Length" || key == "Transfer-Encoding" || key == "Trailer"
+}
+
+// TrailerKeys is the value of the Trailer header that announces trailer.
+func TrailerKeys(trailer http.Header) string {
+	keys := make([]string, 0, len(trailer))
+	for key := range trailer {
+		keys = append(keys, http.CanonicalHeaderKey(key))
+	}
+	slices.Sort(keys)
+	return strings.Join(keys, ",")
+}
+
+// Method is the request's method, of which the empty one is GET.
+func Method(req *http.Request) string {
+	if req.Method == "" {
+		return http.MethodGet
+	}
+	return req.Method
+}
+
+// Replayable reports whether the request may be sent again although the server
+// may have processed it.
+func Replayable(req *http.Request) bool {
+	if req.Body != nil && req.Body != http.NoBody && req.GetBody == nil {
+		return false
+	}
+	switch Method(req) {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	}
+	_, marked := req.Header["Idempotency-Key"]
+	_, markedX := req.Header["X-Idempotency-Key"]
+	return marked || markedX
+}
+
+// ExpectsContinue reports whether the request asks for a 100 before its body.
+func ExpectsContinue(req *http.Request) bool {
+	return httpguts.HeaderValuesContainsToken(req.Header["Expect"], "100-continue")
+}
+
+// WantsClose reports whether the caller asked that the conn not be reused.
+func WantsClose(req *http.Request) bool {
+	return req.Close || httpguts.HeaderValuesContainsToken(req.Header["Connection"], "close")
+}
+
+// Upgrades reports whether a request's or a response's header switches protocols.
+func Upgrades(h http.Header) bool {
+	return First(h, "Upgrade") != "" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade")
+}
+
+// IsGRPC reports whether the request is a gRPC call, which needs HTTP/2.
+func IsGRPC(req *http.Request) bool {
+	kind, ok := strings.CutPrefix(First(req.Header, "Content-Type"), "application/grpc")
+	return ok && !strings.HasPrefix(kind, "-web")
+}
+
+// First is Header.Get for a key that is already canonical.
+func First(h http.Header, key string) string {
+	if values := h[key]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
