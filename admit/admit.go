@@ -1,0 +1,96 @@
+// Package admit keeps an HTTP server useful when it is offered more work than
+// it has CPU for.
+//
+// An overloaded server queues requests until every reply is too late to be
+// wanted. [Handler] refuses the excess at once, so that the rest is served in
+// time, and [PaceHandshakes] keeps a flood of new TLS connections from starving
+// the established ones. Neither has anything to tune.
+//
+// In a Go server that is short of CPU the queue stands ahead of the handler, in
+// the network poller and the scheduler, where counting requests in flight
+// cannot see it. This package sends a marker through that same queue and times
+// it. Handlers that wait, for a backend or on a stream, do not delay the
+// marker, so they never cause a refusal.
+package admit
+
+import (
+	"io"
+	"net/http"
+)
+
+// An Option changes what [Handler] does.
+type Option func(*handler)
+
+// Exempt passes the requests for which match returns true, such as health
+// checks, however busy the server is. A request is exempt if any Exempt option
+// matches it. Match is called concurrently, and only during overload.
+func Exempt(match func(*http.Request) bool) Option {
+	return func(h *handler) {
+		if match != nil {
+			h.exempt = append(h.exempt, match)
+		}
+	}
+}
+
+// OnRefuse calls observe for each refused request, before the refusal is
+// written. It is called concurrently and when CPU is scarce, so it should do
+// little more than count. Several observers are called in the order given.
+func OnRefuse(observe func(*http.Request)) Option {
+	return func(h *handler) {
+		if observe != nil {
+			h.observers = append(h.observers, observe)
+		}
+	}
+}
+
+// Handler returns a handler that passes requests to next, untouched, unless the
+// process is overloaded. Then it answers the excess with status 503 and a
+// Retry-After header, and leaves the connection open. Next never sees a refused
+// request, so the caller may safely send it elsewhere.
+//
+// Wrap a server's whole handler once, outside any costly middleware. There is
+// nothing to close: no goroutine or timer remains while no requests arrive.
+func Handler(next http.Handler, options ...Option) http.Handler {
+	h := &handler{next: next, gate: newGate(new(marker).lap, runnable)}
+	for _, option := range options {
+		option(h)
+	}
+	return h
+}
+
+type handler struct {
+	next      http.Handler
+	gate      *gate
+	exempt    []func(*http.Request) bool
+	observers []func(*http.Request)
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h.gate.late() && !h.isExempt(r) && !h.gate.wait() {
+		h.refuse(w, r)
+		return
+	}
+	h.gate.serving.Add(1)
+	defer h.gate.serving.Add(-1)
+	h.next.ServeHTTP(w, r)
+}
+
+func (h *handler) isExempt(r *http.Request) bool {
+	for _, match := range h.exempt {
+		if match(r) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request) {
+	for _, observe := range h.observers {
+		observe(r)
+	}
+	header := w.Header()
+	header["Retry-After"] = []string{"1"}
+	header["Content-Type"] = []string{"text/plain; charset=utf-8"}
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_, _ = io.WriteString(w, "server overloaded\n") // fails only if the caller has gone
+}
