@@ -1,0 +1,220 @@
+package sock
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// stream is what *net.TCPConn and *net.UnixConn have in common.
+type stream interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+}
+
+// Conn is a socket that can be polled. It allows one reader at a time, and
+// gives the same errors as the socket itself.
+type Conn struct {
+	stream
+	raw syscall.RawConn
+
+	turning  atomic.Bool
+	metering atomic.Bool
+	blocked  atomic.Int64 // nanoseconds
+
+	// The callbacks for raw are bound once and take their arguments from the
+	// fields beside them, so that no call allocates.
+	onTurn, onRead, onWrite func(fd uintptr) bool
+
+	step func() bool // of the Turn under way, until it has been called
+	fd   uintptr     // valid while turning
+	in   transfer
+
+	writing sync.Mutex // guards out and backlog, and is held across a write
+	out     transfer
+	backlog []byte
+}
+
+// transfer is the argument and the result of one system call.
+type transfer struct {
+	p     []byte
+	n     int
+	errno error
+}
+
+func wrap(s stream) net.Conn {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return s
+	}
+	c := &Conn{stream: s, raw: raw}
+	c.onTurn, c.onRead, c.onWrite = c.turn, c.tryRead, c.tryWrite
+	return c
+}
+
+// NetConn returns the socket that c wraps.
+func (c *Conn) NetConn() net.Conn { return c.stream }
+
+// Meter starts or stops the count that Blocked reports.
+func (c *Conn) Meter(on bool) { c.metering.Store(on) }
+
+// Blocked is the time spent in the Reads and Writes that began with the meter
+// on and have returned.
+func (c *Conn) Blocked() time.Duration { return time.Duration(c.blocked.Load()) }
+
+func (c *Conn) charge(since time.Time) { c.blocked.Add(int64(time.Since(since))) }
+
+// Turn implements Poller. The runtime forgets past readiness only as a read
+// begins, so whatever arrives after step has emptied the socket ends the wait.
+func (c *Conn) Turn(step func() (await bool)) error {
+	c.step = step
+	err := c.raw.Read(c.onTurn)
+	c.step = nil
+	return rename(err, "read")
+}
+
+func (c *Conn) turn(fd uintptr) (done bool) {
+	step := c.step
+	if step == nil {
+		return true
+	}
+	c.step, c.fd = nil, fd
+	c.turning.Store(true)
+	defer c.turning.Store(false)
+	return !step()
+}
+
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if c.metering.Load() {
+		defer c.charge(time.Now())
+	}
+	var err error
+	c.in.p = p
+	if !c.turning.Load() {
+		err = rename(c.raw.Read(c.onRead), "read")
+	} else if !c.tryRead(c.fd) {
+		err = ErrWouldBlock
+	}
+	c.in.p = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case c.in.errno != nil:
+		return 0, c.failure("read", c.in.errno)
+	case c.in.n == 0:
+		return 0, io.EOF
+	}
+	return c.in.n, nil
+}
+
+func (c *Conn) tryRead(fd uintptr) (done bool) {
+	for {
+		c.in.n, c.in.errno = receive(fd, c.in.p)
+		if c.in.errno != syscall.EINTR {
+			return c.in.errno != syscall.EAGAIN
+		}
+	}
+}
+
+func (c *Conn) Write(p []byte) (int, error) {
+	if c.metering.Load() {
+		defer c.charge(time.Now())
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	n := 0
+	if len(c.backlog) == 0 {
+		c.out = transfer{p: p}
+		err := c.raw.Write(c.onWrite)
+		c.out.p = nil
+		switch n = c.out.n; {
+		case err != nil:
+			return 0, rename(err, "write")
+		case c.out.errno != nil:
+			return 0, c.failure("write", c.out.errno)
+		case n == len(p):
+			return n, nil
+		}
+	}
+	if c.turning.Load() {
+		c.backlog = append(c.backlog, p[n:]...)
+		return len(p), nil
+	}
+	if err := c.flush(); err != nil {
+		return n, err
+	}
+	more, err := c.stream.Write(p[n:])
+	return n + more, err
+}
+
+// tryWrite sends what fits at once, which may be nothing.
+func (c *Conn) tryWrite(fd uintptr) (done bool) {
+	for {
+		switch n, errno := send(fd, c.out.p); errno {
+		case syscall.EINTR:
+			continue
+		case nil:
+			c.out.n = n
+		case syscall.EAGAIN:
+		default:
+			c.out.errno = errno
+		}
+		return true
+	}
+}
+
+// Backlog implements Poller.
+func (c *Conn) Backlog() bool {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return len(c.backlog) > 0
+}
+
+// Flush implements Poller.
+func (c *Conn) Flush() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return c.flush()
+}
+
+func (c *Conn) flush() error {
+	if len(c.backlog) == 0 {
+		return nil
+	}
+	n, err := c.stream.Write(c.backlog)
+	if c.backlog = c.backlog[n:]; err == nil {
+		c.backlog = nil
+	}
+	return err
+}
+
+// failure dresses an errno as package net does.
+func (c *Conn) failure(op string, errno error) error {
+	local := c.LocalAddr()
+	err := &net.OpError{Op: op, Source: local, Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
+	if local != nil {
+		err.Net = local.Network()
+	}
+	return err
+}
+
+// rename turns the "raw-read" or "raw-write" of a syscall.RawConn's error into
+// the operation that callers know.
+func rename(err error, op string) error {
+	if err == nil {
+		return nil
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		failed.Op = op
+	}
+	return err
+}

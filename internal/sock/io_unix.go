@@ -1,0 +1,14 @@
+//go:build unix && !(linux && (amd64 || arm64) && !race && !msan && !asan)
+
+package sock
+
+import "syscall"
+
+const pollable = true
+
+// Linux uses these too under a sanitizer, which learns from package syscall
+// what memory was touched, and that a write happens before the peer's read.
+
+func receive(fd uintptr, p []byte) (int, error) { return syscall.Read(int(fd), p) }
+
+func send(fd uintptr, p []byte) (int, error) { return syscall.Write(int(fd), p) }
