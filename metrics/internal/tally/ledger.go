@@ -1,0 +1,109 @@
+package tally
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"evenkeel.example/evenkeel"
+)
+
+// MaxOrigins is how many origins of one source get series of their own. At
+// about 30 series each, a source then stays near 3,000.
+const MaxOrigins = 100
+
+// Key identifies an origin within a source. The zero Key stands for all the
+// origins past MaxOrigins.
+type Key struct{ Origin, Proxy string }
+
+// Overflow reports whether k stands for the origins past MaxOrigins.
+func (k Key) Overflow() bool { return k == Key{} }
+
+// Series holds the values of every metric for one origin.
+type Series struct {
+	Transport string
+	Key
+	Values Values
+}
+
+// A ledger keeps the running totals for one name.
+//
+// An origin keeps its series for good, even once the source has forgotten it.
+// Handing the place to another would make the set of labels unbounded over
+// time, and moving its total to the overflow would show there as a burst.
+type ledger struct {
+	name string
+
+	// mu guards the rest. It is held across Stats, because snapshots that were
+	// applied out of order would look like a restart and be counted twice.
+	mu     sync.Mutex
+	source Source
+	last   map[Key]Values // the source's previous snapshot
+	series map[Key]*Series
+}
+
+func (l *ledger) current() Source {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.source
+}
+
+func (l *ledger) replace(s Source) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.update()
+	// Where identity cannot be told, update still notices counts that fall.
+	if reflect.ValueOf(s).Comparable() && s != l.source {
+		l.last = nil
+	}
+	l.source = s
+}
+
+func (l *ledger) read() []Series {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.update()
+	all := make([]Series, 0, len(l.series))
+	for _, s := range l.series {
+		all = append(all, Series{s.Transport, s.Key, maps.Clone(s.Values)})
+	}
+	return all
+}
+
+// update adds what has happened since the last snapshot.
+func (l *ledger) update() {
+	for _, s := range l.series {
+		s.Values.clearGauges()
+	}
+	// The busiest origins have first claim on the places that are left.
+	origins := slices.Clone(l.source.Stats().Origins)
+	slices.SortStableFunc(origins, func(a, b evenkeel.OriginStats) int { return cmp.Compare(b.Requests, a.Requests) })
+
+	next := make(map[Key]Values, len(origins))
+	for i := range origins {
+		key := Key{origins[i].Origin, origins[i].Proxy}
+		now, before := valuesOf(&origins[i]), l.last[key]
+		if now.fellSince(before) {
+			before = nil // forgotten and met again
+		}
+		s := l.seriesFor(key)
+		s.Values.add(now, before, s.Overflow())
+		next[key] = now
+	}
+	l.last = next
+}
+
+func (l *ledger) seriesFor(key Key) *Series {
+	key = Key{label(key.Origin), label(key.Proxy)}
+	if l.series[key] == nil && len(l.series) >= MaxOrigins {
+		key = Key{}
+	}
+	s := l.series[key]
+	if s == nil {
+		s = &Series{Transport: l.name, Key: key, Values: make(Values)}
+		l.series[key] = s
+	}
+	return s
+}

@@ -1,0 +1,154 @@
+package tally
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/metrics/internal/metricstest"
+)
+
+const api = "https://api.example:443"
+
+// value returns a sample of the series for origin, and whether there is one.
+func value(all []Series, origin, prom, label string) (float64, bool) {
+	for _, s := range all {
+		for sample, v := range s.Values {
+			if s.Origin == origin && sample.Metric.Prom == prom && sample.Label == label {
+				return v, true
+			}
+		}
+	}
+	return 0, false
+}
+
+func wantRequests(t *testing.T, g *Group, want float64) {
+	t.Helper()
+	if got, _ := value(g.Series(), api, "requests_total", ""); got != want {
+		t.Errorf("requests = %v, want %v", got, want)
+	}
+}
+
+func TestForgottenOriginKeepsCountersAndLosesGauges(t *testing.T) {
+	source := metricstest.Of(metricstest.Full())
+	g := Single(source)
+	wantRequests(t, g, 100)
+
+	source.Origins = nil
+	wantRequests(t, g, 100)
+	if v, ok := value(g.Series(), api, "connections", "idle"); v != 0 || !ok {
+		t.Errorf("idle connections = %v (present: %v), want 0", v, ok)
+	}
+	if v, ok := value(g.Series(), api, "rtt_seconds", ""); ok {
+		t.Errorf("RTT is still %v", v)
+	}
+
+	source.Origins = []evenkeel.OriginStats{metricstest.Full()}
+	wantRequests(t, g, 200)
+}
+
+func TestOriginForgottenAndMetAgainBetweenReads(t *testing.T) {
+	source := metricstest.Of(evenkeel.OriginStats{Origin: api, Requests: 5, Dials: 5})
+	g := Single(source)
+	wantRequests(t, g, 5)
+	source.Origins[0] = evenkeel.OriginStats{Origin: api, Requests: 7, Dials: 1}
+	wantRequests(t, g, 12)
+}
+
+func TestReplacement(t *testing.T) {
+	old := metricstest.Of(evenkeel.OriginStats{Origin: api, Requests: 5})
+	g := Single(old)
+	g.Set(DefaultName, old)
+	wantRequests(t, g, 5)
+
+	old.Origins[0].Requests = 8 // never scraped
+	g.Set(DefaultName, metricstest.Of(evenkeel.OriginStats{Origin: api, Requests: 20}))
+	wantRequests(t, g, 28)
+
+	g.Delete(DefaultName)
+	if all := g.Series(); len(all) != 0 {
+		t.Errorf("after Delete: %v", all)
+	}
+}
+
+func TestSourceThatCannotBeCompared(t *testing.T) {
+	source := metricstest.Func(metricstest.Of(evenkeel.OriginStats{Origin: api, Requests: 5}).Stats)
+	g := Single(source)
+	g.Set(DefaultName, source)
+	wantRequests(t, g, 5)
+}
+
+func TestBusiestOriginsGetSeries(t *testing.T) {
+	origins := append(metricstest.Many(0, 3*MaxOrigins), evenkeel.OriginStats{Origin: api, Requests: 2})
+	all := Single(metricstest.Of(origins...)).Series()
+	if _, ok := value(all, api, "requests_total", ""); !ok {
+		t.Error("the busiest origin has no series")
+	}
+	if v, _ := value(all, "", "connections", "idle"); v != 2*MaxOrigins+1 {
+		t.Errorf("overflow has %v idle connections", v)
+	}
+	if v, ok := value(all, "", "rtt_seconds", ""); ok {
+		t.Errorf("overflow has an RTT of %v", v)
+	}
+}
+
+func TestSeriesAreBoundedMonotonicAndExact(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		source := metricstest.Of()
+		g := Single(source)
+		made, before := 0.0, map[Key]float64{}
+		for range 6 {
+			// A window of origins moves about. Those that stay in it make one
+			// more request, and the others are forgotten.
+			known := map[string]uint64{}
+			for _, o := range source.Origins {
+				known[o.Origin] = o.Requests
+			}
+			if rapid.Bool().Draw(t, "reload") {
+				source, known = metricstest.Of(), nil
+				g.Set(DefaultName, source)
+			}
+			source.Origins = metricstest.Many(rapid.IntRange(0, 150).Draw(t, "first"), rapid.IntRange(0, 120).Draw(t, "n"))
+			for i := range source.Origins {
+				source.Origins[i].Requests += known[source.Origins[i].Origin]
+				made++
+			}
+
+			all, sum := g.Series(), 0.0
+			if len(all) > MaxOrigins+1 || len(all) < len(before) {
+				t.Fatalf("%d series after %d", len(all), len(before))
+			}
+			for _, s := range all {
+				v, _ := value([]Series{s}, s.Origin, "requests_total", "")
+				if v < before[s.Key] {
+					t.Fatalf("%v fell from %v to %v", s.Key, before[s.Key], v)
+				}
+				before[s.Key] = v
+				sum += v
+			}
+			if sum != made {
+				t.Fatalf("series sum to %v, want %v", sum, made)
+			}
+		}
+	})
+}
+
+func TestConcurrentReadsCountOnce(t *testing.T) {
+	var requests atomic.Uint64
+	g := Single(metricstest.Func(func() evenkeel.Stats {
+		return metricstest.Of(evenkeel.OriginStats{Origin: api, Requests: requests.Add(1)}).Stats()
+	}))
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for range 100 {
+				g.Series()
+			}
+		})
+	}
+	wg.Wait()
+	wantRequests(t, g, 801)
+}
