@@ -1,0 +1,54 @@
+package h2
+
+import (
+	"io"
+	"maps"
+	"net/http"
+)
+
+// body is a stream as its Response.Body.
+type body stream
+
+// Read gives what is buffered before any error, and the error with the last bytes
+// only if it is io.EOF.
+func (b *body) Read(p []byte) (int, error) {
+	s := (*stream)(b)
+	c := s.conn
+	c.mu.Lock()
+	for s.received.size == 0 && s.err == nil && len(p) > 0 {
+		c.mu.Unlock()
+		<-s.wake
+		c.mu.Lock()
+	}
+	n := s.received.read(p[:min(len(p), 4*largeChunk)]) // bounds the time under the lock
+	c.consumed(s, n)
+	if s.received.size > 0 || s.err == nil || n > 0 && s.err != io.EOF {
+		c.mu.Unlock()
+		return n, nil
+	}
+	err, ended, trailer := s.err, s.ended, s.trailer
+	s.trailer = nil
+	c.mu.Unlock()
+
+	if ended {
+		s.release()
+	}
+	if err == io.EOF && len(trailer) > 0 {
+		if s.response.Trailer == nil {
+			s.response.Trailer = make(http.Header, len(trailer))
+		}
+		maps.Copy(s.response.Trailer, trailer)
+	}
+	return n, err
+}
+
+// Close resets a stream that is still open. It waits for nothing on the network.
+func (b *body) Close() error {
+	s := (*stream)(b)
+	s.conn.mu.Lock()
+	s.abandon(errBodyClosed)
+	s.conn.unlock()
+	s.release()
+	s.borrowed.Done()
+	return nil
+}

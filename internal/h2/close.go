@@ -1,0 +1,105 @@
+package h2
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// lastWords is how long a failing conn stays open, for our GOAWAY to be written
+// or for the replies that came before a write error to be read.
+const lastWords = 250 * time.Millisecond
+
+// Close implements exchange.Conn.
+func (c *conn) Close(reason exchange.Reason) { c.shut(reason, errClosed) }
+
+// shut ends the conn, and every exchange on it with err. A violation is first
+// reported to the server.
+func (c *conn) shut(reason exchange.Reason, err error) {
+	v, violated := err.(*violation)
+	c.mu.Lock()
+	if c.closed {
+		c.unlock()
+		return
+	}
+	c.closed = true
+	if c.retired == 0 {
+		c.retired = reason
+	}
+	c.refusal = err
+	c.publish()
+	c.watch.alarm.stop()
+	c.nudges.alarm.stop()
+	c.out.pending.Reset()
+	farewell := violated && c.out.err == nil
+	if farewell {
+		_ = c.out.framer.WriteGoAway(0, v.code, []byte(v.detail))
+		c.out.farewell = time.AfterFunc(lastWords, c.hangUp)
+	}
+	c.kick.raise()
+	c.unlock()
+
+	if !farewell {
+		c.hangUp()
+	}
+	c.keeper.Closed(reason)
+
+	c.mu.Lock()
+	defer c.unlock()
+	c.turnAwayQueue(err)
+	for _, s := range c.streams {
+		if s.heard {
+			s.end(exchange.Failed, err)
+		} else {
+			s.end(exchange.Unanswered, err)
+		}
+	}
+}
+
+// hangUp closes the socket beneath TLS, whose goodbye could block for seconds.
+func (c *conn) hangUp() {
+	if _, secure := c.link.Raw.(interface{ ConnectionState() tls.ConnectionState }); secure {
+		go c.link.Raw.Close() // the user's own TLS bounds its goodbye
+		return
+	}
+	c.link.Raw.Close()
+}
+
+// retire stops the conn from opening streams.
+func (c *conn) retire(reason exchange.Reason, refusal error) {
+	if c.closed {
+		return
+	}
+	c.retired, c.refusal = reason, refusal
+	c.publish()
+	c.turnAwayQueue(refusal)
+}
+
+// turnAwayQueue fails the requests of which nothing has been written.
+func (c *conn) turnAwayQueue(err error) {
+	queue := c.queue
+	c.queue = nil
+	for _, s := range queue {
+		s.end(exchange.Unsent, err)
+	}
+}
+
+// lost ends the conn after an I/O error.
+func (c *conn) lost(err error) {
+	reason := exchange.Broken
+	c.mu.Lock()
+	switch {
+	case c.goAway != nil:
+		reason, err = exchange.GoAway, c.goAway
+	case c.slots == 0:
+		reason = exchange.PeerClosed
+	}
+	c.unlock()
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	c.shut(reason, err)
+}

@@ -1,0 +1,121 @@
+package h2
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// Values that RFC 9113 fixes, in sections 5.1.1, 6.5.2 and 6.9.
+const (
+	maxStreamID   = math.MaxInt32
+	maxWindow     = math.MaxInt32
+	initialWindow = 1<<16 - 1
+	initialTable  = 4096
+	minFrameSize  = 1 << 14
+	maxFrameSize  = 1<<24 - 1
+	fieldOverhead = 32
+)
+
+// Values that are net/http's, so that nothing changes for its users.
+const (
+	assumedStreams      = 100  // until the server's SETTINGS
+	unlimitedStreams    = 1000 // if they name no limit
+	defaultStreamWindow = 4 << 20
+	defaultHeaderLimit  = 10 << 20
+	headerLimitSlack    = 10 * fieldOverhead // HTTP/1.1 counts no overhead
+	defaultPingTimeout  = 15 * time.Second
+)
+
+const (
+	// defaultReadFrame is small enough that one download's frame holds up
+	// other replies only briefly, and large enough to cost little.
+	defaultReadFrame = 64 << 10
+	// defaultConnWindow is far enough above growthBudget never to be the limit.
+	defaultConnWindow = 4 * growthBudget
+	// minReadBuffer holds a whole TLS record.
+	minReadBuffer = 16 << 10
+	// noHint tells Keeper.Release that there was no Keep-Alive header.
+	noHint = -1
+)
+
+// config is the user's settings with every default filled in.
+type config struct {
+	headerTimeout, continueTimeout         time.Duration
+	pingInterval, pingTimeout, byteTimeout time.Duration
+
+	headerLimit                int64
+	readBuffer                 int
+	readFrame                  uint32
+	decoderTable, encoderTable uint32
+
+	streamWindow, connWindow int64
+	growWindows              bool // the user has fixed neither window
+	capBuffered              bool // connWindow bounds unread bytes, not only those in flight
+
+	onError func(string)
+}
+
+func newConfig(s *exchange.Settings) config {
+	h := s.HTTP2
+	c := config{
+		headerTimeout:   s.ResponseHeaderTimeout,
+		continueTimeout: s.ExpectContinueTimeout,
+		pingInterval:    h.SendPingTimeout,
+		pingTimeout:     validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultPingTimeout),
+		byteTimeout:     h.WriteByteTimeout,
+		headerLimit:     defaultHeaderLimit,
+		readBuffer:      max(s.ReadBufferSize, minReadBuffer),
+		readFrame:       uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
+		decoderTable:    uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		encoderTable:    uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		streamWindow:    defaultStreamWindow,
+		connWindow:      defaultConnWindow,
+		growWindows:     true,
+		onError:         h.CountError,
+	}
+	if n := s.MaxResponseHeaderBytes; n > 0 {
+		c.headerLimit = min(n, math.MaxInt32/4) + headerLimitSlack
+	}
+	if n := int64(validOr(h.MaxReceiveBufferPerConnection, initialWindow, maxWindow, 0)); n != 0 {
+		c.connWindow, c.capBuffered, c.growWindows = n, true, false
+		c.streamWindow = min(c.streamWindow, n/2) // an unread body leaves room for others
+	}
+	if n := int64(validOr(h.MaxReceiveBufferPerStream, 1, maxWindow, 0)); n != 0 {
+		c.streamWindow, c.growWindows = n, false
+	}
+	return c
+}
+
+func validOr[T int | time.Duration](v, least, most, otherwise T) T {
+	if v < least || v > most {
+		return otherwise
+	}
+	return v
+}
+
+// announced is the content of our opening SETTINGS.
+func (c *config) announced() []http2.Setting {
+	return []http2.Setting{
+		{ID: http2.SettingEnablePush, Val: 0},
+		{ID: http2.SettingInitialWindowSize, Val: uint32(c.streamWindow)},
+		{ID: http2.SettingMaxFrameSize, Val: c.readFrame},
+		{ID: http2.SettingMaxHeaderListSize, Val: uint32(c.headerLimit)},
+		{ID: http2.SettingHeaderTableSize, Val: c.decoderTable},
+	}
+}
+
+// countError calls HTTP2Config.CountError, so hold no lock.
+func (c *config) countError(prefix string, code http2.ErrCode) {
+	switch {
+	case c.onError == nil:
+	case code > http2.ErrCodeHTTP11Required: // the server must not mint metric labels
+		c.onError(prefix + "unknown")
+	default:
+		c.onError(prefix + strings.ToLower(code.String()))
+	}
+}

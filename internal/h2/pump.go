@@ -1,0 +1,153 @@
+package h2
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// A pump feeds the writer a body that is large or may block. It has a goroutine
+// from when the head is written until the body ends or the stream stops
+// sending, and reads one piece ahead of the writer.
+type pump struct {
+	stream  *stream
+	body    *message.Reader
+	request *http.Request
+	trace   *httptrace.ClientTrace
+	wait    bool // for 100 Continue
+	total   int64
+}
+
+func (p *pump) run() {
+	s, c := p.stream, p.stream.conn
+	err := p.send()
+	if err != nil && err != message.ErrAbandoned {
+		s.wroteRequest(p.trace, err)
+	}
+	c.mu.Lock()
+	s.upload = nil
+	if err != nil && !s.stopped {
+		s.reset(http2.ErrCodeCancel, err)
+	}
+	c.unlock()
+	if err == nil && p.trace != nil && !p.until(&s.written, nil) {
+		err = message.ErrAbandoned
+	}
+	s.wroteRequest(p.trace, err)
+	p.body.Done()
+}
+
+func (p *pump) send() error {
+	s := p.stream
+	if p.wait {
+		timer := time.NewTimer(s.conn.config.continueTimeout)
+		defer timer.Stop()
+		p.until(&s.continued, timer.C)
+	}
+	// Most streams carry short messages, so a piece is large only when needed.
+	piece := newChunk(mediumChunk)
+	defer func() { piece.recycle() }()
+	for p.drained() {
+		n, err := p.read(piece.space)
+		if err != nil && err != io.EOF {
+			return err
+		}
+		if err := p.offer(piece.space[:n], err == io.EOF); err != nil {
+			return err
+		}
+		if err == io.EOF {
+			break
+		}
+		if n == mediumChunk && len(piece.space) == n && p.drained() {
+			piece.recycle()
+			piece = newChunk(largeChunk)
+		}
+	}
+	if !p.drained() {
+		return message.ErrAbandoned
+	}
+	return nil
+}
+
+// read holds the body to its declared length. The last bytes come only together
+// with io.EOF, so that the server never takes an overlong body for a whole one.
+func (p *pump) read(buf []byte) (int, error) {
+	n, err := p.body.Read(buf)
+	p.total += int64(n)
+	length := p.body.Length()
+	for p.total == length && err == nil {
+		var extra [1]byte
+		var more int
+		more, err = p.body.Read(extra[:])
+		p.total += int64(more)
+	}
+	switch {
+	case length < 0:
+	case p.total > length:
+		return 0, errRequestTooLong
+	case p.total < length && err == io.EOF:
+		return 0, message.LengthError(length, p.total)
+	}
+	return n, err
+}
+
+// offer lends data to the writer until the stream has drained.
+func (p *pump) offer(data []byte, last bool) (err error) {
+	s, c := p.stream, p.stream.conn
+	c.mu.Lock()
+	if s.stopped {
+		c.unlock()
+		return message.ErrAbandoned
+	}
+	if last { // under the lock, because the request is the caller's again once the stream stops
+		s.trailers, err = trailerFields(p.request.Trailer, c.peer.maxHeaderList)
+	}
+	trailers := s.trailers
+	if err == nil && (last || len(data) > 0) {
+		s.unsent, s.last = data, last
+		c.addSender(s)
+		c.wakeWriter()
+	}
+	c.unlock()
+	traceFields(p.trace, trailers)
+	return err
+}
+
+// drained waits for the writer to take all that it was offered, and reports
+// false if the stream stops sending first.
+func (p *pump) drained() bool {
+	s := p.stream
+	for {
+		s.conn.mu.Lock()
+		sending, stopped := s.sending, s.stopped
+		s.conn.mu.Unlock()
+		if !sending {
+			return !stopped
+		}
+		<-s.pumpWake
+	}
+}
+
+// until waits for a flag of the stream. It gives up at the timeout, or when the
+// stream has nothing more to send.
+func (p *pump) until(flag *bool, timeout <-chan time.Time) bool {
+	s := p.stream
+	for {
+		s.conn.mu.Lock()
+		set, over := *flag || s.heard && s.sentEnd, s.stopped || s.ended
+		s.conn.mu.Unlock()
+		if set || over {
+			return set
+		}
+		select {
+		case <-s.pumpWake:
+		case <-timeout:
+			return false
+		}
+	}
+}

@@ -1,0 +1,250 @@
+package h2
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+
+	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// roundTrip is all that runs on the caller's goroutine, hooks included. Nothing
+// in this file is called with conn.mu.
+func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Response, exchange.Outcome, error) {
+	d := newDraft()
+	err := errPanicked
+	defer func() {
+		if err == errPanicked {
+			s.fail(a, err)
+		}
+	}()
+
+	if a.Trace != nil && a.Trace.GotConn != nil {
+		a.Trace.GotConn(httptrace.GotConnInfo{Conn: s.conn.link.Conn, Reused: a.Reused, WasIdle: a.WasIdle, IdleTime: a.IdleTime})
+	}
+	failure := s.submit(a, d, headerLimit)
+	if failure == nil {
+		failure = s.await(a)
+	}
+	if err = failure; err != nil {
+		outcome := s.fail(a, err)
+		d.recycle()
+		s.wroteRequest(a.Trace, err)
+		return nil, outcome, err
+	}
+	return s.deliver(a, d), exchange.Answered, nil
+}
+
+// submit gives the request to the writer, with its body if that is small.
+func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error {
+	c := s.conn
+	if err := d.writeHead(a); err != nil {
+		return err
+	}
+	if listSize(d.fields) > headerLimit {
+		return errRequestHeaders
+	}
+	traceFields(a.Trace, d.fields)
+	pumped := a.Body != nil && (!fitsInline(a.Body) || c.waitsForContinue(a))
+	if a.Body != nil && !pumped {
+		if err := d.readBody(a, headerLimit); err != nil {
+			return err
+		}
+		traceFields(a.Trace, d.trailers)
+	}
+	if a.Context.Err() != nil {
+		return message.ContextError(a.Context)
+	}
+
+	c.mu.Lock()
+	defer c.unlock()
+	if c.retired != 0 && c.retired != exchange.MaxAge || c.closed { // begin set a stream id aside
+		s.end(exchange.Unsent, c.refusal)
+		return c.refusal
+	}
+	s.fields, s.unsent, s.trailers, s.last = d.fields, d.body, d.trailers, !pumped
+	if pumped {
+		s.upload, s.pumpWake = a.Body, newSignal()
+	}
+	c.queue = append(c.queue, s)
+	c.wakeWriter()
+	return nil
+}
+
+func (c *conn) waitsForContinue(a *exchange.Attempt) bool {
+	return c.config.continueTimeout > 0 && message.ExpectsContinue(a.Request)
+}
+
+// progress is how far a stream had come when its caller last looked.
+type progress struct {
+	headWritten, written bool
+	heard, answered      bool
+	interim              []interim
+	err                  error
+}
+
+// await returns when the final head has come, or cannot.
+func (s *stream) await(a *exchange.Attempt) error {
+	var before progress
+	cancelled := a.Context.Done()
+	for {
+		if cancelled == nil {
+			<-s.wake
+		} else {
+			select {
+			case <-s.wake:
+			case <-cancelled:
+				return message.ContextError(a.Context)
+			}
+		}
+		now := s.look()
+		if err := s.react(a, before, now); err != nil {
+			return err
+		}
+		if now.answered {
+			return nil
+		}
+		if now.err != nil {
+			return now.err
+		}
+		before = now
+	}
+}
+
+func (s *stream) look() progress {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	// A reply can overtake the writer's report of the write that it answers.
+	p := progress{
+		headWritten: s.headWritten || s.heard,
+		written:     s.written || s.heard && s.sentEnd,
+		heard:       s.heard,
+		answered:    s.answered,
+		interim:     s.interim,
+		err:         s.err,
+	}
+	if s.wantInterim {
+		s.interimSize = 0
+	}
+	s.interim = nil
+	return p
+}
+
+var noTrace httptrace.ClientTrace
+
+// react fires the hooks for a stream's progress, and starts its pump.
+func (s *stream) react(a *exchange.Attempt, before, now progress) error {
+	trace := a.Trace
+	if trace == nil {
+		trace = &noTrace
+	}
+	if now.headWritten && !before.headWritten {
+		fire(trace.WroteHeaders)
+		if s.pumpWake != nil {
+			p := pump{stream: s, body: a.Body, request: a.Request, trace: a.Trace, wait: s.conn.waitsForContinue(a)}
+			if p.wait {
+				fire(trace.Wait100Continue)
+			}
+			go p.run()
+		}
+	}
+	if now.written {
+		s.wroteRequest(trace, nil)
+	}
+	if now.heard && !before.heard {
+		fire(trace.GotFirstResponseByte)
+	}
+	for _, head := range now.interim {
+		if head.code == http.StatusContinue {
+			fire(trace.Got100Continue)
+			s.conn.mu.Lock()
+			s.continued = true
+			s.conn.mu.Unlock()
+			s.pumpWake.raise()
+		}
+		if trace.Got1xxResponse != nil {
+			if err := trace.Got1xxResponse(head.code, textproto.MIMEHeader(head.header)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func fire(hook func()) {
+	if hook != nil {
+		hook()
+	}
+}
+
+// fail ends an exchange that yields no response.
+func (s *stream) fail(a *exchange.Attempt, err error) exchange.Outcome {
+	c := s.conn
+	c.mu.Lock()
+	own := !s.ended || a.Context.Err() != nil // the caller leaves, and wants no retry
+	s.upload = nil
+	s.abandon(err)
+	outcome := s.outcome
+	switch {
+	case own && s.id == 0:
+		outcome = exchange.Withdrawn
+	case own || s.answered:
+		outcome = exchange.Failed
+	}
+	c.unlock()
+	s.release()
+	a.Body.Done()
+	return outcome
+}
+
+// deliver hands the response to the caller. A stream that is still open then
+// needs its context watched, since the caller may cancel and never read.
+func (s *stream) deliver(a *exchange.Attempt, d *draft) *http.Response {
+	c := s.conn
+	s.response.Request = a.Request
+	c.mu.Lock()
+	ended, lent := s.ended, len(s.unsent) > 0
+	c.mu.Unlock()
+	if !lent {
+		d.recycle()
+	}
+	if !ended && a.Context.Done() != nil {
+		s.watchContext(a.Context)
+	}
+	if ended {
+		s.release()
+	}
+	if s.pumpWake != nil && a.Body.InMemory() {
+		s.borrowed = a.Body
+	}
+	return &s.response
+}
+
+func (s *stream) watchContext(ctx context.Context) {
+	c := s.conn
+	unwatch := context.AfterFunc(ctx, func() {
+		err := message.ContextError(ctx)
+		c.mu.Lock()
+		defer c.unlock()
+		switch {
+		case s.whole: // only the upload is left
+			s.reset(http2.ErrCodeCancel, err)
+		case !s.ended:
+			s.abandon(err)
+		}
+	})
+	c.mu.Lock()
+	ended := s.ended
+	if !ended {
+		s.unwatch = unwatch
+	}
+	c.mu.Unlock()
+	if ended {
+		unwatch()
+		s.release()
+	}
+}

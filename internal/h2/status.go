@@ -1,0 +1,77 @@
+package h2
+
+import (
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// status is the conn as the pool sees it. It is written under conn.mu.
+type status struct {
+	steady  atomic.Pointer[exchange.Status] // the fields that seldom change
+	pinging atomic.Bool
+	resets  atomic.Int64
+}
+
+// Status implements exchange.Muxed.
+func (c *conn) Status() exchange.Status {
+	s := *c.status.steady.Load()
+	s.Pinging, s.Resets = c.status.pinging.Load(), int(c.status.resets.Load())
+	return s
+}
+
+// publish brings Status up to date.
+func (c *conn) publish() {
+	s := exchange.Status{
+		Streams: c.peer.maxStreams,
+		Settled: c.peer.settled,
+		Window:  min(c.peer.streamWindow, c.outflow.granted),
+		Retired: c.retired,
+		Stalled: c.watch.silent || c.watch.blocked || c.watch.starved,
+	}
+	if old := c.status.steady.Load(); old == nil || *old != s {
+		fresh := s
+		c.status.steady.Store(&fresh)
+		c.news.changed = !c.closed
+	}
+}
+
+// news is what the keeper is owed, and cannot be told under the lock.
+type news struct {
+	changed       bool
+	rebuked       bool
+	pings, resets int // with rebuked
+	timed         bool
+	rtt           time.Duration // with timed
+	windowStalls  int
+	ended         *stream // a list, through nextEnded
+}
+
+// unlock releases c.mu and delivers the news. Streams come last, so that a
+// caller who tries again finds a pool that knows why.
+func (c *conn) unlock() {
+	n := c.news
+	c.news = news{}
+	c.mu.Unlock()
+
+	if n.timed {
+		c.keeper.Pinged(n.rtt)
+	}
+	if n.rebuked {
+		c.keeper.Rebuked(n.pings, n.resets)
+	}
+	for range n.windowStalls {
+		c.keeper.WindowStalled()
+	}
+	if n.changed {
+		c.keeper.Changed()
+	}
+	for s := n.ended; s != nil; {
+		next := s.nextEnded
+		s.nextEnded = nil
+		s.release()
+		s.wake.raise()
+		s = next
+	}
+}

@@ -1,0 +1,195 @@
+package h2
+
+import (
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// A stream is one exchange. The methods in this file need conn.mu unless they
+// say otherwise.
+type stream struct {
+	conn        *conn
+	isHead      bool
+	traced      bool
+	wantInterim bool   // the caller has a hook for 1xx heads
+	wake        signal // for the caller, in RoundTrip or in Read
+	released    sync.Once
+	wroteHook   sync.Once
+	borrowed    *message.Reader // the caller's memory, which closing the response gives back
+
+	// The rest is guarded by conn.mu.
+	id        uint32 // zero until the writer opens the stream
+	ended     bool   // its slot is free, and no frame concerns it any more
+	outcome   exchange.Outcome
+	err       error // what follows the buffered reply; io.EOF if that is whole
+	nextEnded *stream
+	unwatch   func() bool // stops watching the context
+	timeout   *time.Timer // for the head of the reply
+	nudge     exchange.Nudge
+	nudgeAt   time.Duration
+
+	// The request.
+	fields       []hpack.HeaderField // its head, until encoded
+	unsent       []byte              // body that is ready for the writer
+	trailers     []hpack.HeaderField
+	last         bool // nothing follows unsent and trailers
+	sentEnd      bool // the writer has taken END_STREAM
+	stopped      bool // the rest will not be sent
+	headWritten  bool
+	written      bool
+	continued    bool // the server has said 100
+	sending      bool // it is in outflow.senders
+	windowWaited bool
+	sendWindow   int64
+	upload       *message.Reader // a body that needs a pump, until that is done
+	pumpWake     signal
+
+	// The reply.
+	heard       bool // some of it has come
+	answered    bool // response is set, and from then on is the caller's
+	whole       bool // the server has ended its side
+	interim     []interim
+	interimSize int64
+	response    http.Response
+	remaining   int64 // of the declared length, or -1
+	received    buffer
+	trailer     http.Header // until the caller reaches the end of the body
+	intake      intake
+}
+
+// interim is a 1xx head that waits for the caller's hooks.
+type interim struct {
+	code   int
+	header http.Header
+}
+
+func newStream(c *conn, a *exchange.Attempt) *stream {
+	return &stream{
+		conn:        c,
+		isHead:      a.Request.Method == http.MethodHead,
+		traced:      a.Trace != nil,
+		wantInterim: a.Trace != nil && a.Trace.Got1xxResponse != nil,
+		wake:        newSignal(),
+		nudge:       a.Nudge,
+	}
+}
+
+// end frees the stream's slot. Unless the reply has already ended, the caller
+// gets err after what is buffered.
+func (s *stream) end(outcome exchange.Outcome, err error) {
+	if s.ended {
+		return
+	}
+	c := s.conn
+	s.ended, s.outcome = true, outcome
+	if s.err == nil {
+		s.err = err
+	}
+	c.slots--
+	if s.id == 0 {
+		c.queue = without(c.queue, s)
+	} else {
+		delete(c.streams, s.id)
+	}
+	s.fields = nil
+	s.stopSending()
+	s.stopTimeout()
+	c.stopNudging(s)
+	c.inflow.grown -= s.intake.grown
+	s.nextEnded, c.news.ended = c.news.ended, s
+}
+
+// reset ends the stream from our side, and tells the server if it may know of it.
+func (s *stream) reset(code http2.ErrCode, err error) {
+	c := s.conn
+	switch {
+	case s.ended:
+		return
+	case s.id == 0:
+		s.end(exchange.Withdrawn, err)
+		return
+	case !c.closed:
+		_ = c.out.framer.WriteRSTStream(s.id, code)
+		c.wakeWriter()
+		c.resets++
+		c.status.resets.Store(int64(c.resets))
+		c.noise.expectStrays(s.intake.open)
+	}
+	s.end(exchange.Failed, err)
+}
+
+// reject resets the stream for a stream error (RFC 9113, section 5.4.2).
+func (s *stream) reject(code http2.ErrCode, cause error) {
+	s.reset(code, http2.StreamError{StreamID: s.id, Code: code, Cause: cause})
+}
+
+// abandon is the caller's leaving: nothing more is sent, received or read.
+func (s *stream) abandon(err error) {
+	s.reset(http2.ErrCodeCancel, err)
+	s.conn.discard(s)
+	s.err, s.interim = err, nil
+}
+
+// endIfComplete ends a stream on which neither side has more to say.
+func (s *stream) endIfComplete() {
+	switch {
+	case s.whole && s.sentEnd:
+		s.end(exchange.Answered, nil)
+	case s.whole && s.stopped:
+		s.reset(http2.ErrCodeNo, nil)
+	}
+}
+
+// stopSending gives up on what the writer has not taken of the request.
+func (s *stream) stopSending() {
+	s.stopped = !s.sentEnd
+	s.unsent, s.trailers = nil, nil
+	s.conn.dropSender(s)
+	if s.upload != nil {
+		go s.upload.Done() // ends with the body's Close, which interrupts the pump's Read
+		s.upload = nil
+	}
+	s.pumpWake.raise()
+}
+
+func (s *stream) stopTimeout() {
+	if s.timeout != nil {
+		s.timeout.Stop()
+		s.timeout = nil
+	}
+}
+
+// release gives an ended stream's slot to the pool, or waits until another
+// goroutine has. It needs conn.mu to be free.
+func (s *stream) release() {
+	s.released.Do(func() {
+		if s.unwatch != nil { // never set once the stream has ended
+			s.unwatch()
+			s.unwatch = nil
+		}
+		_ = s.conn.keeper.Release(noHint) // the error is for a hook of HTTP/1.1
+	})
+}
+
+// wroteRequest fires that hook once. It needs conn.mu to be free.
+func (s *stream) wroteRequest(trace *httptrace.ClientTrace, err error) {
+	if trace != nil && trace.WroteRequest != nil {
+		s.wroteHook.Do(func() { trace.WroteRequest(httptrace.WroteRequestInfo{Err: err}) })
+	}
+}
+
+func without(list []*stream, s *stream) []*stream {
+	if i := slices.Index(list, s); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}

@@ -1,0 +1,235 @@
+package h2
+
+import (
+	"bytes"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+const (
+	// batchSize is where the writer stops adding to a write. It is the most
+	// of other requests' bodies that a new request waits for.
+	batchSize = 64 << 10
+	// timedWrite is the unit of progress for HTTP2Config.WriteByteTimeout.
+	timedWrite = 4 << 10
+)
+
+// outbox is the writer's state. Frames go into pending, under conn.mu, in the
+// order in which they will be on the wire. Writing them there cannot fail.
+type outbox struct {
+	pending *bytes.Buffer
+	framer  *http2.Framer
+	encoder *hpack.Encoder
+	block   bytes.Buffer // the encoder's output
+
+	awake    bool      // the writer will look for work before it sleeps
+	answered int       // replies since the last request was taken
+	notify   []*stream // those whose head or end is in the current write
+
+	writing  bool
+	began    time.Duration // of the current write
+	err      error         // what ended writing
+	failedAt time.Duration
+	farewell *time.Timer // hangs up if our GOAWAY cannot be written
+}
+
+func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
+
+func (c *conn) wakeWriter() {
+	if !c.out.awake {
+		c.out.awake = true
+		c.kick.raise()
+	}
+}
+
+// writeLoop ends when the conn closes or a write fails.
+func (c *conn) writeLoop() {
+	batch := new(bytes.Buffer)
+	c.mu.Lock()
+	for !c.closed && c.out.err == nil {
+		if c.expectsCompany() {
+			c.unlock()
+			runtime.Gosched()
+			c.mu.Lock()
+			if c.closed {
+				break
+			}
+		}
+		c.openStreams()
+		c.sendBodies()
+		if c.out.pending.Len() == 0 {
+			c.out.awake = false
+			c.unlock()
+			<-c.kick
+			c.mu.Lock()
+			continue
+		}
+		batch, c.out.pending = c.out.pending, batch
+		c.beginWrite()
+		c.unlock()
+		err := c.write(batch.Bytes())
+		c.mu.Lock()
+		c.endWrite(batch.Len(), err)
+		if batch.Reset(); batch.Cap() > 4*batchSize { // after a huge head
+			batch = new(bytes.Buffer)
+		}
+	}
+	farewell, goAway := c.out.farewell, slices.Clone(c.out.pending.Bytes())
+	c.unlock()
+	if farewell != nil {
+		_, _ = c.link.Conn.Write(goAway)
+		if farewell.Stop() {
+			c.hangUp()
+		}
+	}
+}
+
+// expectsCompany reports whether other callers are likely to be runnable. The
+// scheduler runs the writer straight after the first of them, so without a
+// yield each request would have a system call to itself.
+func (c *conn) expectsCompany() bool {
+	queued := len(c.queue)
+	return queued > 0 && max(c.slots, c.out.answered) > queued
+}
+
+// openStreams gives queued requests their ids, and encodes them in that order.
+func (c *conn) openStreams() {
+	queue, taken := c.queue, 0
+	c.queue = nil
+	for ; taken < len(queue) && c.out.pending.Len() < batchSize; taken++ {
+		if s := queue[taken]; len(c.streams) < c.peer.maxStreams {
+			c.open(s)
+		} else {
+			s.end(exchange.Unsent, errUnusable)
+		}
+	}
+	c.queue = slices.Delete(queue, 0, taken)
+	if taken > 0 {
+		c.out.answered = 0
+		c.expectAnswer()
+	}
+}
+
+func (c *conn) open(s *stream) {
+	s.id = c.nextID
+	c.nextID += 2
+	c.streams[s.id] = s
+	s.sendWindow = c.peer.streamWindow
+	s.intake.window = window{size: c.config.streamWindow, open: c.config.streamWindow}
+
+	s.sentEnd = s.last && len(s.unsent) == 0
+	c.sendFields(s.id, s.fields, s.sentEnd)
+	s.fields = nil
+	if s.last && !s.sentEnd {
+		for c.sendFrame(s) {
+		}
+		if !s.sentEnd {
+			c.addSender(s)
+		}
+	}
+	c.notifyAfterWrite(s)
+}
+
+func (c *conn) sendFields(id uint32, fields []hpack.HeaderField, endStream bool) {
+	o := &c.out
+	for _, f := range fields {
+		_ = o.encoder.WriteField(f)
+	}
+	first := o.block.Next(c.peer.maxFrame)
+	_ = o.framer.WriteHeaders(http2.HeadersFrameParam{
+		StreamID: id, BlockFragment: first, EndStream: endStream, EndHeaders: o.block.Len() == 0,
+	})
+	for o.block.Len() > 0 {
+		fragment := o.block.Next(c.peer.maxFrame)
+		_ = o.framer.WriteContinuation(id, o.block.Len() == 0, fragment)
+	}
+	if o.block.Reset(); o.block.Cap() > batchSize {
+		o.block = bytes.Buffer{}
+	}
+	c.noise.earn()
+}
+
+// notifyAfterWrite is for a stream whose head or end the writer has just taken.
+// Most have nothing that waits for the write.
+func (c *conn) notifyAfterWrite(s *stream) {
+	if s.traced || s.pumpWake != nil || s.nudge.Times > 0 || c.config.headerTimeout > 0 {
+		c.out.notify = append(c.out.notify, s)
+	}
+}
+
+func (c *conn) beginWrite() {
+	o := &c.out
+	o.writing, o.began = true, c.now()
+	c.watchBy(o.began + c.blockWait())
+	if limit := c.config.byteTimeout; limit > 0 {
+		c.watchBy(o.began + limit)
+	}
+}
+
+// write needs conn.mu to be free. It sets no deadline: the watch closes the
+// socket instead, which works on any net.Conn.
+func (c *conn) write(p []byte) error {
+	for c.config.byteTimeout > 0 && len(p) > timedWrite {
+		if _, err := c.link.Conn.Write(p[:timedWrite]); err != nil {
+			return err
+		}
+		p = p[timedWrite:]
+		c.mu.Lock()
+		c.out.began = c.now()
+		c.mu.Unlock()
+	}
+	_, err := c.link.Conn.Write(p)
+	return err
+}
+
+func (c *conn) endWrite(size int, err error) {
+	o := &c.out
+	o.writing = false
+	if err != nil {
+		// A reply or a GOAWAY may lie unread, so the reader has the last word.
+		o.err, o.failedAt = err, c.now()
+		if c.goAway == nil {
+			c.retire(exchange.Broken, err)
+		}
+		c.watchBy(o.failedAt + lastWords)
+	} else {
+		c.peerTook(size)
+		for _, s := range o.notify {
+			c.wrote(s)
+		}
+	}
+	clear(o.notify)
+	o.notify = o.notify[:0]
+}
+
+// wrote starts what waits for a stream's head or end to be on the wire.
+func (c *conn) wrote(s *stream) {
+	if s.traced || !s.headWritten && s.pumpWake != nil {
+		s.wake.raise()
+	}
+	s.headWritten = true
+	if !s.sentEnd || s.written {
+		return
+	}
+	s.written = true
+	s.pumpWake.raise()
+	if s.ended || s.whole {
+		return
+	}
+	c.startNudging(s)
+	if limit := c.config.headerTimeout; limit > 0 && !s.answered {
+		s.timeout = time.AfterFunc(limit, func() {
+			c.mu.Lock()
+			defer c.unlock()
+			if !s.answered {
+				s.reset(http2.ErrCodeCancel, errHeaderTimeout)
+			}
+		})
+	}
+}
