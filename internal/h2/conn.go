@@ -56,8 +56,8 @@ type conn struct {
 	watch   watch
 }
 
-// New starts a conn on link. It does not wait for the server, and may call
-// keeper before it returns. All that it starts ends when the conn closes.
+// New starts a conn on link. It does no I/O and does not call keeper, though
+// its goroutines may at once. They end when the conn closes.
 func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Muxed {
 	c := &conn{
 		link:    link,

@@ -38,6 +38,16 @@ func (p *pings) replied() {
 	}
 }
 
+// Ping queues a PING unless one is unanswered. It is outside the origin's
+// budget, and its time goes to Keeper.Pinged.
+func (c *conn) Ping() {
+	c.mu.Lock()
+	defer c.unlock()
+	if !c.closed && len(c.pings.unanswered) == 0 {
+		c.sendPing()
+	}
+}
+
 func (c *conn) sendPing() {
 	p := &c.pings
 	p.sent++

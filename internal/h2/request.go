@@ -182,12 +182,15 @@ func fitsInline(body *message.Reader) bool {
 	return body.InMemory() && body.Length() > 0 && body.Length() <= inlineLimit
 }
 
-// readBody copies a body that fitsInline, and its trailers.
-func (d *draft) readBody(a *exchange.Attempt, headerLimit int64) error {
-	defer a.Body.Done()
-	length := int(a.Body.Length())
+// readBody copies a body that is nil or fitsInline.
+func (d *draft) readBody(body *message.Reader) error {
+	if body == nil {
+		return nil
+	}
+	defer body.Done()
+	length := int(body.Length())
 	buf := slices.Grow(d.body, length+1)[:length+1]
-	n, err := io.ReadFull(a.Body, buf)
+	n, err := io.ReadFull(body, buf)
 	switch {
 	case err == nil:
 		return errRequestTooLong
@@ -197,12 +200,14 @@ func (d *draft) readBody(a *exchange.Attempt, headerLimit int64) error {
 		return message.LengthError(int64(length), int64(n))
 	}
 	d.body = buf[:n]
-	d.trailers, err = trailerFields(a.Request.Trailer, headerLimit)
-	return err
+	return nil
 }
 
 // trailerFields copies a request's trailers, once its body has ended.
 func trailerFields(trailer http.Header, limit int64) ([]hpack.HeaderField, error) {
+	if len(trailer) == 0 {
+		return nil, nil
+	}
 	if err := message.ValidateFields("trailer", trailer); err != nil {
 		return nil, err
 	}

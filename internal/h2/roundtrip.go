@@ -50,8 +50,12 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 	}
 	traceFields(a.Trace, d.fields)
 	pumped := a.Body != nil && (!fitsInline(a.Body) || c.waitsForContinue(a))
-	if a.Body != nil && !pumped {
-		if err := d.readBody(a, headerLimit); err != nil {
+	if !pumped {
+		err := d.readBody(a.Body)
+		if err == nil {
+			d.trailers, err = trailerFields(a.Request.Trailer, headerLimit)
+		}
+		if err != nil {
 			return err
 		}
 		traceFields(a.Trace, d.trailers)

@@ -123,7 +123,7 @@ func (c *conn) open(s *stream) {
 	s.sendWindow = c.peer.streamWindow
 	s.intake.window = window{size: c.config.streamWindow, open: c.config.streamWindow}
 
-	s.sentEnd = s.last && len(s.unsent) == 0
+	s.sentEnd = s.last && len(s.unsent) == 0 && len(s.trailers) == 0
 	c.sendFields(s.id, s.fields, s.sentEnd)
 	s.fields = nil
 	if s.last && !s.sentEnd {
