@@ -39,6 +39,8 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see %q)", err, c.CommandPath()+" --help")
 	})
 	root.AddCommand(newLabCommand())
+	root.AddCommand(newProbeCommand())
+	root.AddCommand(newSocketsCommand())
 	return root
 }
 

@@ -61,18 +61,30 @@ func run(ctx context.Context, o Options, r resolver) (*Report, error) {
 	}
 	first := &prober{Options: o, target: t, tls: config, resolver: r}
 	report, err := first.run(ctx)
-	var plain *noTLSError
-	if !t.guessed || !errors.As(err, &plain) {
-		return report, err
+	if err == nil {
+		return report, nil
 	}
-	// Whoever can make TLS fail must not be handed credentials for doing so.
-	if t.private && !plain.loopback {
-		return nil, fmt.Errorf("%w; to send the headers, password or query unencrypted, type http://", err)
+	if err := t.fallBack(err); err != nil {
+		return nil, err
 	}
-	t.url.Scheme = "http"
 	second := &prober{Options: o, target: t, resolver: r}
 	second.note("The URL had no scheme and https did not answer, so http was used.")
 	return second.run(ctx)
+}
+
+// fallBack changes a guessed https to http if failure calls for that, and
+// otherwise returns the error to report.
+func (t *target) fallBack(failure error) error {
+	plain, worthTrying := errors.AsType[*noTLSError](failure)
+	if !t.guessed || !worthTrying {
+		return failure
+	}
+	// Whoever can make TLS fail must not be handed credentials for doing so.
+	if t.private && !plain.loopback {
+		return fmt.Errorf("%w; to send the headers, password or query unencrypted, type http://", failure)
+	}
+	t.url.Scheme = "http"
+	return nil
 }
 
 func (p *prober) run(ctx context.Context) (*Report, error) {

@@ -129,6 +129,19 @@ func listenersOf(t table) listeners {
 			all[s.local] = all[s.local] || t.held[s.inode]
 		}
 	}
+	// TIME_WAIT outlives a server that has stopped. Its port shows as one that
+	// many sockets share, each with a far end of its own.
+	const many = 8
+	locals, remotes := make(map[netip.AddrPort]int), make(map[netip.AddrPort]int)
+	for s := range t.sockets {
+		locals[s.local]++
+		remotes[s.remote]++
+	}
+	for s := range t.sockets {
+		if _, found := all.find(s.local); !found && s.state == timeWait && locals[s.local] >= many*remotes[s.remote] {
+			all[s.local] = false
+		}
+	}
 	return all
 }
 

@@ -3,6 +3,7 @@ package sockets
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -68,6 +69,7 @@ func TestFindings(t *testing.T) {
 	churn, ports, leak := "connection-churn "+there, "port-exhaustion "+there, "close-wait-leak "+there
 	byPID := func(t *table) { t.pid = 7 }
 	fewPorts := func(t *table) { t.ports.Last = t.ports.First + 199 }
+	stopped := func(t *table) { maps.DeleteFunc(t.sockets, func(s socket, _ bool) bool { return s.state == listen }) }
 	public := newScript()
 	for i := range 200 {
 		public.in(20, fmt.Sprint("198.51.100.", i), timeWait, mine)
@@ -83,6 +85,7 @@ func TestFindings(t *testing.T) {
 		"many against few":        {newScript().out(100, timeWait, 0).out(2, established, mine), []string{churn}},
 		"a server, many clients":  {public, nil},
 		"a server, one client":    {newScript().in(300, "198.51.100.1", timeWait, mine), []string{"connection-churn " + service}},
+		"a server that stopped":   {newScript().in(300, "198.51.100.1", timeWait, mine).with(stopped), []string{"connection-churn " + service}},
 		"under half the ports":    {newScript().out(99, established, mine).with(fewPorts), nil},
 		"half the ports":          {newScript().out(100, established, mine).with(fewPorts), []string{ports}},
 		"inbound takes no ports":  {newScript().in(150, "198.51.100.1", established, mine).with(fewPorts), nil},
