@@ -1,7 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func newLabCommand() *cobra.Command {
-	return &cobra.Command{Use: "lab", Short: "Compare Evenkeel with net/http under faults"}
-}
+	"evenkeel.example/evenkeel/internal/lab/command"
+	"evenkeel.example/evenkeel/internal/lab/scenario"
+)
+
+func newLabCommand() *cobra.Command { return command.New("evenkeel lab", scenario.All()) }

@@ -11,9 +11,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"evenkeel.example/evenkeel/internal/lab/child"
 )
 
 func main() {
+	child.Main() // the lab starts this program again for its callers and servers
+
 	// The first signal cancels the command's context; a second one kills.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)

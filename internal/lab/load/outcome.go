@@ -1,0 +1,145 @@
+package load
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"evenkeel.example/evenkeel"
+)
+
+// Fate is how a request ended.
+type Fate uint8
+
+// The fates. Only InTime is a success.
+const (
+	// TimedOut: no whole reply by the deadline.
+	TimedOut Fate = iota
+	// InTime: the wanted reply, by the deadline.
+	InTime
+	// Unsent: the deadline passed before the caller's core got to it.
+	Unsent
+	// Failed: the client returned an error other than a timeout.
+	Failed
+	// Refused: the reply had another status.
+	Refused
+	// Wrong: the reply had another length or protocol.
+	Wrong
+
+	fates = iota
+)
+
+func (f Fate) String() string {
+	return [fates]string{"timed out", "in time", "expired before it was sent", "failed", "refused", "wrong length or protocol"}[f]
+}
+
+// A Sample is one request. It is small and has no pointers, so that a million
+// of them give the garbage collector no work.
+type Sample struct {
+	DueMicros, LatencyMicros uint32
+	Status                   uint16
+	Fate                     Fate
+}
+
+// Due is when the request was to be sent, since the run's start.
+func (s Sample) Due() time.Duration { return time.Duration(s.DueMicros) * time.Microsecond }
+
+// Latency is the time from Due to the end of the reply, or to the failure.
+func (s Sample) Latency() time.Duration { return time.Duration(s.LatencyMicros) * time.Microsecond }
+
+func micros(d time.Duration) uint32 { return uint32(min(max(d.Microseconds(), 0), math.MaxUint32)) }
+
+// A Tally counts requests by fate.
+type Tally [fates]int
+
+// Total counts them all.
+func (t Tally) Total() (n int) {
+	for _, count := range t {
+		n += count
+	}
+	return n
+}
+
+// Errors counts those that were not in time.
+func (t Tally) Errors() int { return t.Total() - t[InTime] }
+
+// Share is the part of all that had this fate, or NaN if there were none.
+func (t Tally) Share(f Fate) float64 { return float64(t[f]) / float64(t.Total()) }
+
+// Samples are in order of Due.
+type Samples []Sample
+
+// Between returns those that were due from one time until before another.
+func (s Samples) Between(from, to time.Duration) Samples {
+	find := func(t time.Duration) int {
+		i, _ := slices.BinarySearchFunc(s, t, func(s Sample, t time.Duration) int { return int((s.Due() - t) / time.Microsecond) })
+		return i
+	}
+	first := find(from)
+	return s[first:max(first, find(to))]
+}
+
+// Tally counts the samples.
+func (s Samples) Tally() (t Tally) {
+	for _, sample := range s {
+		t[sample.Fate]++
+	}
+	return t
+}
+
+// Quantiles returns the latency at each quantile, or nil without samples. A
+// failure counts as at least the deadline, so that failing fast does not pay.
+func (s Samples) Quantiles(deadline time.Duration, quantiles ...float64) []time.Duration {
+	if len(s) == 0 {
+		return nil
+	}
+	sorted := make([]uint32, len(s))
+	for i, sample := range s {
+		sorted[i] = sample.LatencyMicros
+		if sample.Fate != InTime {
+			sorted[i] = max(sorted[i], micros(deadline))
+		}
+	}
+	slices.Sort(sorted)
+	var out []time.Duration
+	for _, q := range quantiles {
+		rank := max(1, int(math.Ceil(q*float64(len(sorted)))))
+		out = append(out, time.Duration(sorted[rank-1])*time.Microsecond)
+	}
+	return out
+}
+
+// An Outcome is what the caller saw in one run.
+type Outcome struct {
+	// Samples cover the warm-up too.
+	Samples Samples
+	// The counted time runs from From to To, since the run's start.
+	From, To time.Duration
+	// Tally, CPU and Allocations cover the counted time. The last two are the
+	// whole process's, generator included, as measured over Metered.
+	Tally       Tally
+	CPU         time.Duration
+	Allocations uint64
+	Metered     time.Duration
+	// Cores is how many the caller had.
+	Cores int
+
+	// ReplyBytes counts the bytes of all reply bodies that were read.
+	ReplyBytes int64
+	// Errors counts failures other than timeouts, by their text.
+	Errors map[string]int
+	// Dials has the time of each connection made, if the plan traces them.
+	Dials []time.Duration
+	// Stats are the client's own, if it is Evenkeel.
+	Stats *evenkeel.Stats
+
+	// GeneratorBusy is the share of a core that an open loop needs at this
+	// rate with a client that does nothing.
+	GeneratorBusy float64
+	// Stalled is how long, in the counted time, an open loop had requests due
+	// while the OS was not running the process.
+	Stalled time.Duration
+}
+
+// Busy is the share of its cores that the caller used.
+func (o *Outcome) Busy() float64 { return o.CPU.Seconds() / o.Metered.Seconds() / float64(o.Cores) }
