@@ -23,7 +23,7 @@ type Option func(*handler)
 
 // Exempt passes the requests for which match returns true, such as health
 // checks, however busy the server is. A request is exempt if any Exempt option
-// matches it. Match is called concurrently, and only during overload.
+// matches it. Match is called concurrently, and only while the server is busy.
 func Exempt(match func(*http.Request) bool) Option {
 	return func(h *handler) {
 		if match != nil {
@@ -51,7 +51,7 @@ func OnRefuse(observe func(*http.Request)) Option {
 // Wrap a server's whole handler once, outside any costly middleware. There is
 // nothing to close: no goroutine or timer remains while no requests arrive.
 func Handler(next http.Handler, options ...Option) http.Handler {
-	h := &handler{next: next, gate: newGate(new(marker).lap, runnable)}
+	h := &handler{next: next, gate: newGate(new(marker).lap, runnable, procs)}
 	for _, option := range options {
 		option(h)
 	}
@@ -66,7 +66,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if h.gate.late() && !h.isExempt(r) && !h.gate.wait() {
+	if v := h.gate.arrive(); v != pass && !h.isExempt(r) && !h.gate.wait(v) {
 		h.refuse(w, r)
 		return
 	}

@@ -1,7 +1,7 @@
 package admit
 
 import (
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +16,7 @@ import (
 type gate struct {
 	lap      func()     // sends the marker round once
 	runnable func() int // goroutines that are waiting for a processor
+	procs    func() int
 	epoch    time.Time
 
 	calmUntil atomic.Int64 // time since epoch before which requests skip mu
@@ -23,92 +24,114 @@ type gate struct {
 
 	mu      sync.Mutex // guards the rest
 	policy  policy
-	running bool   // watch is running
-	visited bool   // a request came during this lap
-	batch   *batch // the late requests of this lap, if any
+	places  int      // as of this lap's first late request
+	running bool     // watch is running
+	visited bool     // a request came during this lap
+	counted []ticket // requests held for the census
+	rivals  []ticket // the newest of this lap's late requests, oldest first
+	crowded bool     // this lap has had more late requests than places
 }
 
-// A batch is the requests that wait for one lap to end.
-type batch struct {
-	places  int
-	waiters int
-	vacant  int // set before done is closed
-	done    chan struct{}
-}
+// A ticket tells one held request whether it is to be served.
+type ticket chan bool
 
-func newGate(lap func(), runnable func() int) *gate {
-	return &gate{lap: lap, runnable: runnable, epoch: time.Now()}
+func newGate(lap func(), runnable, procs func() int) *gate {
+	return &gate{lap: lap, runnable: runnable, procs: procs, epoch: time.Now()}
 }
 
 func (g *gate) now() time.Duration { return time.Since(g.epoch) }
 
-// late reports whether a request that has just arrived must call wait.
-func (g *gate) late() bool {
+// arrive returns the verdict on a request that has just reached the handler.
+func (g *gate) arrive() verdict {
 	if int64(g.now()) < g.calmUntil.Load() {
-		return false
+		return pass
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.now()
+	g.visit(now)
+	return g.policy.arrive(now)
+}
+
+// visit makes sure that a lap is under way. The caller holds mu.
+func (g *gate) visit(now time.Duration) {
 	g.visited = true
-	if !g.running {
-		g.running = true
-		g.policy.start(now)
-		if !g.policy.shedding(now) {
-			g.calmUntil.Store(int64(now + target))
-		}
-		go g.watch()
+	if g.running {
+		return
 	}
-	return g.policy.late(now)
+	g.running = true
+	g.policy.start(now)
+	if !g.policy.shedding(now) {
+		g.calmUntil.Store(int64(now + target))
+	}
+	go g.watch()
 }
 
-// wait holds a late request for at most the rest of the lap, and reports
-// whether it is to be served.
-func (g *gate) wait() bool {
-	b, place := g.join()
-	if place >= b.places {
-		return false
-	}
-	<-b.done
-	return place < b.vacant
-}
-
-// join takes the next place in this lap's batch.
-func (g *gate) join() (b *batch, place int) {
+// wait holds a request for the rest of the lap or census, and reports whether it
+// is to be served.
+func (g *gate) wait(v verdict) bool {
+	t := make(ticket, 1)
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.batch == nil {
-		g.batch = &batch{places: places(runtime.GOMAXPROCS(0)), done: make(chan struct{})}
+	g.visit(g.now()) // the lap may have ended since the verdict
+	if v == count {
+		g.counted = append(g.counted, t)
+	} else {
+		g.enter(t)
 	}
-	if !g.running { // the lap ended after late returned
-		g.running = true
-		g.policy.start(g.now())
-		go g.watch()
-	}
-	g.batch.waiters++
-	return g.batch, g.batch.waiters - 1
+	g.mu.Unlock()
+	return <-t
 }
 
-// watch runs laps back to back. It ends with the first lap that finds no queue,
-// or the second in a row that no request visits.
+// enter adds a rival. If the places are full it displaces the oldest, which has
+// the least chance of a timely reply. The caller holds mu.
+func (g *gate) enter(t ticket) {
+	if len(g.rivals) == 0 {
+		g.places = places(g.procs())
+	}
+	if len(g.rivals) == g.places {
+		g.rivals[0] <- false
+		g.rivals, g.crowded = g.rivals[1:], true
+	}
+	g.rivals = append(g.rivals, t)
+}
+
+// watch runs laps back to back. It ends when the process is no longer busy, or
+// with the second lap in a row that no request visits.
 func (g *gate) watch() {
 	for wasVisited, again := true, true; again; {
 		g.lap()
 
 		g.mu.Lock()
 		now := g.now()
-		queue := g.policy.lap(now)
-		b := g.batch
-		again = b != nil || queue && (g.visited || wasVisited)
+		busy := g.policy.lap(now)
+		held := g.release(now)
+		again = held || g.policy.counting() || busy && (g.visited || wasVisited)
 		wasVisited = g.visited
-		g.running, g.visited, g.batch = again, false, nil
-		if b != nil {
-			b.vacant = vacant(b.places, int(g.serving.Load()), g.runnable())
-			if b.waiters > b.vacant {
-				g.policy.refused(now)
-			}
-			close(b.done)
-		}
+		g.running, g.visited = again, false
 		g.mu.Unlock()
 	}
+}
+
+// release answers the requests whose wait is over, and reports whether any
+// were held. The caller holds mu.
+func (g *gate) release(now time.Duration) (held bool) {
+	losers := 0
+	if len(g.rivals) > 0 {
+		losers = len(g.rivals) - vacant(g.places, int(g.serving.Load()), g.runnable(), g.crowded)
+	}
+	if losers > 0 {
+		g.policy.refused(now)
+	}
+	for i, t := range slices.Backward(g.rivals) {
+		t <- i >= losers
+	}
+	held = len(g.rivals)+len(g.counted) > 0
+	g.rivals, g.crowded = nil, false
+	if !g.policy.counting() {
+		for _, t := range g.counted {
+			t <- true
+		}
+		g.counted = nil
+	}
+	return held
 }

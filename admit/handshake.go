@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 )
@@ -118,4 +117,4 @@ func (p *pacer) watch() {
 	}
 }
 
-func turnsPerLap() int { return handshakesPerLap * runtime.GOMAXPROCS(0) }
+func turnsPerLap() int { return handshakesPerLap * procs() }

@@ -34,3 +34,6 @@ func runnable() int {
 	}
 	return int(sample[0].Value.Uint64())
 }
+
+// procs is asked for each time, as the runtime follows a changed CPU limit.
+func procs() int { return runtime.GOMAXPROCS(0) }

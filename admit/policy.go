@@ -3,103 +3,165 @@ package admit
 import "time"
 
 const (
-	// tolerable is the longest lap that never starts shedding. Several hundred
+	// tolerable is the longest wait that never starts shedding. Several hundred
 	// closed-loop callers of a cheap handler queue for less, and are best left
 	// alone; true overload passes any bound.
 	tolerable = 25 * time.Millisecond
 
 	// grace is how long a queue may go on growing before it counts as overload
 	// rather than as a burst.
-	grace = 150 * time.Millisecond
+	grace = 200 * time.Millisecond
+
+	// A queue that takes slowDrain times its peak to drain is as bad as one that
+	// grows. Such is the queue of callers who have run out of connections.
+	slowDrain = 16
 
 	// target is the wait past which a request is late while shedding. It is well
 	// under tolerable because a request that calls a backend queues again for
 	// each reply (lab scenario chain).
 	target = 5 * time.Millisecond
 
+	// censusEvery leaves room for several censuses within grace.
+	censusEvery = 50 * time.Millisecond
+
 	// term is how long shedding lasts before the need for it is tested again.
 	// Callers that retry at once would otherwise keep it going for ever.
 	term = 2 * time.Second
 
-	// wary is how long after a refusal one intolerable lap is enough to resume
-	// shedding, so that the test at the end of a term costs only that lap.
+	// wary is how long after a refusal one intolerable wait is enough to resume
+	// shedding, so that the test at the end of a term costs only that wait.
 	wary = 500 * time.Millisecond
 )
 
-// A policy decides, from the laps of the marker, which requests are late. It
+// A verdict says what becomes of a request that has reached the handler.
+type verdict int
+
+const (
+	pass    verdict = iota // serve it now
+	count                  // serve it when the census ends
+	compete                // serve it when the lap ends, if there is a place for it
+)
+
+// A policy decides from the laps of the marker and the arrivals of requests. It
 // has no clock: times are offsets from any fixed moment before the first call.
+//
+// A lap's length is the wait in the poller and the scheduler. It misses requests
+// that stand unread behind others on one connection, as HTTP/2's do. So when the
+// process stays busy and laps show nothing worse, it takes a census.
 type policy struct {
 	sent     time.Duration // when the current lap began
 	previous time.Duration // length of the lap that led straight into this one, or 0
+	busyAt   time.Duration // end of the last lap that was longer than target
 
-	standing bool          // every lap begun at or after since was intolerable
-	since    time.Duration // meaningful only while standing
+	arrivals  int           // since countedAt
+	countedAt time.Duration // the last measurement of the wait, or the last calm
+	census    census        // the one under way, if any
+	known     bool          // this lap works off a census, so its length is no news
 
+	queue     queue
 	shedUntil time.Duration
 	waryUntil time.Duration
 }
 
 // start begins a lap after a pause, about which nothing is known.
 func (p *policy) start(now time.Duration) {
-	if now-p.sent > grace {
-		p.standing = false
-	}
 	if now-p.sent > target {
 		p.previous = 0
 	}
-	p.sent = now
+	p.begin(now)
 }
 
-// lap ends the current lap and begins the next. It reports whether there is a
-// queue worth watching without a pause.
-func (p *policy) lap(now time.Duration) (queue bool) {
-	p.judge(now)
+// lap ends the current lap and begins the next. It reports whether the process
+// is busy enough to be watched without a pause.
+func (p *policy) lap(now time.Duration) (busy bool) {
 	length := now - p.sent
-	if length <= tolerable {
-		p.standing = false
-	} else if !p.standing {
-		p.standing, p.since = true, p.sent
+	// The marker may come round ahead of the work that was polled with it, so
+	// one short lap proves nothing.
+	busy = length > target || p.previous > target
+	if length > target {
+		p.busyAt = now
 	}
-	p.sent, p.previous = now, length
-	return length > target
+	counted := p.counting()
+	switch {
+	case counted && !p.shedding(now) && p.census.continues(length):
+		p.sent, p.previous = now, length
+		return true
+	case counted:
+		p.measured(now, max(length, p.census.wait()))
+		p.arrivals = p.census.held // they are served from now on
+	case length > tolerable:
+		p.measured(now, length)
+	}
+	p.previous, p.census, p.known = length, census{}, counted
+	p.begin(now)
+	return busy
 }
 
-// late reports whether a request that reaches the handler now, during a lap,
-// must compete for a place. It came in after the previous lap began, so that
-// lap and this one bound its wait.
-func (p *policy) late(now time.Duration) bool {
-	p.judge(now)
-	return p.shedding(now) && p.previous+now-p.sent > target
+func (p *policy) begin(now time.Duration) {
+	p.sent = now
+	switch {
+	case now-p.busyAt > tolerable || p.shedding(now):
+		p.queue = queue{}
+		p.arrivals, p.countedAt = 0, now
+	case now-p.countedAt >= censusEvery && p.arrivals > minPlaces:
+		p.census = census{perRequest: (now - p.countedAt) / time.Duration(p.arrivals)}
+	}
 }
 
-// judge starts a term of shedding if the current lap shows overload. After a
-// burst or a stall, however long, each lap is shorter than the one before,
-// because the server works faster than requests come. In overload it is not.
-func (p *policy) judge(now time.Duration) {
-	length := now - p.sent
-	if length <= tolerable || p.shedding(now) {
+func (p *policy) measured(now, wait time.Duration) {
+	p.judge(now, wait)
+	p.queue.add(p.sent, wait)
+	p.arrivals, p.countedAt = 0, now
+}
+
+// arrive decides on a request that reaches the handler during a lap. It came in
+// after the previous lap began, so that lap and this one bound its wait.
+func (p *policy) arrive(now time.Duration) verdict {
+	p.arrivals++
+	p.judge(now, now-p.sent)
+	switch {
+	case p.shedding(now) && p.previous+now-p.sent > target:
+		return compete
+	case p.counting():
+		p.census.held++
+		return count
+	}
+	return pass
+}
+
+// judge starts a term of shedding if a wait measured by this lap shows overload.
+func (p *policy) judge(now, wait time.Duration) {
+	if wait <= tolerable || p.shedding(now) {
 		return
 	}
-	growing := p.standing && p.sent-p.since >= grace && length >= p.previous
-	if growing || p.sent < p.waryUntil {
+	if p.sent < p.waryUntil || !p.known && p.queue.grows(p.sent, wait) {
 		p.shedUntil = now + term
 	}
 }
+
+func (p *policy) counting() bool { return p.census.perRequest > 0 }
 
 func (p *policy) shedding(now time.Duration) bool { return now < p.shedUntil }
 
 // refused records that a request was refused.
 func (p *policy) refused(now time.Duration) { p.waryUntil = now + wary }
 
-// places is how many late requests may be served after each lap. It is above
-// 32 so that so many callers are never refused, even if a few send again before
-// their last handler has returned, and otherwise as low as will keep every
-// processor busy, since it sets the length of a lap in overload.
-func places(procs int) int { return max(36, 8*procs) }
+// minPlaces is above 32 so that so many callers are never refused, even if a few
+// send again before their last handler has returned.
+const minPlaces = 36
+
+// places is how many late requests may be served after each lap. It is as low as
+// will keep every processor busy, since it sets the length of a lap in overload.
+func places(procs int) int { return max(minPlaces, 8*procs) }
 
 // vacant is how many of those places are free. Handlers that compute for longer
 // than a lap still hold theirs. Handlers that are blocked do not, and nor do
-// goroutines that serve no request.
-func vacant(places, serving, runnable int) int {
-	return max(0, places-min(serving, runnable))
+// goroutines that serve no request. A crowd, more late requests than places,
+// cannot be a few callers, and gets half: shorter laps mean quicker replies.
+func vacant(places, serving, runnable int, crowd bool) int {
+	free := max(0, places-min(serving, runnable))
+	if crowd {
+		return free / 2
+	}
+	return free
 }

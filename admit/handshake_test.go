@@ -1,0 +1,151 @@
+package admit
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// A track is a pacer whose laps end when the test says so.
+type track struct {
+	pacer
+	end chan struct{}
+
+	mu    sync.Mutex
+	order []int // handshakes that have had their turn since the last look
+}
+
+func newTrack() *track {
+	k := &track{end: make(chan struct{})}
+	k.lap = func() { <-k.end }
+	return k
+}
+
+// hello starts handshakes numbered from 0, in order.
+func (k *track) hello(ctx context.Context, n int) {
+	for i := range n {
+		go func() {
+			if k.wait(ctx) == nil {
+				k.mu.Lock()
+				defer k.mu.Unlock()
+				k.order = append(k.order, i)
+			}
+		}()
+		synctest.Wait()
+	}
+}
+
+func (k *track) expect(t *testing.T, first, n int) {
+	t.Helper()
+	synctest.Wait()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.order) != n || slices.Min(k.order) != first || slices.Max(k.order) != first+n-1 {
+		t.Errorf("turns went to %v, want %d from %d", k.order, n, first)
+	}
+	k.order = nil
+}
+
+func TestHandshakesTakeTurnsOldestFirstUntilStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k, n := newTrack(), turnsPerLap()
+		defer close(k.end)
+		k.hello(t.Context(), 4*n)
+		k.expect(t, 0, n)
+		k.end <- struct{}{}
+		k.expect(t, n, n)
+		time.Sleep(stale + ms)
+		k.end <- struct{}{}
+		k.expect(t, 3*n, n)
+		k.end <- struct{}{}
+		k.expect(t, 2*n, n)
+	})
+}
+
+func TestHandshakeThatGivesUpUsesNoTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k, n := newTrack(), turnsPerLap()
+		defer close(k.end)
+		ctx, cancel := context.WithCancel(t.Context())
+		k.hello(ctx, 2*n)
+		k.expect(t, 0, n)
+		cancel()
+		start := time.Now()
+		if err := k.wait(t.Context()); !errors.Is(err, errHandshakeRefused) || time.Since(start) != handshakePatience {
+			t.Errorf("after %v: %v", time.Since(start), err)
+		}
+		k.hello(t.Context(), n)
+		k.end <- struct{}{}
+		k.expect(t, 0, n)
+	})
+}
+
+// A muteConn lets a client send its ClientHello, and nothing after it.
+type muteConn struct {
+	net.Conn
+}
+
+func (c muteConn) Read(b []byte) (int, error) {
+	_, _ = c.Conn.Read(b) // the server has taken its turn
+	return 0, io.EOF
+}
+
+func (muteConn) Close() error { return nil }
+
+func TestStalledHandshakesDelayNobody(t *testing.T) {
+	for _, proto := range []string{"HTTP/1.1", "HTTP/2.0"} {
+		t.Run(proto, func(t *testing.T) {
+			var hellos atomic.Int64
+			server := httptest.NewUnstartedServer(http.NotFoundHandler())
+			server.Config.ErrorLog = log.New(io.Discard, "", 0)
+			server.EnableHTTP2 = proto == "HTTP/2.0"
+			server.TLS = PaceHandshakes(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				hellos.Add(1)
+				return nil, nil
+			}})
+			server.StartTLS()
+			defer server.Close()
+
+			stalled := 2 * turnsPerLap()
+			for i := range 2 * stalled {
+				conn, err := net.Dial("tcp", server.Listener.Addr().String())
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer conn.Close()
+				if i < stalled { // the others stall before their ClientHello
+					_ = tls.Client(muteConn{conn}, &tls.Config{ServerName: "example.com"}).Handshake()
+				}
+			}
+			resp, err := server.Client().Get(server.URL)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = resp.Body.Close()
+			if resp.Proto != proto || hellos.Load() != int64(stalled+1) {
+				t.Errorf("%s after %d hellos, want %s after %d", resp.Proto, hellos.Load(), proto, stalled+1)
+			}
+		})
+	}
+}
+
+func TestPaceHandshakesCopiesTheConfig(t *testing.T) {
+	config := &tls.Config{MinVersion: tls.VersionTLS13}
+	if paced := PaceHandshakes(config); config.GetConfigForClient != nil || paced.MinVersion != tls.VersionTLS13 {
+		t.Error("the original was changed, or its settings were lost")
+	}
+	if PaceHandshakes(nil).GetConfigForClient == nil {
+		t.Error("a nil config is not paced")
+	}
+}
