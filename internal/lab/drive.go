@@ -37,7 +37,7 @@ func (s *Stage) Drive(c Contender, plan load.Plan) (*Trial, error) {
 
 	t := &Trial{Figures: map[string]float64{}, Plan: plan, Notes: s.notes, Start: time.Now().Add(startDelay)}
 	for _, srv := range s.servers {
-		if err := srv.Begin(t.Start); err != nil {
+		if err := srv.Begin(t.Start, plan.Length()); err != nil {
 			return nil, err
 		}
 	}

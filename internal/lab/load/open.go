@@ -34,9 +34,9 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 		now := time.Since(r.start)
 		if late := now - wake; late > stallAfter || now-checked > stallAfter {
 			cpu := child.OwnCPU()
-			if late > stallAfter && m.running() {
-				// Lateness that our own work cannot account for is the machine's.
-				stalled += max(0, late-(cpu-checkedCPU))
+			// Lateness is the machine's if our own work explains less than half.
+			if worked := cpu - checkedCPU; late > stallAfter && worked < late/2 && m.running() {
+				stalled += late - worked
 			}
 			checked, checkedCPU = now, cpu
 		}

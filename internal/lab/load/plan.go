@@ -75,6 +75,15 @@ type Want struct {
 	AnySuccess bool
 }
 
+// Length is the time after which no reply can count, or zero if that is not
+// known beforehand.
+func (p *Plan) Length() time.Duration {
+	if p.Rate == 0 {
+		return 0
+	}
+	return p.Warmup + p.Duration + p.Deadline
+}
+
 // Validate reports what makes the plan impossible to run.
 func (p *Plan) Validate() error {
 	shapes := 0

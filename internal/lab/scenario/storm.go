@@ -83,7 +83,7 @@ func (w stormWork) run(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 			curve = append(curve, t.Point())
 		}
 	}
-	t, err := w.at(s, c, s.Rate.Or(w.rate*s.Capacity), 5*time.Second)
+	t, err := w.at(s, c, s.Rate.Or(w.rate*s.Capacity), 4*time.Second)
 	if err != nil {
 		return nil, err
 	}

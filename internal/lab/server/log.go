@@ -84,7 +84,7 @@ func (l *Log) Busy(from, to time.Duration) float64 {
 
 // counters are shared by the sites of one process.
 type counters struct {
-	start                                             atomic.Pointer[time.Time]
+	run                                               atomic.Pointer[schedule]
 	open, accepted, full, resumed, repeats, bodyBytes atomic.Int64
 }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -33,8 +34,8 @@ type Site struct {
 
 // Elapsed is the time since the run's start, or zero if that is not yet known.
 func (s *Site) Elapsed() time.Duration {
-	if start := s.shared.start.Load(); start != nil {
-		return time.Since(*start)
+	if run := s.shared.run.Load(); run != nil {
+		return time.Since(run.Start)
 	}
 	return 0
 }
@@ -56,14 +57,14 @@ func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
 		return err
 	}
 
-	var wall time.Time
-	if err := parent.Receive(&wall); err != nil {
+	run := new(schedule)
+	if err := parent.Receive(run); err != nil {
 		return err
 	}
-	start := time.Now().Add(time.Until(wall)) // now on the monotonic clock
-	shared.start.Store(&start)
+	run.Start = time.Now().Add(time.Until(run.Start)) // now on the monotonic clock
+	shared.run.Store(run)
 	for _, e := range l.Events {
-		time.AfterFunc(time.Until(start)+e.At, func() { sites[e.Site].undergo(e.Kind) })
+		time.AfterFunc(time.Until(run.Start)+e.At, func() { sites[e.Site].undergo(e.Kind) })
 	}
 	finish := shared.keepLog(sites)
 	if err := parent.Receive(new(bool)); err != nil {
@@ -118,6 +119,12 @@ func newServer(l Listen, shared *counters) (*http.Server, error) {
 		Certificates:     []tls.Certificate{cert},
 		MinVersion:       tls.VersionTLS13,
 		VerifyConnection: shared.countHandshake,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			if run := shared.run.Load(); run != nil && run.Length > 0 && time.Since(run.Start) > run.Length {
+				return nil, errors.New("the run is over")
+			}
+			return nil, nil
+		},
 	}
 	return s, nil
 }

@@ -106,8 +106,17 @@ func (s *Server) URLs() []string {
 }
 
 // Begin tells the server when the run starts. Events and the log count from
-// then. A server takes part in one run.
-func (s *Server) Begin(start time.Time) error { return s.Send(start) }
+// then. If length is not zero, the server refuses handshakes after it, so that
+// nobody waits while it works off the backlog of a storm. A server takes part
+// in one run.
+func (s *Server) Begin(start time.Time, length time.Duration) error {
+	return s.Send(schedule{start, length})
+}
+
+type schedule struct {
+	Start  time.Time
+	Length time.Duration
+}
 
 // End returns what the server saw since Begin. The server then exits.
 func (s *Server) End() (*Log, error) {
