@@ -124,8 +124,10 @@ func (s *http2Session) writeRequest(padded bool) (err error) {
 		err = errors.Join(err, s.framer.WriteContinuation(s.stream, block.Len() == 0, more))
 	}
 	if padded {
-		s.limits.ConnectionWindow -= 2 // the padding and its length
-		err = errors.Join(err, s.framer.WriteDataPadded(s.stream, true, nil, []byte{0}))
+		// The frame is its Pad Length byte alone: HAProxy 2.6 misreads an empty
+		// frame that has real padding.
+		s.limits.ConnectionWindow--
+		err = errors.Join(err, s.framer.WriteDataPadded(s.stream, true, nil, []byte{}))
 	}
 	return err
 }

@@ -170,16 +170,18 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 		p.report.AltSvc = p.show(first.joined("Alt-Svc"))
 	}
 	second := p.reuse(s, first, protocol)
+	open := second != nil && !second.spoiled && second.closing == ""
 	if h2, ok := s.(*http2Session); ok {
 		if rtt := h2.settle(); rtt > 0 {
 			p.noteRTT(rtt)
 		}
 		p.report.HTTP2 = new(h2.limits)
+		open = open && !h2.goneAway && !h2.broken
 	}
 	if second == nil {
 		return nil
 	}
-	if p.Idle > 0 && second.unusable() {
+	if p.Idle > 0 && !open {
 		p.note("The %s connection could not be kept after its second reply, so idleness was not measured.", s.name())
 	} else if p.Idle > 0 {
 		p.background.Go(func() { protocol.Idle = watchIdle(s, p.Idle) })

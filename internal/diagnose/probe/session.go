@@ -50,8 +50,6 @@ type reply struct {
 	start, sent, firstByte, end time.Time
 }
 
-func (r *reply) unusable() bool { return r.spoiled || r.closing != "" }
-
 func (r *reply) joined(name string) string { return strings.Join(r.header.Values(name), ", ") }
 
 // demandsTLS recognises what Go, nginx and Apache say to cleartext on a TLS port.
