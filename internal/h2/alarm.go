@@ -27,7 +27,8 @@ func (a *alarm) ringBy(c *conn, at time.Duration, ring func(*conn)) {
 func (a *alarm) rang() { a.set = false }
 
 func (a *alarm) stop() {
-	if a.timer != nil {
+	if a.set {
+		a.set = false
 		a.timer.Stop()
 	}
 }

@@ -46,14 +46,15 @@ type conn struct {
 	nextID  uint32
 	resets  int
 
-	peer    peerSettings
-	out     outbox
-	outflow outflow
-	inflow  inflow
-	noise   noise
-	pings   pings
-	nudges  nudges
-	watch   watch
+	peer      peerSettings
+	out       outbox
+	gathering gathering
+	outflow   outflow
+	inflow    inflow
+	noise     noise
+	pings     pings
+	nudges    nudges
+	watch     watch
 }
 
 // New starts a conn on link. It does no I/O and does not call keeper, though
@@ -76,7 +77,7 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 		outflow: outflow{window: initialWindow, granted: initialWindow},
 		noise:   noise{allowance: noiseBurst},
 	}
-	c.source.conn = c
+	c.source.conn, c.source.water.set = c, lowWaterSetter(link.Raw)
 	c.inflow.window = window{size: c.config.connWindow, open: c.config.connWindow}
 	c.out.pending = new(bytes.Buffer)
 	c.out.framer = http2.NewFramer(&c.out, nil)

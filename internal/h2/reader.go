@@ -17,11 +17,14 @@ type source struct {
 	conn   *conn
 	err    error        // tells an I/O error from a bad frame; the reader's own
 	readAt atomic.Int64 // so that a slow frame is not taken for silence
+	water  lowWater
 }
 
 func (s *source) Read(p []byte) (int, error) {
+	s.water.beforeRead()
 	n, err := s.conn.link.Conn.Read(p)
 	if n > 0 {
+		s.water.afterRead(n)
 		s.readAt.Store(int64(s.conn.now()))
 		return n, nil // an error will come again
 	}

@@ -100,8 +100,11 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	}
 	s.answered = true
 	s.stopTimeout()
-	c.out.answered++
-	s.intake.lapAt = c.source.lastRead()
+	now := c.source.lastRead()
+	if c.gathering.replied(now, now-s.openedAt) {
+		c.source.water.plan(c.gathering.target)
+	}
+	s.intake.lapAt = now
 
 	if code > 299 {
 		s.stopSending()

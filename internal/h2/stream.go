@@ -28,7 +28,8 @@ type stream struct {
 
 	// The rest is guarded by conn.mu.
 	id        uint32 // zero until the writer opens the stream
-	ended     bool   // its slot is free, and no frame concerns it any more
+	openedAt  time.Duration
+	ended     bool // its slot is free, and no frame concerns it any more
 	outcome   exchange.Outcome
 	err       error // what follows the buffered reply; io.EOF if that is whole
 	nextEnded *stream

@@ -55,9 +55,9 @@ func (c *conn) blockWait() time.Duration { return c.scaled(blockFloor) }
 
 func (c *conn) watchBy(at time.Duration) { c.watch.alarm.ringBy(c, at, (*conn).check) }
 
-func (c *conn) expectAnswer() {
+func (c *conn) expectAnswer(now time.Duration) {
 	if w := &c.watch; !w.asking {
-		w.asking, w.askedAt = true, c.now()
+		w.asking, w.askedAt = true, now
 		c.watchBy(w.askedAt + c.scaled(probeFloor))
 	}
 }

@@ -28,9 +28,8 @@ type outbox struct {
 	encoder *hpack.Encoder
 	block   bytes.Buffer // the encoder's output
 
-	awake    bool      // the writer will look for work before it sleeps
-	answered int       // replies since the last request was taken
-	notify   []*stream // those whose head or end is in the current write
+	awake  bool      // the writer will look for work before it sleeps
+	notify []*stream // those whose head or end is in the current write
 
 	writing  bool
 	began    time.Duration // of the current write
@@ -53,6 +52,10 @@ func (c *conn) writeLoop() {
 	batch := new(bytes.Buffer)
 	c.mu.Lock()
 	for !c.closed && c.out.err == nil {
+		if c.holdsBack() {
+			c.sleep()
+			continue
+		}
 		if c.expectsCompany() {
 			c.unlock()
 			runtime.Gosched()
@@ -64,10 +67,7 @@ func (c *conn) writeLoop() {
 		c.openStreams()
 		c.sendBodies()
 		if c.out.pending.Len() == 0 {
-			c.out.awake = false
-			c.unlock()
-			<-c.kick
-			c.mu.Lock()
+			c.sleep()
 			continue
 		}
 		batch, c.out.pending = c.out.pending, batch
@@ -90,34 +90,35 @@ func (c *conn) writeLoop() {
 	}
 }
 
-// expectsCompany reports whether other callers are likely to be runnable. The
-// scheduler runs the writer straight after the first of them, so without a
-// yield each request would have a system call to itself.
-func (c *conn) expectsCompany() bool {
-	queued := len(c.queue)
-	return queued > 0 && max(c.slots, c.out.answered) > queued
+// sleep gives up conn.mu until there may be work.
+func (c *conn) sleep() {
+	c.out.awake = false
+	c.unlock()
+	<-c.kick
+	c.mu.Lock()
 }
 
 // openStreams gives queued requests their ids, and encodes them in that order.
 func (c *conn) openStreams() {
-	queue, taken := c.queue, 0
+	if len(c.queue) == 0 {
+		return
+	}
+	queue, taken, now := c.queue, 0, c.now()
 	c.queue = nil
 	for ; taken < len(queue) && c.out.pending.Len() < batchSize; taken++ {
 		if s := queue[taken]; len(c.streams) < c.peer.maxStreams {
-			c.open(s)
+			c.open(s, now)
 		} else {
 			s.end(exchange.Unsent, errUnusable)
 		}
 	}
 	c.queue = slices.Delete(queue, 0, taken)
-	if taken > 0 {
-		c.out.answered = 0
-		c.expectAnswer()
-	}
+	c.gathering.taken()
+	c.expectAnswer(now)
 }
 
-func (c *conn) open(s *stream) {
-	s.id = c.nextID
+func (c *conn) open(s *stream, now time.Duration) {
+	s.id, s.openedAt = c.nextID, now
 	c.nextID += 2
 	c.streams[s.id] = s
 	s.sendWindow = c.peer.streamWindow

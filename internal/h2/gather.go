@@ -1,0 +1,87 @@
+package h2
+
+import "time"
+
+const (
+	// A conn is busy while lapReplies come within busyLap: 5,000 a second.
+	lapReplies = 256
+	busyLap    = 50 * time.Millisecond
+	// maxGathered requests share a write well enough (lab scenario cost-h2).
+	maxGathered = 8
+	// gatherShare keeps the mean wait under an eighth of a reply's usual time,
+	// and the server supplied with three quarters of the requests.
+	gatherShare = 4
+	// maxGatherWait is for when the expected requests do not come.
+	maxGatherWait = 500 * time.Microsecond
+)
+
+// gathering lets the requests of a busy conn wait a moment for each other. The
+// write is most of a small request's cost, and callers who each follow a reply
+// would otherwise come one by one. At lower rates nothing ever waits.
+type gathering struct {
+	lapAt   time.Duration
+	replies int           // in this lap
+	waited  time.Duration // for those replies, in all
+	target  int           // requests for one write, from the last lap
+
+	answered int // replies since a request was last taken
+	holding  bool
+	until    time.Duration
+	alarm    alarm
+}
+
+// replied notes the head of a reply that took some time, and reports
+// whether there is a new target.
+func (g *gathering) replied(now, took time.Duration) (lapEnded bool) {
+	g.answered++
+	g.waited += min(took, now-g.lapAt) // the part within this lap
+	if g.replies++; g.replies < lapReplies {
+		return false
+	}
+	g.target = 0
+	if lap := now - g.lapAt; lap > 0 && lap < busyLap {
+		// By Little's law. Unlike a count of streams, it leaves out long polls.
+		inFlight := int(g.waited / lap)
+		g.target = min(inFlight/gatherShare, maxGathered)
+	}
+	g.lapAt, g.replies, g.waited = now, 0, 0
+	return true
+}
+
+// holdsBack reports whether the writer should sleep although requests are queued.
+func (c *conn) holdsBack() bool {
+	g, queued := &c.gathering, len(c.queue)
+	if queued == 0 || queued >= min(g.target, len(c.streams)) || c.out.pending.Len() > 0 || len(c.outflow.senders) > 0 {
+		return false
+	}
+	now := c.now()
+	if !g.holding {
+		g.holding, g.until = true, now+maxGatherWait
+	}
+	if now >= g.until || now >= g.lapAt+busyLap {
+		return false
+	}
+	g.alarm.ringBy(c, g.until, (*conn).stopHolding)
+	return true
+}
+
+func (c *conn) stopHolding() {
+	c.mu.Lock()
+	defer c.unlock()
+	c.gathering.alarm.rang()
+	c.wakeWriter()
+}
+
+// expectsCompany reports whether other callers are likely to be runnable. The
+// scheduler runs the writer straight after the first of them, so without a
+// yield each request would have a system call to itself.
+func (c *conn) expectsCompany() bool {
+	queued := len(c.queue)
+	return queued > 0 && max(c.slots, c.gathering.answered) > queued
+}
+
+// taken notes that the writer has taken the queue.
+func (g *gathering) taken() {
+	g.answered, g.holding = 0, false
+	g.alarm.stop()
+}

@@ -1,0 +1,94 @@
+package h2
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+func TestGatheringTarget(t *testing.T) {
+	const µs = time.Microsecond
+	for name, test := range map[string]struct {
+		gap, took time.Duration
+		want      int
+	}{
+		"1,000 a second":         {1000 * µs, 50_000 * µs, 0},
+		"one quick caller":       {50 * µs, 50 * µs, 0},
+		"two dozen callers":      {50 * µs, 1200 * µs, 5},
+		"a hundred callers":      {50 * µs, 5000 * µs, maxGathered},
+		"all in a single moment": {0, 0, 0},
+	} {
+		var g gathering
+		now := time.Duration(0)
+		for i := range 2 * lapReplies {
+			took := test.took
+			if i == lapReplies+7 {
+				took = time.Hour // a long poll
+			}
+			now += test.gap
+			g.replied(now, took)
+		}
+		if g.target != test.want {
+			t.Errorf("%s: the target is %d, want %d", name, g.target, test.want)
+		}
+	}
+}
+
+func TestBusyConnGathersRequestsBriefly(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		for range 10 {
+			s.get()
+		}
+		s.conn.mu.Lock()
+		s.conn.gathering.target = 3
+		s.conn.mu.Unlock()
+		for _, want := range []int{0, 0, 3} {
+			s.start(s.attempt("GET", nil))
+			if got := len(s.sent()); got != want {
+				s.Fatalf("%d requests were written, want %d", got, want)
+			}
+		}
+		for _, want := range []time.Duration{maxGatherWait, 0} {
+			began := time.Now()
+			if s.get(); time.Since(began) != want {
+				s.Errorf("a lone request waited %v, want %v", time.Since(began), want)
+			}
+			time.Sleep(busyLap) // the conn is busy no more
+		}
+	})
+}
+
+func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var marks []int
+		w := lowWater{set: func(mark int) { marks = append(marks, mark) }}
+		expect := func(want ...int) {
+			t.Helper()
+			synctest.Wait()
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if !slices.Equal(marks, want) {
+				t.Fatalf("the marks were %v, want %v", marks, want)
+			}
+		}
+		lap := func(replySize, target int) {
+			w.afterRead(replySize * lapReplies)
+			w.plan(target)
+			w.beforeRead()
+		}
+		lap(300, 0)
+		lap(100_000, 4)
+		expect()
+		lap(300, 4)
+		for range 5 {
+			time.Sleep(lowWaterWait / 2)
+			w.afterRead(1000)
+		}
+		expect(900)
+		time.Sleep(lowWaterWait)
+		expect(900, 1)
+	})
+}

@@ -1,0 +1,74 @@
+package h2
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// maxLowWater is a TLS record. Replies that are larger gain nothing.
+	maxLowWater = 16 << 10
+	// lowWaterWait is for when the expected replies do not come. The runtime
+	// times nothing shorter while it waits for the network.
+	lowWaterWait = time.Millisecond
+)
+
+// lowWater is gathering for replies: it has the kernel wake the reader of a busy
+// conn only when a few have come, since waking costs more than a reply does. A
+// pause in the replies ends that until the next lap.
+type lowWater struct {
+	set func(bytes int) // nil where that is not possible; it never blocks
+
+	// The reader's own.
+	lapBytes int64
+	planned  bool
+	next     int
+
+	mu    sync.Mutex // guards the rest, and orders the calls of set
+	mark  int        // zero while any byte wakes the reader
+	timer *time.Timer
+}
+
+// plan ends a lap, and chooses a mark for that many of its replies.
+func (w *lowWater) plan(replies int) {
+	mark := w.lapBytes / lapReplies * int64(replies-1)
+	if mark < 0 || mark > maxLowWater {
+		mark = 0
+	}
+	w.lapBytes, w.planned, w.next = 0, w.set != nil, int(mark)
+}
+
+// beforeRead acts on the plan, which was made under conn.mu.
+func (w *lowWater) beforeRead() {
+	if w.planned {
+		w.planned = false
+		w.move(w.next)
+	}
+}
+
+func (w *lowWater) afterRead(n int) {
+	w.lapBytes += int64(n)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.extend()
+}
+
+func (w *lowWater) move(mark int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if mark != w.mark {
+		w.mark = mark
+		w.set(max(mark, 1))
+	}
+	w.extend()
+}
+
+func (w *lowWater) extend() {
+	switch {
+	case w.mark == 0:
+	case w.timer == nil:
+		w.timer = time.AfterFunc(lowWaterWait, func() { w.move(0) })
+	default:
+		w.timer.Reset(lowWaterWait)
+	}
+}
