@@ -1,8 +1,8 @@
 // Package otel reports Evenkeel's statistics as OpenTelemetry metrics.
 //
-// It provides http.client.open_connections and http.client.active_requests of
-// the semantic conventions, and the rest under evenkeel.client. Durations and
-// sizes of requests are left to otelhttp, which wraps a transport as usual.
+// It provides http.client.open_connections of the semantic conventions, and the
+// rest under evenkeel.client. The conventions' metrics of requests are left to
+// otelhttp, which wraps a transport as usual.
 //
 // The first 100 origins of a transport get series of their own, and the rest
 // are summed under server.address="_OTHER". Counters never fall, even when the

@@ -73,7 +73,7 @@ func TestNamesAndValues(t *testing.T) {
 	want := map[string]float64{
 		"updown http.client.open_connections {connection} http.connection.state=idle":         4,
 		"updown http.client.open_connections {connection} http.connection.state=active":       18,
-		"updown http.client.active_requests {request}":                                        17,
+		"updown evenkeel.client.in_flight_requests {request}":                                 8,
 		"updown evenkeel.client.connections {connection} evenkeel.connection.state=dialing":   3,
 		"updown evenkeel.client.connections {connection} evenkeel.connection.state=idle":      4,
 		"updown evenkeel.client.connections {connection} evenkeel.connection.state=active":    5,

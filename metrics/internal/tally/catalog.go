@@ -55,9 +55,10 @@ var Metrics = []*Metric{
 			put("active", float64(o.Conns.Active+o.Conns.Salvaging+o.Conns.Draining))
 		},
 	}, {
-		Prom: "active_requests", OTel: "http.client.active_requests", Unit: "{request}", Kind: Level,
-		Help: "Requests under way, with those that wait for a connection.",
-		read: func(o *origin, put emit) { put("", float64(o.InFlight+o.Waiting)) },
+		// Not http.client.active_requests, which otelhttp can emit.
+		Prom: "in_flight_requests", OTel: "evenkeel.client.in_flight_requests", Unit: "{request}", Kind: Level,
+		Help: "Requests that have a connection.",
+		read: func(o *origin, put emit) { put("", float64(o.InFlight)) },
 	}, {
 		Prom: "waiting_requests", OTel: "evenkeel.client.waiting_requests", Unit: "{request}", Kind: Level,
 		Help: "Requests that wait for a connection.",
