@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,6 +17,8 @@ import (
 
 	"evenkeel.example/evenkeel/internal/diagnose"
 	"evenkeel.example/evenkeel/internal/diagnose/sockets"
+	"evenkeel.example/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/test/internal/peer"
 )
 
 // sendWaves makes 20 waves of 25 requests at once, and returns the server's
@@ -68,6 +71,33 @@ func (c command) testSockets(t *testing.T) {
 	if out, _, _ := c.run(t, "sockets"); !strings.Contains(out, "connection-churn  "+churning) {
 		t.Errorf("the text does not name %s:\n%s", churning, out)
 	}
+
+	t.Run("another namespace", func(t *testing.T) {
+		site := peer.Across(t, link.Config{})
+		if err := site.Do(func() error {
+			return os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("40000 40099"), 0)
+		}); err != nil {
+			peer.Missing(t, "cannot set a namespace's port range: %v", err)
+		}
+		server := peer.Nginx(t, site, "server { listen {addr}; }")
+		for range 60 {
+			if err := site.Do(func() error {
+				conn, err := net.Dial("tcp", server.Addr)
+				if err == nil {
+					t.Cleanup(func() { conn.Close() })
+				}
+				return err
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var r sockets.Report
+		c.json(t, &r, "sockets", "--pid", fmt.Sprint(server.PID))
+		if r.PortRange != (sockets.PortRange{First: 40000, Last: 40099}) || len(r.Peers) != 1 || r.Peers[0].Addr.String() != server.Addr ||
+			r.Peers[0].Direction != "inbound" || len(r.Findings) > 0 {
+			t.Errorf("got %+v, want only nginx's inbound sockets, and its namespace's range", r)
+		}
+	})
 
 	t.Run("watch", func(t *testing.T) {
 		cmd := exec.CommandContext(t.Context(), string(c), "sockets", "--watch", "--json")

@@ -103,7 +103,7 @@ func (p *prober) run(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	r := &p.report
-	r.URL = p.target.String()
+	r.URL = p.shownURL()
 	if h := r.HTTP2; h != nil {
 		h.Ceiling, h.CeilingAt50 = h.ceiling(r.RTT), h.ceiling(50)
 	}

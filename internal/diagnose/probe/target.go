@@ -149,8 +149,8 @@ func (t *target) authority() string {
 	return t.url.Host
 }
 
-// String leaves out the query, where signed URLs keep their secret.
-func (t *target) String() string {
+// shownURL leaves out the query, where signed URLs keep their secret.
+func (t *target) shownURL() string {
 	u := t.url
 	if u.RawQuery != "" {
 		u.RawQuery = "..."

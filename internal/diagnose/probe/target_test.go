@@ -24,7 +24,7 @@ func TestURLsAsTyped(t *testing.T) {
 	} {
 		if got, err := parseTarget(typed, nil); err != nil {
 			t.Errorf("%q: %v", typed, err)
-		} else if s := got.String() + " " + got.peer(); s != want {
+		} else if s := got.shownURL() + " " + got.peer(); s != want {
 			t.Errorf("%q is %s, want %s", typed, s, want)
 		}
 	}

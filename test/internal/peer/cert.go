@@ -43,6 +43,9 @@ func NewCert(t testing.TB, addrs ...netip.Addr) *Cert {
 		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 	}
 	for _, addr := range addrs {
+		if !addr.IsValid() { // as in the zero Site
+			continue
+		}
 		template.IPAddresses = append(template.IPAddresses, addr.AsSlice())
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
