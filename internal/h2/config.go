@@ -37,6 +37,9 @@ const (
 	defaultReadFrame = 64 << 10
 	// defaultConnWindow is far enough above growthBudget never to be the limit.
 	defaultConnWindow = 4 * growthBudget
+	// defaultUploadPingTimeout is longer, because some proxies read nothing
+	// more, PINGs included, while a slow backend holds up a request's body.
+	defaultUploadPingTimeout = time.Minute
 	// minReadBuffer holds a whole TLS record.
 	minReadBuffer = 16 << 10
 	// noHint tells Keeper.Release that there was no Keep-Alive header.
@@ -45,8 +48,9 @@ const (
 
 // config is the user's settings with every default filled in.
 type config struct {
-	headerTimeout, continueTimeout         time.Duration
-	pingInterval, pingTimeout, byteTimeout time.Duration
+	headerTimeout, continueTimeout time.Duration
+	pingInterval, byteTimeout      time.Duration
+	pingTimeout, uploadPingTimeout time.Duration
 
 	headerLimit                int64
 	readBuffer                 int
@@ -63,20 +67,21 @@ type config struct {
 func newConfig(s *exchange.Settings) config {
 	h := s.HTTP2
 	c := config{
-		headerTimeout:   s.ResponseHeaderTimeout,
-		continueTimeout: s.ExpectContinueTimeout,
-		pingInterval:    h.SendPingTimeout,
-		pingTimeout:     validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultPingTimeout),
-		byteTimeout:     h.WriteByteTimeout,
-		headerLimit:     defaultHeaderLimit,
-		readBuffer:      max(s.ReadBufferSize, minReadBuffer),
-		readFrame:       uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
-		decoderTable:    uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
-		encoderTable:    uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
-		streamWindow:    defaultStreamWindow,
-		connWindow:      defaultConnWindow,
-		growWindows:     true,
-		onError:         h.CountError,
+		headerTimeout:     s.ResponseHeaderTimeout,
+		continueTimeout:   s.ExpectContinueTimeout,
+		pingInterval:      h.SendPingTimeout,
+		pingTimeout:       validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultPingTimeout),
+		uploadPingTimeout: validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultUploadPingTimeout),
+		byteTimeout:       h.WriteByteTimeout,
+		headerLimit:       defaultHeaderLimit,
+		readBuffer:        max(s.ReadBufferSize, minReadBuffer),
+		readFrame:         uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
+		decoderTable:      uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		encoderTable:      uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		streamWindow:      defaultStreamWindow,
+		connWindow:        defaultConnWindow,
+		growWindows:       true,
+		onError:           h.CountError,
 	}
 	if n := s.MaxResponseHeaderBytes; n > 0 {
 		c.headerLimit = min(n, math.MaxInt32/4) + headerLimitSlack

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,7 +105,7 @@ func TestOutcomesOfResets(t *testing.T) {
 		for _, code := range []http2.ErrCode{http2.ErrCodeProtocol, http2.ErrCodeNo, 0xbad} {
 			c = s.get()
 			s.check(s.peer.WriteRSTStream(c.id, code))
-			if got, _ := errors.AsType[http2.StreamError](c.fails(exchange.Failed, "received from peer")); got.Code != code {
+			if got, _ := errors.AsType[http2.StreamError](c.fails(exchange.Failed, "received from peer").err); got.Code != code {
 				s.Errorf("got %v, want %v", got, code)
 			}
 		}
@@ -167,7 +169,7 @@ func TestHangUp(t *testing.T) {
 		unheard, heard := s.get(), s.get()
 		s.peer.Head(heard.id, false, 103)
 		s.peer.Conn.Close()
-		if err := unheard.fails(exchange.Unanswered, "EOF"); err != io.ErrUnexpectedEOF {
+		if err := unheard.fails(exchange.Unanswered, "EOF").err; err != io.ErrUnexpectedEOF {
 			s.Errorf("the error is %#v", err)
 		}
 		heard.fails(exchange.Failed, "EOF")
@@ -175,6 +177,35 @@ func TestHangUp(t *testing.T) {
 		if n := s.told().releasedAtClose; n != 0 {
 			s.Errorf("%d slots were released before Closed", n)
 		}
+	})
+}
+
+// writeFailer is a conn that can still be read when its writes have begun to fail.
+type writeFailer struct {
+	net.Conn
+	failing atomic.Bool
+}
+
+func (c *writeFailer) Write(p []byte) (int, error) {
+	if c.failing.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	return c.Conn.Write(p)
+}
+
+func TestWriteErrorDoesNotHideAReply(t *testing.T) {
+	failer := new(writeFailer)
+	wrap := func(c net.Conn) net.Conn { failer.Conn = c; return failer }
+	playOn(t, wrap, exchange.Settings{}, func(s *script) {
+		s.announce()
+		answered := s.get()
+		failer.failing.Store(true)
+		lost := s.start(s.attempt("GET", nil))
+		s.start(s.attempt("GET", nil)).fails(exchange.Stale, "closed pipe")
+		s.peer.Reply(answered.id, "in time")
+		answered.yields("in time", nil)
+		lost.fails(exchange.Unanswered, "closed pipe")
+		s.closedFor(exchange.Broken)
 	})
 }
 

@@ -57,10 +57,9 @@ func (n *noise) takeStray(size int64) bool {
 // tolerate charges a frame to the budget, a large one as several.
 func (c *conn) tolerate(frame http2.FrameHeader) error {
 	n := &c.noise
-	if refill := (c.source.lastRead() - n.refilledAt) / noiseEvery; refill > 0 {
-		n.allowance = min(n.allowance+int64(refill), noiseBurst)
-		n.refilledAt += refill * noiseEvery
-	}
+	passed := (c.source.lastRead() - n.refilledAt).Truncate(noiseEvery)
+	n.allowance = min(n.allowance+int64(passed/noiseEvery), noiseBurst)
+	n.refilledAt += passed
 	if n.allowance -= 1 + int64(frame.Length)/minFrameSize; n.allowance < 0 {
 		return violated(http2.ErrCodeEnhanceYourCalm, "flood of %v frames", frame.Type)
 	}

@@ -94,7 +94,7 @@ func TestStreamedBodyIsHeldToItsLength(t *testing.T) {
 		play(t, exchange.Settings{}, func(s *script) {
 			a := s.attempt("POST", body)
 			a.Request.ContentLength = 4
-			if err := s.open(a).fails(exchange.Failed, phrase); phrase == broken.Error() && err != broken {
+			if err := s.open(a).fails(exchange.Failed, phrase).err; phrase == broken.Error() && err != broken {
 				s.Errorf("the body's error became %#v", err)
 			}
 			frames := s.sent()

@@ -28,7 +28,7 @@ func TestResponseHeadAndTrailers(t *testing.T) {
 		synctest.Wait()
 		res := c.response()
 		want := &http.Response{
-			Status: "404 Not Found", StatusCode: 404, Proto: "HTTP/2.0", ProtoMajor: 2, ContentLength: -1,
+			Status: "404 Not Found", StatusCode: http.StatusNotFound, Proto: "HTTP/2.0", ProtoMajor: 2, ContentLength: -1,
 			Header:  http.Header{"Set-Cookie": {"a", "b"}, "X-One": {"1"}},
 			Trailer: http.Header{"X-Sum": nil, "X-Unsent": nil},
 			Body:    res.Body, Request: a.Request,
@@ -128,7 +128,7 @@ func TestResponseHeaderTimeoutRunsFromTheEndOfTheRequest(t *testing.T) {
 		time.Sleep(2 * limit)
 		pw.Close()
 		began := time.Now()
-		err := c.fails(exchange.Failed, "timeout awaiting response headers")
+		err := c.fails(exchange.Failed, "timeout awaiting response headers").err
 		if took := time.Since(began); took != limit || !errors.Is(err, context.DeadlineExceeded) {
 			s.Errorf("%#v after %v", err, took)
 		}

@@ -27,9 +27,15 @@ type script struct {
 // playCold runs test before the server has sent anything.
 func playCold(t *testing.T, settings exchange.Settings, test func(*script)) {
 	t.Helper()
+	playOn(t, func(c net.Conn) net.Conn { return c }, settings, test)
+}
+
+// playOn is playCold with a wrapper around the client's socket.
+func playOn(t *testing.T, wrap func(net.Conn) net.Conn, settings exchange.Settings, test func(*script)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		client, server := memnet.Pipe()
-		s := &script{T: t, keeper: newKeeper(t, client, settings)}
+		s := &script{T: t, keeper: newKeeper(t, wrap(client), settings)}
 		defer func() {
 			s.conn.Close(exchange.Shutdown)
 			server.Close()
@@ -192,13 +198,13 @@ func (c *call) response() *http.Response {
 	return c.res
 }
 
-func (c *call) fails(outcome exchange.Outcome, phrase string) error {
+func (c *call) fails(outcome exchange.Outcome, phrase string) *call {
 	c.Helper()
 	<-c.done
 	if c.outcome != outcome || c.err == nil || !strings.Contains(c.err.Error(), phrase) {
 		c.Fatalf("got outcome %d and %v, want %d and %q", c.outcome, c.err, outcome, phrase)
 	}
-	return c.err
+	return c
 }
 
 // yields reads the response's body to its end.

@@ -200,7 +200,11 @@ func (c *conn) checkSilence(now time.Duration, passed func(time.Duration) bool) 
 			c.sendSettings()
 		}
 	}
-	return probe, passed(max(w.probedAt, w.tookAt) + c.config.pingTimeout)
+	limit := c.config.pingTimeout
+	if len(c.outflow.senders) > 0 {
+		limit = c.config.uploadPingTimeout
+	}
+	return probe, passed(max(w.probedAt, w.tookAt) + limit)
 }
 
 // probe sends a PING if the origin's budget has one. Otherwise, as when a gRPC

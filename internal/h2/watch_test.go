@@ -74,9 +74,9 @@ func TestQuietStreamLearnsOfADeadPeer(t *testing.T) {
 func TestSlowHandlerIsNeitherDeadNorPestered(t *testing.T) {
 	for _, denied := range []bool{false, true} {
 		play(t, exchange.Settings{}, func(s *script) {
-			s.keeper.mu.Lock()
+			s.mu.Lock()
 			s.denyPings = denied
-			s.keeper.mu.Unlock()
+			s.mu.Unlock()
 			c := s.get()
 			for range 3 {
 				pings := 0
@@ -126,6 +126,16 @@ func TestSlowUploadIsNotSilence(t *testing.T) {
 	})
 }
 
+func TestHeldUpUploadGetsLongerToAnswer(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		began := time.Now()
+		s.clog(s.Context()).fails(exchange.Unanswered, "http2: client connection lost")
+		if took := time.Since(began).Round(time.Second); took != defaultUploadPingTimeout {
+			s.Errorf("that took %v", took)
+		}
+	})
+}
+
 func TestBlockedWrite(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		other := s.get()
@@ -155,7 +165,7 @@ func TestUsersTimeouts(t *testing.T) {
 			s.check(err)
 		}
 		began := time.Now()
-		if err := c.fails(exchange.Unanswered, "timeout"); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
+		if err := c.fails(exchange.Unanswered, "timeout").err; !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
 			s.Errorf("%v after %v", err, time.Since(began))
 		}
 	})
@@ -207,9 +217,9 @@ func TestNudges(t *testing.T) {
 		time.Sleep(100 * ms)
 		s.expectNothing()
 
-		s.keeper.mu.Lock()
+		s.mu.Lock()
 		s.denyPings = true
-		s.keeper.mu.Unlock()
+		s.mu.Unlock()
 		nudged(s)
 		time.Sleep(100 * ms)
 		s.expectNothing()
