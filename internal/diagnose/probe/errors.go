@@ -77,8 +77,14 @@ func (p *prober) connectError(err error, tried []netip.AddrPort) error {
 	return failure
 }
 
+// behindProxy reports whether the environment names a proxy for the target.
+func (t *target) behindProxy() bool {
+	proxy, _ := httpproxy.FromEnvironment().ProxyFunc()(&t.url)
+	return proxy != nil
+}
+
 func (p *prober) proxyHint() string {
-	if proxy, _ := httpproxy.FromEnvironment().ProxyFunc()(&p.url); proxy != nil {
+	if p.behindProxy() {
 		return " (probe connects directly, not through the proxy in the environment)"
 	}
 	return ""
