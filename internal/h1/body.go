@@ -1,0 +1,176 @@
+package h1
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// body is a call as Response.Body.
+type body call
+
+// remnant is what had been buffered of a body when its context ended. Programs
+// that cancel first and read afterwards get a short body from net/http, and so
+// must get it here.
+type remnant struct {
+	bytes.Buffer
+	whole   bool
+	trailer http.Header
+}
+
+func (b *body) Read(p []byte) (n int, err error) {
+	x := (*call)(b)
+	x.turn.Lock()
+	defer x.turn.Unlock()
+
+	x.mu.Lock()
+	if x.err != nil || len(p) == 0 {
+		defer x.mu.Unlock()
+		return x.readEnded(p)
+	}
+	x.reading = true
+	x.mu.Unlock()
+
+	returned := false
+	defer func() {
+		if !returned { // the user's conn has panicked
+			x.seal(errBodyClosed)
+			x.end(exchange.Broken)
+		}
+	}()
+	unframed := x.reply.stage == inUnframed
+	n, err = x.reply.Read(p)
+	if err == io.EOF && unframed && x.conn.isClosed() { // some conns answer their own Close so
+		err = net.ErrClosed
+	}
+	returned = true
+	return n, x.afterRead(err)
+}
+
+// afterRead ends the call if a Read that gave err was its last.
+func (x *call) afterRead(err error) error {
+	reason := exchange.Reason(0)
+	if err != nil && err != io.EOF {
+		if reason = blame(err); x.ctx.Err() != nil {
+			err = message.ContextError(x.ctx)
+		} else if bodyErr := x.upload.state().bodyErr; bodyErr != nil {
+			err = bodyErr
+		}
+	}
+	x.mu.Lock()
+	aborted := x.err
+	x.reading = false
+	if aborted == nil || err == io.EOF {
+		x.err = err
+	}
+	x.mu.Unlock()
+
+	if err == io.EOF {
+		x.addTrailer(x.reply.trailer)
+	}
+	switch {
+	case aborted != nil:
+		x.conn.wire.resume()
+		x.abandon()
+		if err != io.EOF {
+			return aborted
+		}
+	case err == io.EOF:
+		x.finish()
+	case err != nil:
+		x.end(reason)
+	}
+	return err
+}
+
+// readEnded is Read once the conn is no longer the caller's. It needs x.mu.
+func (x *call) readEnded(p []byte) (n int, err error) {
+	if x.closed {
+		return 0, errBodyClosed
+	}
+	if rest := x.rest; rest != nil {
+		if n, _ = rest.Read(p); rest.Len() > 0 {
+			return n, nil
+		}
+		if x.rest = nil; rest.whole {
+			x.addTrailer(rest.trailer)
+			x.err = io.EOF
+		}
+	}
+	return n, x.err
+}
+
+// keepRemnant decodes what is buffered. It needs x.mu, and does no I/O.
+func (x *call) keepRemnant() {
+	if x.reply.in.buffered() == 0 {
+		return
+	}
+	rest := new(remnant)
+	x.reply.in.dry = true
+	_, err := rest.ReadFrom(&x.reply)
+	x.reply.in.dry = false
+	rest.whole, rest.trailer = err == nil, x.reply.trailer
+	x.rest = rest
+}
+
+func (x *call) addTrailer(trailer http.Header) {
+	switch {
+	case trailer == nil:
+	case x.resp.Trailer == nil:
+		x.resp.Trailer = trailer
+	default:
+		maps.Copy(x.resp.Trailer, trailer)
+	}
+}
+
+// Close never waits: not for the server, and not for a Read that is under way.
+func (b *body) Close() error {
+	x := (*call)(b)
+	x.mu.Lock()
+	x.closed, x.rest = true, nil
+	x.abortAndUnlock(errBodyClosed)
+	return nil
+}
+
+// upgrade ends the call by giving its conn to the caller.
+func (x *call) upgrade() io.ReadWriteCloser {
+	c := x.conn
+	x.upload.await(writeGrace)
+	u := &upgraded{conn: c.wire.public(), early: bytes.Clone(x.reply.in.unread())}
+	c.disown()
+	x.end(exchange.Upgraded)
+	return u
+}
+
+// upgraded is the body of a 101: the conn itself, in whatever protocol comes next.
+type upgraded struct {
+	conn  net.Conn
+	early []byte // came with the head
+}
+
+func (u *upgraded) Read(p []byte) (int, error) {
+	if len(u.early) == 0 {
+		return u.conn.Read(p)
+	}
+	n := copy(p, u.early)
+	u.early = u.early[n:]
+	return n, nil
+}
+
+func (u *upgraded) Write(p []byte) (int, error) { return u.conn.Write(p) }
+
+func (u *upgraded) Close() error { return u.conn.Close() }
+
+// CloseWrite is how httputil.ReverseProxy passes on a half-close.
+func (u *upgraded) CloseWrite() error {
+	if c, ok := u.conn.(interface{ CloseWrite() error }); ok {
+		return c.CloseWrite()
+	}
+	return fmt.Errorf("CloseWrite: %w", http.ErrNotSupported)
+}

@@ -1,0 +1,248 @@
+package h1
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// idleCloseRace is how soon after a request began a closing 408 is taken for the
+// server's farewell to an idle conn, which crossed the request on the way. It is
+// above any round trip, and below the time that servers allow for a request.
+const idleCloseRace = time.Second
+
+// call is one exchange. Each has its own, so a cancel, a timer or a Close that
+// comes late finds it ended and cannot touch the conn's next user.
+//
+// A call has one owner at a time: the caller's goroutine while reading is set,
+// and afterwards whoever sets err. Only the owner may use the fields above mu.
+type call struct {
+	resp    http.Response // shares the allocation
+	conn    *conn
+	ctx     context.Context
+	unwatch func() bool // stops the watch on ctx
+	trace   tracer
+	upload  *upload // nil unless the request needed a goroutine, or its write failed
+	reply   decoder
+
+	written   bool // some of the request has been written inline
+	begun     bool // some of the reply has come
+	last      bool // the conn is to carry nothing more
+	tunnel    bool // the request is a CONNECT
+	endless   bool // the reply is an event stream
+	noSalvage bool
+	ended     bool // the conn has been released, or left to a salvage
+
+	turn sync.Mutex // orders the caller's concurrent Reads
+
+	mu      sync.Mutex // guards the rest
+	reading bool       // the caller is inside RoundTrip or Read
+	headed  bool       // the final head has come
+	doomed  bool       // the reader could only be stopped by closing the conn
+	closed  bool       // the caller has closed the body
+	err     error      // what the caller gets after rest; set once
+	rest    *remnant
+	timer   *time.Timer // limits the wait for the head
+}
+
+// RoundTrip implements exchange.Conn.
+func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {
+	req := a.Request
+	x := &call{
+		conn: c, ctx: a.Context, trace: tracer{a.Trace}, reading: true, noSalvage: a.NoSalvage,
+		last: a.Close || message.WantsClose(req), tunnel: req.Method == http.MethodConnect,
+		reply: decoder{
+			in:        input{source: &c.wire, size: c.wire.readSize},
+			bodyless:  req.Method == http.MethodHead,
+			headLimit: cmp.Or(max(c.settings.MaxResponseHeaderBytes, 0), defaultHeadLimit),
+		},
+	}
+	returned := false
+	defer func() {
+		if !returned { // a hook has panicked
+			x.seal(errBodyClosed)
+			if !x.ended {
+				x.end(exchange.Broken)
+			}
+			a.Body.Done()
+		}
+	}()
+	outcome, err := x.run(&a)
+	returned = true
+	if err != nil {
+		return nil, outcome, err
+	}
+	return &x.resp, exchange.Answered, nil
+}
+
+func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
+	c := x.conn
+	open, used := c.occupy()
+	if !open {
+		return x.refuse(a, exchange.Broken)
+	}
+	reused := a.Reused || used
+	x.reply.wary = reused
+	began := time.Since(c.born)
+	if outcome, err := x.send(a, reused); err != nil {
+		return outcome, err
+	}
+	if err := x.awaitHead(); err != nil {
+		return x.fail(err)
+	}
+	resp := &x.resp
+	if resp.StatusCode == http.StatusRequestTimeout && resp.Close && reused && time.Since(c.born)-began < idleCloseRace {
+		return x.fail(errServerClosedIdle)
+	}
+	if x.upload != nil {
+		x.upload.proceed(!x.last)
+		if err := x.upload.state().bodyErr; err != nil {
+			return x.fail(err)
+		}
+	}
+	resp.Request, resp.TLS, resp.Body = a.Request, c.tls, (*body)(x)
+	if !x.deliver() {
+		return x.fail(nil)
+	}
+	return exchange.Answered, nil
+}
+
+// awaitHead reads up to the end of the final head.
+func (x *call) awaitHead() error {
+	if !x.begun {
+		if err := x.reply.begin(); err != nil {
+			return err
+		}
+		x.begun = true
+		x.trace.gotFirstByte()
+	}
+	resp := &x.resp
+	for x.reply.stage == atHead {
+		seen, err := x.reply.head(resp)
+		switch {
+		case err != nil:
+			return err
+		case interim(resp.StatusCode):
+			if err := x.gotInterim(); err != nil {
+				x.last = true
+				return err
+			}
+		case seen&hasKeepAlive != 0:
+			x.conn.hint = keepAliveHint(resp.Header["Keep-Alive"])
+		default:
+			x.conn.hint = noHint
+		}
+	}
+	code := resp.StatusCode
+	x.last = x.last || resp.Close || x.reply.suspect || code < http.StatusOK || x.tunnel && code/100 == 2
+	x.endless = x.reply.stage == atChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
+	return nil
+}
+
+func (x *call) gotInterim() error {
+	if x.resp.StatusCode == http.StatusContinue && x.upload.awaitsVerdict() {
+		x.trace.got100Continue()
+		x.upload.proceed(true)
+	}
+	seen, err := x.trace.gotInterim(&x.resp)
+	if seen { // so the hook can put its own end to them
+		x.reply.headBytes = 0
+	}
+	return err
+}
+
+// deliver hands the response to the caller, unless the call has been aborted.
+func (x *call) deliver() bool {
+	bodyless := x.reply.stage == atEnd
+	x.mu.Lock()
+	aborted := x.err != nil
+	if !aborted {
+		x.headed, x.reading = true, false
+		x.stopTimer()
+		if bodyless {
+			x.err = io.EOF
+		}
+	}
+	x.mu.Unlock()
+	switch {
+	case aborted:
+		return false
+	case !bodyless:
+	case x.resp.StatusCode == http.StatusSwitchingProtocols && message.Upgrades(x.resp.Header):
+		x.resp.Body = x.upgrade()
+	default:
+		x.resp.Body = http.NoBody
+		x.finish()
+	}
+	return true
+}
+
+// refuse ends a call on a conn that was unfit before it began.
+func (x *call) refuse(a *exchange.Attempt, reason exchange.Reason) (exchange.Outcome, error) {
+	x.seal(errServerClosedIdle)
+	x.end(reason)
+	a.Body.Done()
+	return exchange.Stale, errServerClosedIdle
+}
+
+// withdraw ends a call that has written nothing, and keeps the conn.
+func (x *call) withdraw(a *exchange.Attempt, err error) (exchange.Outcome, error) {
+	x.seal(err)
+	x.end(0)
+	a.Body.Done()
+	return exchange.Withdrawn, err
+}
+
+// fail ends a call that has no response for its caller. err is what stopped the
+// reading, which is often the mere effect of something else.
+func (x *call) fail(err error) (exchange.Outcome, error) {
+	aborted := x.seal(cmp.Or(err, errBodyClosed))
+	sent := x.upload.halt()
+	outcome, lost := exchange.Failed, exchange.Unanswered
+	if !x.written && !sent.touched {
+		outcome, lost = exchange.Withdrawn, exchange.Unsent
+	}
+	if aborted == errWriteFailed {
+		aborted, err = nil, io.EOF
+	} else if aborted == nil && x.ctx.Err() != nil { // the watch has yet to run
+		aborted = message.ContextError(x.ctx)
+	}
+
+	stray, isStray := err.(errStray)
+	reason := blame(err)
+	switch {
+	case aborted != nil:
+		x.abandon()
+		return outcome, aborted
+	case sent.bodyErr != nil:
+		err = sent.bodyErr
+	case isStray:
+		outcome, reason, err = lost, exchange.ProtocolError, broken(stray.error)
+	case err == errServerClosedIdle:
+		outcome, reason = lost, exchange.PeerClosed
+	case x.begun:
+		outcome, err = exchange.Failed, broken(err)
+	case sent.writeErr != nil && err == io.EOF:
+		outcome, err = lost, sent.writeErr
+	default:
+		outcome = lost
+	}
+	x.end(reason)
+	return outcome, err
+}
+
+// blame is the reason to give for a conn whose reply ended with err.
+func blame(err error) exchange.Reason {
+	if _, ok := errors.AsType[violation](err); ok || err == http.ErrLineTooLong {
+		return exchange.ProtocolError
+	}
+	return exchange.Broken
+}

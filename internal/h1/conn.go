@@ -1,0 +1,152 @@
+// Package h1 speaks HTTP/1.1 on one connection.
+//
+// The usual exchange runs wholly on the caller's goroutine, and an idle conn has
+// neither a goroutine nor a buffer. Goroutines appear only where something may
+// block: an upload writes a body that is large or streamed, a salvage reads a
+// reply that its caller has left, and a conn that cannot be polled keeps one
+// read parked.
+//
+// The decoder of replies can stop at any byte and go on later, which is what
+// lets a cancelled exchange give its conn back.
+package h1
+
+import (
+	"crypto/tls"
+	"sync"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// noHint is the Keep-Alive timeout of a reply that gave none.
+const noHint time.Duration = -1
+
+type conn struct {
+	keeper   exchange.Keeper
+	settings *exchange.Settings
+	tls      *tls.ConnectionState
+	born     time.Time
+	wire     wire
+
+	// These belong to whoever has made the conn busy.
+	inline inline
+	hint   time.Duration // of the last reply
+
+	// reporting is held from the moment that closed is set until the keeper
+	// knows, so that no Release overtakes Closed.
+	reporting sync.WaitGroup
+
+	mu     sync.Mutex // guards the rest
+	busy   bool       // with an exchange or a poll
+	used   bool       // has carried an exchange
+	closed bool
+}
+
+// New returns a conn that speaks on link and reports to keeper.
+func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Conn {
+	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, born: time.Now(), hint: noHint}
+	c.wire.init(link, settings.ReadBufferSize)
+	c.inline.step = c.inline.run
+	c.park()
+	return c
+}
+
+// occupy makes the conn busy, unless it is closed.
+func (c *conn) occupy() (ok, used bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.busy = !c.closed
+	return c.busy, c.used
+}
+
+// vacate undoes occupy, and reports whether the conn is still open.
+func (c *conn) vacate(used bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.busy, c.used = false, c.used || used
+	return !c.closed
+}
+
+func (c *conn) isClosed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
+}
+
+// Alive implements exchange.Conn.
+func (c *conn) Alive() bool {
+	if ok, _ := c.occupy(); ok {
+		reason := c.wire.poll()
+		if c.vacate(false) && reason == 0 {
+			return true
+		}
+		c.Close(reason)
+	}
+	return false
+}
+
+// Close implements exchange.Conn.
+func (c *conn) Close(reason exchange.Reason) {
+	c.mu.Lock()
+	again, quiet := c.closed, !c.busy
+	if !again {
+		c.closed = true
+		c.reporting.Add(1)
+	}
+	c.mu.Unlock()
+	if again {
+		return
+	}
+	defer c.reporting.Done()
+	c.wire.close(quiet)
+	c.keeper.Closed(reason)
+}
+
+// disown lets the conn go without closing it, unless that has already happened.
+func (c *conn) disown() bool {
+	c.mu.Lock()
+	closed := c.closed
+	c.closed = true
+	c.mu.Unlock()
+	if !closed {
+		c.keeper.Closed(exchange.Upgraded)
+	}
+	return !closed
+}
+
+// release ends an exchange, and the conn too if there is a reason to. Otherwise
+// it offers the conn to the pool, whose refusal is the error.
+func (c *conn) release(reason exchange.Reason) (offered bool, err error) {
+	hint := c.hint
+	if reason == 0 && c.vacate(true) {
+		c.park()
+		return true, c.keeper.Release(hint)
+	}
+	c.Close(reason)
+	c.reporting.Wait()
+	c.keeper.Release(hint) //nolint:errcheck // there is no conn left to refuse
+	return false, nil
+}
+
+// park starts the read that stands in for polling, on a wire that needs one. Its
+// goroutine ends with the first bytes of the next reply, or with the conn.
+func (c *conn) park() {
+	p := c.wire.parked
+	if p == nil || p.pending {
+		return
+	}
+	p.pending = true
+	go func() {
+		n, err := readSome(c.wire.conn, c.wire.first[:])
+		reason := unprompted(c.wire.first[:n])
+		c.mu.Lock()
+		// What comes before the first request is kept for it: it may be the
+		// alert that says why the server refused our certificate.
+		idle := c.used && !c.busy
+		p.result <- arrival{n, err}
+		c.mu.Unlock()
+		if idle {
+			c.Close(reason)
+		}
+	}()
+}

@@ -1,0 +1,132 @@
+package h1
+
+import (
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// writeGrace is how long a whole reply waits for its request to be written to
+// the end, as in net/http. The writer has usually just not been scheduled yet.
+const writeGrace = 50 * time.Millisecond
+
+// abort ends the call from outside, on any goroutine and at any time.
+func (x *call) abort(err error) {
+	x.mu.Lock()
+	x.abortAndUnlock(err)
+}
+
+// abortAndUnlock interrupts the caller, which then does the rest, or else takes
+// the call over. The interrupt is made under the lock, so that it cannot land
+// after the caller has undone it.
+func (x *call) abortAndUnlock(err error) {
+	if x.err != nil {
+		x.mu.Unlock()
+		return
+	}
+	x.err = err
+	c := x.conn
+	if x.reading {
+		doomed := !c.wire.interrupt()
+		x.doomed = doomed
+		x.mu.Unlock()
+		if doomed {
+			c.Close(exchange.Cancelled)
+		}
+		return
+	}
+	if !x.closed {
+		x.keepRemnant()
+	}
+	x.mu.Unlock()
+	x.abandon()
+}
+
+// limitHead aborts the call with err unless the final head comes in time. A
+// limit of zero is none.
+func (x *call) limitHead(limit time.Duration, err error) {
+	if limit <= 0 {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.headed || x.err != nil {
+		return
+	}
+	x.timer = time.AfterFunc(limit, func() {
+		if x.mu.Lock(); x.headed {
+			x.mu.Unlock()
+			return
+		}
+		x.abortAndUnlock(err)
+	})
+}
+
+// stopTimer needs x.mu.
+func (x *call) stopTimer() {
+	if x.timer != nil {
+		x.timer.Stop()
+		x.timer = nil
+	}
+}
+
+// seal keeps the call for the caller's goroutine, which is about to end it: no
+// abort has any effect afterwards. It returns the error of one that came before.
+func (x *call) seal(err error) (aborted error) {
+	x.mu.Lock()
+	aborted, reading := x.err, x.reading
+	if x.reading = false; aborted == nil {
+		x.err = err
+	}
+	x.stopTimer()
+	x.mu.Unlock()
+	if aborted != nil && reading {
+		x.conn.wire.resume()
+	}
+	return aborted
+}
+
+// finish ends a call whose caller has reached the end of the reply.
+func (x *call) finish() {
+	if !x.last {
+		x.upload.await(writeGrace)
+	}
+	trace := x.trace
+	if offered, err := x.end(x.unfit()); offered {
+		trace.putIdleConn(err)
+	}
+}
+
+// unfit is why the conn cannot be used again after a whole reply, if it cannot.
+func (x *call) unfit() exchange.Reason {
+	switch {
+	case x.last || x.reply.in.err != nil || !x.upload.state().whole:
+		return exchange.NotReusable
+	case x.reply.in.buffered() > 0:
+		return exchange.ProtocolError
+	}
+	return 0
+}
+
+// detach lets go of all that is the caller's.
+func (x *call) detach() {
+	if x.unwatch != nil {
+		x.unwatch()
+	}
+	x.upload.halt()
+	x.ctx, x.unwatch, x.trace, x.ended = nil, nil, tracer{}, true
+}
+
+// end releases the conn, and closes it if there is a reason to.
+func (x *call) end(reason exchange.Reason) (offered bool, err error) {
+	x.detach()
+	return x.release(reason)
+}
+
+func (x *call) release(reason exchange.Reason) (offered bool, err error) {
+	x.reply.in.free()
+	if reason != 0 && x.reply.stage == atEnd && x.upload.state().whole {
+		x.conn.vacate(true) // which allows an orderly goodbye
+	}
+	return x.conn.release(reason)
+}

@@ -1,0 +1,55 @@
+package h1
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// Callers match on these phrases, which are net/http's.
+var (
+	errServerClosedIdle = errors.New("http: server closed idle connection")
+	errBodyClosed       = errors.New("http: read on closed response body")
+	errInvalidHost      = errors.New("http: invalid Host header")
+	errControlInTarget  = errors.New("net/http: can't write control character in Request.URL")
+)
+
+const errHeaderTimeout = message.Timeout("net/http: timeout awaiting response headers")
+
+var errSalvageTooLong = errors.New("http: abandoned response is too long to discard")
+
+// violation is a reply that breaks the protocol, as opposed to a failed read.
+type violation string
+
+func (v violation) Error() string { return string(v) }
+
+const (
+	errBareLF         violation = "chunked line ends with bare LF"
+	errStrayCR        violation = "invalid CR in chunked line"
+	errNoChunkSize    violation = "empty hex number for chunk length"
+	errBadChunkSize   violation = "invalid byte in chunk length"
+	errHugeChunk      violation = "http chunk length too large"
+	errChunkOverhead  violation = "chunked encoding contains too much non-data"
+	errChunkUnended   violation = "malformed chunked encoding"
+	errTrailerTooLong violation = "http: suspiciously long trailer after chunked body"
+)
+
+// malformed quotes the start of what the server sent, which may be megabytes.
+func malformed(what, text string) error {
+	return violation(fmt.Sprintf("%s %.256q", what, text))
+}
+
+// broken dresses an error that came once a reply had begun.
+func broken(err error) error {
+	return fmt.Errorf("net/http: HTTP/1.x transport connection broken: %w", err)
+}
+
+// truncated is the error for a read that failed with more to come.
+func truncated(err error) error {
+	if err == io.EOF {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

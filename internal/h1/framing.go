@@ -1,0 +1,201 @@
+package h1
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// frame works out where the body of a parsed head ends (RFC 9112, section 6.3),
+// and moves the fields that say so to where net/http puts them.
+func (d *decoder) frame(resp *http.Response, seen notable) (err error) {
+	h := resp.Header
+	if seen&hasPragma != 0 && h["Pragma"][0] == "no-cache" && h["Cache-Control"] == nil {
+		h["Cache-Control"] = []string{"no-cache"}
+	}
+	resp.Close = closes(resp, seen)
+
+	chunked, length := false, int64(-1)
+	if seen&hasEncoding != 0 {
+		if chunked, err = takeEncoding(resp); err != nil {
+			return err
+		}
+	}
+	if seen&hasLength != 0 {
+		if length, err = declaredLength(h); err != nil {
+			return err
+		}
+	}
+	if chunked && seen&hasTrailer != 0 {
+		if resp.Trailer, err = takeTrailerKeys(h); err != nil {
+			return err
+		}
+	}
+	d.suspect = seen&hasLookalike != 0 || seen&hasEncoding != 0 && (!chunked || length >= 0)
+
+	code := resp.StatusCode
+	switch {
+	case d.bodyless:
+		resp.ContentLength, d.stage = length, atEnd
+	case code/100 == 1 || code == http.StatusNoContent || code == http.StatusNotModified:
+		d.stage = atEnd
+	case chunked:
+		delete(h, "Content-Length")
+		resp.ContentLength, d.stage = -1, atChunkSize
+	case length < 0:
+		resp.ContentLength, resp.Close, d.stage = -1, true, inUnframed
+	case length == 0:
+		d.stage = atEnd
+	default:
+		resp.ContentLength, d.left, d.stage = length, length, inSized
+	}
+	if interim(code) {
+		d.stage = atHead
+	}
+	return nil
+}
+
+// closes reports whether the server will close the connection after this reply.
+func closes(resp *http.Response, seen notable) bool {
+	var options []string
+	if seen&hasConnection != 0 {
+		options = resp.Header["Connection"]
+	}
+	said := httpguts.HeaderValuesContainsToken(options, "close")
+	switch {
+	case resp.ProtoMajor < 1:
+		return true
+	case !resp.ProtoAtLeast(1, 1):
+		return said || !httpguts.HeaderValuesContainsToken(options, "keep-alive")
+	case said:
+		delete(resp.Header, "Connection")
+	}
+	return said
+}
+
+func takeEncoding(resp *http.Response) (chunked bool, err error) {
+	values := resp.Header["Transfer-Encoding"]
+	delete(resp.Header, "Transfer-Encoding")
+	switch {
+	case !resp.ProtoAtLeast(1, 1):
+		return false, nil
+	case len(values) > 1:
+		return false, violation(fmt.Sprintf("too many transfer encodings: %.64q", values[:2]))
+	case len(values[0]) != len("chunked") || !strings.EqualFold(values[0], "chunked"): // the length keeps to ASCII
+		return false, malformed("unsupported transfer encoding:", values[0])
+	}
+	resp.TransferEncoding = []string{"chunked"}
+	return true, nil
+}
+
+func declaredLength(h http.Header) (int64, error) {
+	values := h["Content-Length"]
+	first := trim(values[0])
+	if len(values) > 1 {
+		for _, other := range values[1:] {
+			if trim(other) != first {
+				return 0, violation(fmt.Sprintf("http: message cannot contain multiple Content-Length headers; got %.64q", []string{first, other}))
+			}
+		}
+		h["Content-Length"] = []string{first}
+	}
+	length, ok := parseDecimal(first)
+	switch {
+	case first == "":
+		return 0, malformed("invalid empty Content-Length", first)
+	case !ok:
+		return 0, malformed("bad Content-Length", first)
+	}
+	return length, nil
+}
+
+// parseDecimal accepts digits alone.
+func parseDecimal(s string) (n int64, ok bool) {
+	for i := range len(s) {
+		digit := int64(s[i] - '0')
+		if digit > 9 || n > (math.MaxInt64-digit)/10 {
+			return 0, false
+		}
+		n = n*10 + digit
+	}
+	return n, s != ""
+}
+
+// takeTrailerKeys returns the announced trailers, with no values yet.
+func takeTrailerKeys(h http.Header) (trailer http.Header, err error) {
+	for _, list := range h["Trailer"] {
+		for key := range strings.SplitSeq(list, ",") {
+			switch key = http.CanonicalHeaderKey(trim(key)); {
+			case message.FramingField(key):
+				return nil, malformed("bad trailer key", key)
+			case key == "":
+			case trailer == nil:
+				trailer = http.Header{key: nil}
+			default:
+				trailer[key] = nil
+			}
+		}
+	}
+	delete(h, "Trailer")
+	return trailer, nil
+}
+
+// longestHint keeps a server's figure from overflowing a time.Duration.
+const longestHint = 365 * 24 * time.Hour
+
+// keepAliveHint is the least timeout in the values of a Keep-Alive field, such
+// as "timeout=5, max=100", or noHint.
+func keepAliveHint(values []string) time.Duration {
+	hint := noHint
+	for _, list := range values {
+		for list != "" {
+			var param string
+			param, list, _ = strings.Cut(list, ",")
+			name, value, _ := strings.Cut(param, "=")
+			seconds, ok := parseDecimal(strings.Trim(value, " \t\""))
+			if !ok || !strings.EqualFold(trim(name), "timeout") {
+				continue
+			}
+			timeout := time.Duration(min(seconds, int64(longestHint/time.Second))) * time.Second
+			if hint == noHint || timeout < hint {
+				hint = timeout
+			}
+		}
+	}
+	return hint
+}
+
+// Read gives the body. It returns io.EOF with the last bytes where it can.
+func (d *decoder) Read(p []byte) (n int, err error) {
+	switch d.stage {
+	case atEnd:
+	case inUnframed:
+		if n, err = d.in.read(p); err == io.EOF {
+			d.stage = atEnd
+		}
+	case inSized:
+		if n, err = d.readData(p); d.left == 0 {
+			d.stage = atEnd
+		}
+	default:
+		n, err = d.readChunks(p)
+	}
+	if d.stage == atEnd {
+		return n, io.EOF
+	}
+	return n, err
+}
+
+// readData reads some of the next d.left bytes.
+func (d *decoder) readData(p []byte) (int, error) {
+	n, err := d.in.read(p[:min(int64(len(p)), d.left)])
+	d.left -= int64(n)
+	return n, truncated(err)
+}

@@ -1,0 +1,208 @@
+package h1
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+const defaultUserAgent = "Go-http-client/1.1"
+
+// plan is how a request's body is framed.
+type plan struct {
+	length  int64 // -1 if it is chunked, or ends only with the connection
+	chunked bool
+
+	// probe is set if the body may prove to be empty, on a method for which
+	// many servers would refuse even an empty chunked one. The head's bytes
+	// from framingAt to framingEnd are then to be left out.
+	probe                 bool
+	framingAt, framingEnd int
+}
+
+func planBody(a *exchange.Attempt) plan {
+	req := a.Request
+	var p plan
+	if a.Body != nil {
+		p.length = a.Body.Length()
+	}
+	switch method := message.Method(req); {
+	case len(req.TransferEncoding) > 0:
+		p.chunked = req.TransferEncoding[0] == "chunked" && (a.Body != nil || req.Body != nil)
+	case p.length < 0 && method != http.MethodConnect:
+		p.chunked, p.probe = true, usuallyBodyless(method)
+	}
+	if p.chunked {
+		p.length = -1
+	}
+	return p
+}
+
+func usuallyBodyless(method string) bool {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions, "PROPFIND", "SEARCH":
+		return true
+	}
+	return false
+}
+
+// announcesEmpty reports whether an empty body gets a Content-Length.
+func announcesEmpty(req *http.Request) bool {
+	switch message.Method(req) {
+	case http.MethodPost, http.MethodPut, http.MethodPatch:
+		return true
+	case http.MethodGet, http.MethodHead:
+		return false
+	}
+	return req.Body != nil && slices.Equal(req.TransferEncoding, []string{"identity"})
+}
+
+// appendHead writes the head of a valid request, byte for byte as net/http does.
+func appendHead(b []byte, a *exchange.Attempt, p *plan) ([]byte, error) {
+	req := a.Request
+	host, err := hostField(req, a.Forward)
+	if err != nil {
+		return nil, err
+	}
+	b = append(append(b, message.Method(req)...), ' ')
+	target := len(b)
+	b = appendTarget(b, req, host, a.Forward)
+	if slices.ContainsFunc(b[target:], func(c byte) bool { return c < ' ' || c == 0x7f }) {
+		return nil, errControlInTarget
+	}
+	b = appendField(append(b, " HTTP/1.1\r\n"...), "Host", host)
+
+	if agents, set := req.Header["User-Agent"]; !set {
+		b = append(b, "User-Agent: "+defaultUserAgent+"\r\n"...)
+	} else if len(agents) > 0 && agents[0] != "" {
+		b = appendField(b, "User-Agent", agents[0])
+	}
+	saysClose := httpguts.HeaderValuesContainsToken(req.Header["Connection"], "close")
+	if req.Close && !saysClose {
+		b = appendField(b, "Connection", "close")
+	}
+	p.framingAt = len(b)
+	b = appendFraming(b, req, p)
+	p.framingEnd = len(b)
+	b = appendFields(b, req.Header, writtenElsewhere)
+
+	if a.Gzip {
+		b = append(b, "Accept-Encoding: gzip\r\n"...)
+	}
+	if a.Close && !req.Close && !saysClose && !message.Upgrades(req.Header) {
+		b = appendField(b, "Connection", "close")
+	}
+	if a.ProxyAuthorization != "" {
+		b = appendField(b, "Proxy-Authorization", a.ProxyAuthorization)
+	}
+	return append(b, "\r\n"...), nil
+}
+
+func writtenElsewhere(key string) bool {
+	return key == "Host" || key == "User-Agent" || message.FramingField(key)
+}
+
+// hostField is blank for an invalid host, which a server can only refuse, where
+// a mended one might name another site. A proxy has nothing else to go by.
+func hostField(req *http.Request, forward bool) (string, error) {
+	host := req.Host
+	if host == "" {
+		host = req.URL.Host
+	}
+	host, err := httpguts.PunycodeHostPort(host)
+	switch {
+	case err != nil:
+		return "", err
+	case httpguts.ValidHostHeader(host):
+		return withoutZone(host), nil
+	case forward:
+		return "", errInvalidHost
+	}
+	return "", nil
+}
+
+// withoutZone drops the zone of an IPv6 literal, which means nothing to the
+// server (RFC 6874, section 4).
+func withoutZone(host string) string {
+	if strings.HasPrefix(host, "[") {
+		if end := strings.LastIndexByte(host, ']'); end > 0 {
+			if zone := strings.LastIndexByte(host[:end], '%'); zone > 0 {
+				return host[:zone] + host[end:]
+			}
+		}
+	}
+	return host
+}
+
+func appendTarget(b []byte, req *http.Request, host string, forward bool) []byte {
+	u := req.URL
+	switch {
+	case forward && u.Opaque == "":
+		return appendOrigin(append(append(append(b, u.Scheme...), "://"...), host...), u)
+	case req.Method == http.MethodConnect && u.Path == "":
+		if u.Opaque != "" {
+			host = u.Opaque
+		}
+		return append(b, host...)
+	case u.Opaque != "":
+		return append(b, u.RequestURI()...)
+	}
+	return appendOrigin(b, u)
+}
+
+// appendOrigin writes a path and a query.
+func appendOrigin(b []byte, u *url.URL) []byte {
+	path := u.EscapedPath()
+	if path == "" {
+		path = "/"
+	}
+	b = append(b, path...)
+	if u.ForceQuery || u.RawQuery != "" {
+		b = append(append(b, '?'), u.RawQuery...)
+	}
+	return b
+}
+
+func appendFraming(b []byte, req *http.Request, p *plan) []byte {
+	switch {
+	case p.chunked:
+		b = appendField(b, "Transfer-Encoding", "chunked")
+		if len(req.Trailer) > 0 {
+			b = appendField(b, "Trailer", message.TrailerKeys(req.Trailer))
+		}
+	case p.length > 0 || p.length == 0 && announcesEmpty(req):
+		b = append(strconv.AppendInt(append(b, "Content-Length: "...), p.length, 10), "\r\n"...)
+	}
+	return b
+}
+
+// appendFields writes valid fields in the order of their keys.
+func appendFields(b []byte, h http.Header, omit func(key string) bool) []byte {
+	if len(h) == 0 {
+		return b
+	}
+	keys := make([]string, 0, 32) // on the stack
+	for key := range h {
+		if !omit(key) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		for _, value := range h[key] {
+			b = appendField(b, key, value)
+		}
+	}
+	return b
+}
+
+func appendField(b []byte, key, value string) []byte {
+	return append(append(append(append(b, key...), ": "...), trim(value)...), "\r\n"...)
+}

@@ -1,0 +1,102 @@
+package h1
+
+import (
+	"io"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+// salvageLimit bounds the bytes that are read only to be discarded: a body of
+// 256 KiB, with room for its head and its framing. A longer one costs about as
+// much to read as a new connection does to make.
+const salvageLimit = 320 << 10
+
+// abandon ends a call whose caller has left, and tries to keep the conn by
+// discarding the rest of the reply. It never waits.
+func (x *call) abandon() {
+	x.detach()
+	c, in := x.conn, &x.reply.in
+	sent := x.upload.state()
+	point := exchange.InBody
+	if x.reply.stage == atHead {
+		point = exchange.BeforeHead
+	}
+	switch {
+	case x.last && x.reply.stage == atEnd:
+		x.release(exchange.NotReusable) //nolint:errcheck // a closed conn is not offered
+		return
+	case x.doomed || !sent.ending || !sent.whole && point == exchange.BeforeHead || x.hopeless() || c.isClosed():
+		x.release(exchange.Cancelled) //nolint:errcheck // a closed conn is not offered
+		return
+	}
+
+	in.limit = in.taken + salvageLimit
+	err := x.discardArrived()
+	if err == nil && sent.whole {
+		x.release(x.unfit()) //nolint:errcheck // nobody is left to tell
+		return
+	}
+	var grace time.Duration
+	if !x.noSalvage && (err == nil || isInterruption(err)) {
+		grace = c.keeper.Salvage(point)
+	}
+	if grace <= 0 {
+		x.release(exchange.Cancelled) //nolint:errcheck // a closed conn is not offered
+		return
+	}
+	go x.salvage(grace)
+}
+
+// hopeless reports whether what is known of the reply rules out a salvage.
+func (x *call) hopeless() bool {
+	return x.last || x.reply.left > salvageLimit
+}
+
+// discardArrived is discard for as much of a body as needs no waiting. Ending
+// here and now spares the next request a race with the salvage.
+func (x *call) discardArrived() error {
+	in := &x.reply.in
+	in.dry = true
+	err := x.discard()
+	in.dry = false
+	socket := x.conn.wire.socket
+	if isInterruption(err) && socket != nil && !x.noSalvage && x.reply.stage != atHead && x.upload.state().whole {
+		socket.Turn(func() bool { //nolint:errcheck // the next Read would meet it too
+			err = x.discard()
+			return false
+		})
+	}
+	if err != nil && x.endless {
+		return errSalvageTooLong
+	}
+	return err
+}
+
+// discard reads the reply to its end.
+func (x *call) discard() error {
+	if x.reply.stage == atHead {
+		if err := x.awaitHead(); err != nil {
+			return err
+		}
+		if x.hopeless() || x.endless {
+			return errSalvageTooLong
+		}
+	}
+	_, err := io.Copy(io.Discard, &x.reply)
+	return err
+}
+
+// salvage is the goroutine of an abandoned call, which ends within grace.
+func (x *call) salvage(grace time.Duration) {
+	c := x.conn
+	deadline := time.Now().Add(grace)
+	timer := time.AfterFunc(grace, func() { c.Close(exchange.SalvageFailed) })
+	err := x.discard()
+	whole := err == nil && x.upload.await(time.Until(deadline))
+	reason := exchange.SalvageFailed
+	if timer.Stop() && whole {
+		reason = x.unfit()
+	}
+	x.release(reason) //nolint:errcheck // nobody is left to tell
+}
