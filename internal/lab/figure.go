@@ -84,8 +84,8 @@ func (u Unit) Format(v float64) string {
 // grouped rounds to a whole number and puts commas in it.
 func grouped(v float64) string {
 	text := strconv.FormatFloat(v, 'f', 0, 64)
-	digits := len(strings.TrimLeft(text, "+-"))
-	for i := len(text) - 3; i > len(text)-digits; i -= 3 {
+	sign := len(text) - len(strings.TrimLeft(text, "+-"))
+	for i := len(text) - 3; i > sign; i -= 3 {
 		text = text[:i] + "," + text[i:]
 	}
 	return text

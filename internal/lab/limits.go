@@ -39,7 +39,7 @@ func (t *Trial) findLimits(s *Stage) {
 			limit("the emulated wire was the limit: it delivered %s of the packets late", share)
 		}
 	}
-	if len(t.Logs) == 0 || t.Plan.Waves > 0 {
+	if len(t.Logs) == 0 || t.Plan.Waves > 0 || s.ServerIsSubject {
 		return
 	}
 

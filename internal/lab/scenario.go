@@ -29,8 +29,6 @@ type Scenario struct {
 	UsesCapacity bool
 	// UsesWire is true if Run calls [Stage.Wire] or [Stage.Distance].
 	UsesWire bool
-	// OwnServer marks a run against a server that the lab did not start.
-	OwnServer bool
 
 	// Run measures one contender once.
 	Run func(*Stage, Contender) (*Trial, error)

@@ -27,6 +27,9 @@ type Stage struct {
 	Caller, Server child.Place
 	// Link is the wire, if there is one. The caller is at A, the server at B.
 	Link *link.Link
+	// ServerIsSubject says that the first server is what is measured, so that
+	// its being full does not make the trial inconclusive.
+	ServerIsSubject bool
 
 	scenario string
 	relay    *relay.Config // stands in for the wire

@@ -44,7 +44,7 @@ func New(typed string, scenarios []lab.Scenario) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			chosen, err := f.resolve(scenarios, args)
+			chosen, err := f.resolve(cmd, scenarios, args)
 			if err != nil {
 				return err
 			}
@@ -116,7 +116,7 @@ func (f *flags) run(ctx context.Context, scenarios []lab.Scenario, stdout, stder
 			return err
 		}
 	}
-	return errors.Join(f.writeFiles(&rep), verdict(rep.Results, f.check))
+	return errors.Join(f.files.write(&rep), verdict(rep.Results, f.check))
 }
 
 // verdict is an error if a scenario could not run or, with check, if a target

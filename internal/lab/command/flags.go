@@ -11,8 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"evenkeel.example/evenkeel/internal/diagnose/probe"
 	"evenkeel.example/evenkeel/internal/lab"
 	"evenkeel.example/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/internal/lab/scenario"
 )
 
 const maxRuns = 99
@@ -20,6 +22,8 @@ const maxRuns = 99
 type flags struct {
 	lab.Options
 	json, check bool
+	files       files
+	service     probe.Options
 	// settings tells, by flag name, whether a given value went unused.
 	settings map[string]func() bool
 }
@@ -30,6 +34,7 @@ func (f *flags) define(cmd *cobra.Command) {
 	set.SortFlags = false
 	set.BoolVar(&f.check, "check", false, "exit with status 1 if a target is missed")
 	set.BoolVar(&f.json, "json", false, "print the figures as JSON")
+	f.files.define(cmd)
 	set.IntVar(&f.Runs, "runs", 1, "run each contender `N` times and give the medians")
 	set.StringSliceVar(&f.Contenders, "contenders", nil, "run only these `NAMES`, such as default,tuned,evenkeel")
 	set.Func("capacity", "take C to be `N` requests a second instead of measuring it", func(s string) (err error) {
@@ -49,6 +54,11 @@ func (f *flags) define(cmd *cobra.Command) {
 	setting(f, cmd, &f.Sweep, "sweep", "storms: also run a range of rates; loss: run a grid of delays and losses", strconv.ParseBool)
 	sweep := set.Lookup("sweep")
 	sweep.NoOptDefVal, sweep.Value = "true", switchValue{sweep.Value}
+
+	set.StringVar(&f.service.URL, "url", "", "instead of a scenario, send GETs to your own service at `URL`; needs --rate and --duration")
+	set.StringArrayVarP(&f.service.Headers, "header", "H", nil, "with --url, send the header `\"Name: value\"`; may be repeated")
+	set.StringVar(&f.service.CAFile, "ca", "", "with --url, trust the certificates in `FILE`, in place of the system's")
+	set.BoolVarP(&f.service.Insecure, "insecure", "k", false, "with --url, accept any certificate")
 }
 
 // setting defines a flag that overrules a scenario's own value.
@@ -81,23 +91,39 @@ func (f *flags) ignored() (names []string) {
 }
 
 // resolve checks the flags, before any time is spent, and returns what to run.
-func (f *flags) resolve(scenarios []lab.Scenario, args []string) ([]lab.Scenario, error) {
+func (f *flags) resolve(cmd *cobra.Command, scenarios []lab.Scenario, args []string) (chosen []lab.Scenario, err error) {
 	if f.Runs < 1 || f.Runs > maxRuns {
 		return nil, fmt.Errorf("--runs must be from 1 to %d", maxRuns)
 	}
-	chosen, err := pick(scenarios, args)
-	if err != nil {
+	if err := f.files.check(); err != nil {
 		return nil, err
 	}
-	if err := f.resolveContenders(chosen); err != nil {
-		return nil, err
-	}
+	f.KeepSamples = f.files.wanted()
 	if f.ProfileDir != "" {
 		if err := os.MkdirAll(f.ProfileDir, 0o777); err != nil {
 			return nil, fmt.Errorf("--cpuprofile: %w", err)
 		}
 	}
-	return chosen, nil
+
+	switch given := cmd.Flags().Changed; {
+	case !given("url") && (given("header") || given("ca") || given("insecure")):
+		err = errors.New("--header, --ca and --insecure are for --url")
+	case !given("url"):
+		chosen, err = pick(scenarios, args)
+	case len(args) > 0:
+		err = errors.New("give either --url or a scenario")
+	case !given("rate") || !given("duration"):
+		err = errors.New("--url needs --rate and --duration: only you know what load your service can take")
+	case f.check:
+		err = errors.New("--url has no targets for --check")
+	default:
+		chosen = make([]lab.Scenario, 1)
+		chosen[0], err = scenario.Service(cmd.Context(), f.service)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return chosen, f.resolveContenders(chosen)
 }
 
 func (f *flags) resolveContenders(scenarios []lab.Scenario) error {

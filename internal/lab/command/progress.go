@@ -3,10 +3,10 @@ package command
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
+
+	"evenkeel.example/evenkeel/internal/diagnose"
 )
 
 // progress shows a bar on a terminal, and elsewhere a line for each step. It
@@ -18,13 +18,12 @@ type progress struct {
 }
 
 func newProgress(w io.Writer) *progress {
-	file, ok := w.(*os.File)
-	return &progress{w: w, terminal: ok && term.IsTerminal(int(file.Fd()))}
+	return &progress{w: w, terminal: diagnose.IsTerminal(w)}
 }
 
 func (p *progress) show(done, total int, doing string) {
 	if !p.terminal {
-		fmt.Fprintf(p.w, "[%d/%d] %s\n", done, total, doing)
+		fmt.Fprintf(p.w, "[%d/%d] %s\n", done+1, total, doing)
 		return
 	}
 	if p.bar == nil {

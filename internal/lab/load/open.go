@@ -67,7 +67,7 @@ func (r *run) expired(n int, now time.Duration) bool {
 	if now < due+r.Deadline {
 		return false
 	}
-	r.record(n, Sample{DueMicros: micros(due), LatencyMicros: micros(now - due), Fate: Unsent}, 0, "")
+	r.record(n, Sample{DueMicros: micros(due), LatencyMicros: micros(now - due), Fate: Unsent}, "")
 	return true
 }
 

@@ -37,8 +37,10 @@ func (f Fate) String() string {
 // of them give the garbage collector no work.
 type Sample struct {
 	DueMicros, LatencyMicros uint32
-	Status                   uint16
-	Fate                     Fate
+	// Bytes is the length of the reply's body.
+	Bytes  uint32
+	Status uint16
+	Fate   Fate
 }
 
 // Due is when the request was to be sent, since the run's start.
@@ -124,8 +126,6 @@ type Outcome struct {
 	// Cores is how many the caller had.
 	Cores int
 
-	// ReplyBytes counts the bytes of all reply bodies that were read.
-	ReplyBytes int64
 	// Errors counts failures other than timeouts, by their text.
 	Errors map[string]int
 	// Dials has the time of each connection made, if the plan traces them.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"slices"
 	"sync"
@@ -101,7 +102,7 @@ func (r *run) send(c *Call, n int, due time.Duration) {
 	if fate == Failed {
 		text = reply.Err.Error()
 	}
-	r.record(n, Sample{micros(due), micros(latency), uint16(reply.Status), fate}, reply.Bytes, text)
+	r.record(n, Sample{micros(due), micros(latency), uint32(min(uint64(reply.Bytes), math.MaxUint32)), uint16(reply.Status), fate}, text)
 }
 
 func (r *run) judge(reply Reply, latency time.Duration) Fate {
@@ -119,11 +120,10 @@ func (r *run) judge(reply Reply, latency time.Duration) Fate {
 	return InTime
 }
 
-func (r *run) record(n int, s Sample, bytes int, errorText string) {
+func (r *run) record(n int, s Sample, errorText string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o := &r.outcome
-	o.ReplyBytes += int64(bytes)
 	if errorText != "" && (len(o.Errors) < maxErrorTexts || o.Errors[errorText] > 0) {
 		o.Errors[errorText]++
 	}

@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -67,7 +68,7 @@ func newRoundTripSender(plan *Plan, transport http.RoundTripper) (Sender, error)
 			return nil, err
 		}
 		if s.Header != nil {
-			req.Header = s.Header
+			req.Header, req.Host = s.Header, cmp.Or(s.Header.Get("Host"), req.Host)
 		}
 		if s.BodyBytes > 0 && !s.UnknownLength {
 			req.ContentLength = int64(s.BodyBytes)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"evenkeel.example/evenkeel/internal/diagnose"
 	"evenkeel.example/evenkeel/internal/lab"
 )
 
@@ -96,7 +97,7 @@ func wrap(b *strings.Builder, label, text string) {
 			b.WriteString(" ")
 			used++
 		}
-		b.WriteString(printable(word))
+		b.WriteString(diagnose.Clean(word))
 		used += length
 	}
 	b.WriteString("\n")

@@ -84,7 +84,7 @@ func (b bulk) run(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	case load.InTime:
 		moved = int64(max(b.request.BodyBytes, b.replyBytes))
 	case load.TimedOut:
-		moved = max(t.Outcome.ReplyBytes, t.Logs[0].Last().BodyBytes)
+		moved = max(int64(sample.Bytes), t.Logs[0].Last().BodyBytes)
 		t.Notes = append(t.Notes, fmt.Sprintf("stopped at the deadline, with %.0f MB moved", float64(moved)/1e6))
 	}
 	t.Set(throughput, float64(moved)*8/1e6/sample.Latency().Seconds())

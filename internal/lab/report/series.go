@@ -1,0 +1,99 @@
+package report
+
+import (
+	"time"
+
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg/draw"
+
+	"evenkeel.example/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/internal/lab/load"
+)
+
+// goodputFigure shows good replies beside the offered load: over time, and
+// against it if the rate was swept.
+func goodputFigure(r *lab.Result) figure {
+	offered := draw.LineStyle{Color: grey, Width: 1, Dashes: dashes}
+	overTime := newPanel("Goodput over time", "seconds", "good replies a second")
+	swept := newPanel("Goodput against offered load", "requests offered a second", "good replies a second")
+	f := figure{caption: "Good replies a second, beside the load that was offered.", key: contenderKey(r)}
+	for i, row := range r.Rows {
+		t := r.Typical(row)
+		addLine(overTime, rateOverTime(t, func(n load.Tally) int { return n[load.InTime] }), lineOf(r, i))
+		var curve plotter.XYs
+		for _, step := range t.Curve {
+			curve = append(curve, plotter.XY{X: step.Offered, Y: step.Goodput})
+		}
+		addLine(swept, curve, lineOf(r, i))
+	}
+	first := r.Typical(r.Rows[0])
+	if first.Plan.Rate > 0 { // otherwise the contender sets the pace
+		addLine(overTime, rateOverTime(first, load.Tally.Total), offered)
+		f.key = append(f.key, keyEntry{"offered", offered})
+	}
+	overTime.Y.Max *= 1.1
+	f.panels = append(f.panels, overTime)
+	if len(first.Curve) > 0 {
+		swept.Y.Max *= 1.1
+		top := min(swept.X.Max, swept.Y.Max)
+		addLine(swept, plotter.XYs{{}, {X: top, Y: top}}, offered)
+		f.panels = append(f.panels, swept)
+	}
+	return f
+}
+
+// rateOverTime counts requests by the time at which they were due, in at most
+// 50 bins, each long enough to hold about 20.
+func rateOverTime(t *lab.Trial, count func(load.Tally) int) (points plotter.XYs) {
+	o := t.Outcome
+	bins := time.Duration(min(50, max(1, len(o.Samples)/20)))
+	if t.Plan.Waves > 0 {
+		bins = time.Duration(max(1, t.Plan.Waves/4))
+	}
+	width := max(o.To/bins, time.Microsecond)
+	for i := range bins {
+		rate := float64(count(o.Samples.Between(i*width, (i+1)*width).Tally())) / width.Seconds()
+		points = append(points, plotter.XY{X: (i * width).Seconds(), Y: rate}, plotter.XY{X: ((i + 1) * width).Seconds(), Y: rate})
+	}
+	return points
+}
+
+// connectionsFigure shows connections made and, where the lab runs the server,
+// connections open.
+func connectionsFigure(r *lab.Result) figure {
+	made := newPanel("Connections made so far", "seconds", "connections")
+	open := newPanel("Connections open", "seconds", "connections")
+	f := figure{caption: "Connections over time.", key: contenderKey(r)}
+	for i, row := range r.Rows {
+		t := r.Typical(row)
+		total, now := plotter.XYs{{}}, plotter.XYs{}
+		for n, at := range t.Outcome.Dials {
+			total = append(total, plotter.XY{X: at.Seconds(), Y: float64(n)}, plotter.XY{X: at.Seconds(), Y: float64(n + 1)})
+		}
+		if len(t.Logs) > 0 {
+			for _, tick := range t.Logs[0].Ticks {
+				if tick.At >= 0 && tick.At <= t.Outcome.To {
+					total = append(total, plotter.XY{X: tick.At.Seconds(), Y: float64(tick.Accepted)})
+					now = append(now, plotter.XY{X: tick.At.Seconds(), Y: float64(tick.Open)})
+				}
+			}
+		}
+		last := total[len(total)-1]
+		addLine(made, append(total, plotter.XY{X: max(last.X, t.Outcome.To.Seconds()), Y: last.Y}), lineOf(r, i))
+		addLine(open, now, lineOf(r, i))
+	}
+	made.Y.Max, open.Y.Max = made.Y.Max*1.1, open.Y.Max*1.1
+	f.panels = append(f.panels, made)
+	if len(r.Rows[0].Trials[0].Logs) > 0 {
+		f.caption = "Connections over time, as the server counted them."
+		f.panels = append(f.panels, open)
+	}
+	return f
+}
+
+func contenderKey(r *lab.Result) (key []keyEntry) {
+	for i, row := range r.Rows {
+		key = append(key, keyEntry{row.Contender.Title, lineOf(r, i)})
+	}
+	return key
+}
