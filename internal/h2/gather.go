@@ -11,7 +11,7 @@ const (
 	// gatherShare keeps the mean wait under an eighth of a reply's usual time,
 	// and the server supplied with three quarters of the requests.
 	gatherShare = 4
-	// maxGatherWait is for when the expected requests do not come.
+	// maxGatherWait is for when the expected requests or bodies do not come.
 	maxGatherWait = 500 * time.Microsecond
 )
 
@@ -28,10 +28,13 @@ type gathering struct {
 	holding  bool
 	until    time.Duration
 	alarm    alarm
+
+	heads     []*stream // whose callers have not been woken for them
+	headAlarm alarm
 }
 
 // replied notes the head of a reply that took some time, and reports
-// whether there is a new target.
+// whether that ends a lap.
 func (g *gathering) replied(now, took time.Duration) (lapEnded bool) {
 	g.answered++
 	g.waited += min(took, now-g.lapAt) // the part within this lap
@@ -46,6 +49,49 @@ func (g *gathering) replied(now, took time.Duration) (lapEnded bool) {
 	}
 	g.lapAt, g.replies, g.waited = now, 0, 0
 	return true
+}
+
+// gatherReplies is called for each final head. It reports whether the conn is
+// busy, and has enough streams open for more replies to be near.
+func (c *conn) gatherReplies(now, took time.Duration) bool {
+	g := &c.gathering
+	if g.replied(now, took) {
+		c.source.water.endLap()
+	}
+	busy := g.target > 1 && len(c.streams) >= 2*g.target && now < g.lapAt+busyLap
+	if busy {
+		c.source.water.plan(g.target)
+	} else {
+		c.source.water.plan(0)
+	}
+	return busy
+}
+
+// withholdHead lets a short body catch up with its head, so that the caller is
+// woken once and finds nothing left whose context needs watching.
+func (c *conn) withholdHead(s *stream, now time.Duration) {
+	g := &c.gathering
+	g.heads = append(g.heads, s)
+	g.headAlarm.ringBy(c, now+maxGatherWait, (*conn).releaseHeads)
+}
+
+// dropHead is for a stream that has ended, which wakes its caller anyway.
+func (g *gathering) dropHead(s *stream) {
+	if g.heads = without(g.heads, s); len(g.heads) == 0 {
+		g.headAlarm.stop()
+	}
+}
+
+func (c *conn) releaseHeads() {
+	c.mu.Lock()
+	defer c.unlock()
+	g := &c.gathering
+	g.headAlarm.rang()
+	for _, s := range g.heads {
+		s.wake.raise()
+	}
+	clear(g.heads)
+	g.heads = g.heads[:0]
 }
 
 // holdsBack reports whether the writer should sleep although requests are queued.

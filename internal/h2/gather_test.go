@@ -61,6 +61,31 @@ func TestBusyConnGathersRequestsBriefly(t *testing.T) {
 	})
 }
 
+func TestBusyConnLetsAShortBodyCatchUp(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		var calls []*call
+		for range 10 {
+			calls = append(calls, s.get())
+		}
+		s.conn.mu.Lock()
+		s.conn.gathering.target = 3
+		s.conn.mu.Unlock()
+		for i, test := range []struct {
+			length, body string
+			wait         time.Duration
+		}{{"2", "ok", 0}, {"2", "", maxGatherWait}, {"", "", 0}, {"1000000", "", 0}} {
+			c, began := calls[i], time.Now()
+			s.peer.Head(c.id, false, 200, "content-length", test.length)
+			if test.body != "" {
+				s.peer.Data(c.id, true, []byte(test.body))
+			}
+			if c.response(); time.Since(began) != test.wait {
+				s.Errorf("%+v: the head took %v", test, time.Since(began))
+			}
+		}
+	})
+}
+
 func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var marks []int
@@ -76,13 +101,14 @@ func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 		}
 		lap := func(replySize, target int) {
 			w.afterRead(replySize * lapReplies)
+			w.endLap()
 			w.plan(target)
 			w.beforeRead()
 		}
 		lap(300, 0)
 		lap(100_000, 4)
 		expect()
-		lap(300, 4)
+		lap(300, 3)
 		for range 5 {
 			time.Sleep(lowWaterWait / 2)
 			w.afterRead(1000)

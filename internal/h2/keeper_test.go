@@ -132,7 +132,7 @@ func (k *keeper) audit() {
 	c := k.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if left := c.slots + len(c.streams) + len(c.queue) + len(c.outflow.senders) + len(c.nudges.streams); left != 0 || c.inflow.grown != 0 {
+	if left := c.slots + len(c.streams) + len(c.queue) + len(c.outflow.senders) + len(c.nudges.streams) + len(c.gathering.heads); left != 0 || c.inflow.grown != 0 {
 		k.t.Errorf("the closed conn holds %d references to streams and %d bytes of growth", left, c.inflow.grown)
 	}
 }

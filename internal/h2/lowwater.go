@@ -15,27 +15,30 @@ const (
 
 // lowWater is gathering for replies: it has the kernel wake the reader of a busy
 // conn only when a few have come, since waking costs more than a reply does. A
-// pause in the replies ends that until the next lap.
+// pause in the replies ends that until the next head.
 type lowWater struct {
 	set func(bytes int) // nil where that is not possible; it never blocks
 
 	// The reader's own.
-	lapBytes int64
-	planned  bool
-	next     int
+	lapBytes, replySize int64
+	planned             bool
+	next                int
 
 	mu    sync.Mutex // guards the rest, and orders the calls of set
 	mark  int        // zero while any byte wakes the reader
 	timer *time.Timer
 }
 
-// plan ends a lap, and chooses a mark for that many of its replies.
+// endLap takes the mean size of the lap's replies.
+func (w *lowWater) endLap() { w.replySize, w.lapBytes = w.lapBytes/lapReplies, 0 }
+
+// plan chooses a mark for so many replies.
 func (w *lowWater) plan(replies int) {
-	mark := w.lapBytes / lapReplies * int64(replies-1)
-	if mark < 0 || mark > maxLowWater {
+	mark := w.replySize * int64(replies)
+	if mark > maxLowWater {
 		mark = 0
 	}
-	w.lapBytes, w.planned, w.next = 0, w.set != nil, int(mark)
+	w.planned, w.next = w.set != nil, int(mark)
 }
 
 // beforeRead acts on the plan, which was made under conn.mu.

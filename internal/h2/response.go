@@ -101,9 +101,7 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	s.answered = true
 	s.stopTimeout()
 	now := c.source.lastRead()
-	if c.gathering.replied(now, now-s.openedAt) {
-		c.source.water.plan(c.gathering.target)
-	}
+	busy := c.gatherReplies(now, now-s.openedAt)
 	s.intake.lapAt = now
 
 	if code > 299 {
@@ -114,6 +112,8 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 		s.endReply()
 	case s.isHead: // nobody need close this body, so nothing may depend on that
 		s.reset(http2.ErrCodeCancel, errBodyClosed)
+	case busy && s.remaining > 0 && s.remaining <= minFrameSize:
+		c.withholdHead(s, now)
 	default:
 		s.wake.raise()
 	}

@@ -105,6 +105,7 @@ func (s *stream) end(outcome exchange.Outcome, err error) {
 	s.stopSending()
 	s.stopTimeout()
 	c.stopNudging(s)
+	c.gathering.dropHead(s)
 	c.inflow.grown -= s.intake.grown
 	s.nextEnded, c.news.ended = c.news.ended, s
 }
