@@ -1,0 +1,204 @@
+// Package dial sets up one conn: TCP, a proxy's tunnel if there is one, and
+// TLS. When and where to dial is the pool's business.
+package dial
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/sock"
+)
+
+// Func is the signature of the user's dial hooks.
+type Func = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// Dialer holds what is the same for every conn of a transport. Its exported
+// fields mean what they do in http.Transport, and SetTLS must precede Dial.
+type Dialer struct {
+	DialContext, DialTLSContext Func
+	TLSHandshakeTimeout         time.Duration // none unless positive
+	ProxyConnectHeader          http.Header
+	GetProxyConnectHeader       func(context.Context, *url.URL, string) (http.Header, error)
+	OnProxyConnectResponse      func(context.Context, *url.URL, *http.Request, *http.Response) error
+	MaxResponseHeaderBytes      int64
+
+	identity atomic.Pointer[identity]
+}
+
+// Route says who is at the other end of a conn, and how it is reached.
+type Route struct {
+	Host, Port string // both empty if an HTTP proxy forwards the requests
+	TLS        bool
+	Proxy      *url.URL
+}
+
+// Forwarded reports whether requests go to the proxy itself, with no tunnel.
+func (r Route) Forwarded() bool { return r.Host == "" && r.Port == "" }
+
+// Target is the origin's host and port.
+func (r Route) Target() string { return net.JoinHostPort(r.Host, r.Port) }
+
+// FirstHop is the host and port that TCP connects to.
+func (r Route) FirstHop() string {
+	if r.Proxy != nil {
+		return net.JoinHostPort(HostPort(r.Proxy))
+	}
+	return r.Target()
+}
+
+// Order asks for one conn.
+type Order struct {
+	Route
+	// Addr, if valid, is dialled in place of the first hop's name.
+	Addr netip.AddrPort
+	// Protocols are those that may be spoken on the conn.
+	Protocols exchange.Protocol
+	// Explicit names HTTP/1.1 in ALPN even if it is the only choice.
+	Explicit bool
+	// Connected is called when only the origin's TLS handshake remains.
+	Connected func()
+}
+
+// Result is a conn that is ready for its engine.
+type Result struct {
+	exchange.Link
+	Protocol exchange.Protocol
+	// CPU is the time that our handshakes spent computing, if known.
+	CPU time.Duration
+}
+
+// Blame says whom a failed dial concerns.
+type Blame uint8
+
+const (
+	// Request is a failure that may be due to the request that caused the
+	// dial, because the user's code or a proxy decided it.
+	Request Blame = iota
+	// Address is a failure that any dial to that address would have met.
+	Address
+)
+
+// Dial sets up a conn within ctx. Its errors are those that net/http gives.
+func (d *Dialer) Dial(ctx context.Context, o Order) (Result, Blame, error) {
+	s := setup{Dialer: d, Order: o, identity: d.identity.Load()}
+	if err := s.run(ctx); err != nil {
+		if s.Raw != nil {
+			Discard(s.Raw)
+		}
+		return Result{}, s.blame, err
+	}
+	return s.Result, 0, nil
+}
+
+// Discard closes a conn without waiting for a TLS goodbye to be written.
+func Discard(c net.Conn) {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	c.Close()
+}
+
+// setup is one Dial in progress.
+type setup struct {
+	*Dialer
+	Order
+	Result
+	identity *identity
+	blame    Blame
+}
+
+func (s *setup) run(ctx context.Context) error {
+	if err := s.firstHop(ctx); err != nil {
+		if s.Proxy != nil {
+			return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
+		}
+		return err
+	}
+	if s.Proxy != nil && !s.Forwarded() {
+		if err := s.tunnel(ctx); err != nil {
+			return err
+		}
+	}
+	if s.Route.TLS && (s.Proxy != nil || s.DialTLSContext == nil) {
+		s.Connected()
+		if err := s.secure(ctx, s.Host, s.Target(), s.offer()); err != nil {
+			return err
+		}
+	}
+	return s.agree()
+}
+
+func (s *setup) firstHop(ctx context.Context) error {
+	secure := s.Route.TLS && s.Proxy == nil || s.Proxy != nil && s.Proxy.Scheme == "https"
+	addr := s.FirstHop()
+	if s.Addr.IsValid() {
+		addr = s.Addr.String()
+	}
+	hook, name := s.DialContext, "Dial"
+	if secure && s.DialTLSContext != nil {
+		hook, name = s.DialTLSContext, "DialTLS"
+	} else if hook == nil {
+		hook = dialTCP
+	}
+	c, err := hook(ctx, "tcp", addr)
+	if err != nil {
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+			s.blame = Address
+		}
+		return err
+	}
+	if c == nil {
+		return errors.New("net/http: Transport." + name + " hook returned (nil, nil)")
+	}
+	s.Raw = sock.Wrap(c)
+	s.Conn = s.Raw
+	switch {
+	case secure && s.DialTLSContext != nil:
+		return s.adopt(ctx)
+	case secure && s.Proxy != nil:
+		host, _ := HostPort(s.Proxy)
+		return s.secure(ctx, host, addr, nil)
+	}
+	return nil
+}
+
+// agree settles the protocol.
+func (s *setup) agree() error {
+	s.Protocol = exchange.HTTP1
+	switch {
+	case !s.Route.TLS:
+		if s.Protocols == exchange.HTTP2 {
+			s.Protocol = exchange.HTTP2
+		}
+	case s.Link.TLS != nil && s.Link.TLS.NegotiatedProtocol == alpnHTTP2:
+		s.Protocol = exchange.HTTP2
+	case s.Protocols&exchange.HTTP1 == 0:
+		return errors.New("http2: server did not select h2, and Transport.Protocols does not allow HTTP/1")
+	}
+	return nil
+}
+
+// An idle conn is probed after 15 s and given up 15 s later: sooner than NATs
+// forget it, and later than a path takes to heal from a routing change.
+var tcp = net.Dialer{
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3},
+}
+
+// userTimeout gives unacknowledged data as long as keep-alive gives silence.
+const userTimeout = 30 * time.Second
+
+func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
+	c, err := tcp.DialContext(ctx, network, addr)
+	if err == nil {
+		sock.SetUserTimeout(c, userTimeout)
+	}
+	return c, err
+}

@@ -1,0 +1,167 @@
+package dial
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http/httptrace"
+	"slices"
+	"strconv"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/sock"
+)
+
+const (
+	alpnHTTP1, alpnHTTP2 = "http/1.1", "h2"
+
+	// cachedSessions, at a few kilobytes each, is one for every remembered origin.
+	cachedSessions = 4096
+
+	errHandshakeTimeout = message.Timeout("net/http: TLS handshake timeout")
+)
+
+// identity is a TLS configuration and the sessions made under it.
+type identity struct {
+	config     *tls.Config
+	ownCache   tls.ClientSessionCache // nil if the user's is used, or none
+	generation int
+}
+
+// SetTLS sets the configuration, which may be nil.
+func (d *Dialer) SetTLS(config *tls.Config) {
+	if config = config.Clone(); config == nil {
+		config = new(tls.Config)
+	}
+	d.identity.Store(newIdentity(config, 0))
+}
+
+// SetClientCertificate makes later dials present cert, and resume no session
+// that was made before.
+func (d *Dialer) SetClientCertificate(cert tls.Certificate) {
+	for {
+		old := d.identity.Load()
+		config := old.config.Clone()
+		config.Certificates, config.GetClientCertificate = []tls.Certificate{cert}, nil
+		if d.identity.CompareAndSwap(old, newIdentity(config, old.generation+1)) {
+			return
+		}
+	}
+}
+
+func newIdentity(config *tls.Config, generation int) *identity {
+	id := &identity{config: config, generation: generation}
+	if config.ClientSessionCache == nil && whyNoResumption(config) == "" {
+		id.ownCache = tls.NewLRUClientSessionCache(cachedSessions)
+	}
+	return id
+}
+
+// WhyNoResumption names what turns session resumption off, if anything does.
+func (d *Dialer) WhyNoResumption() string { return whyNoResumption(d.identity.Load().config) }
+
+func whyNoResumption(config *tls.Config) string {
+	switch {
+	case config.SessionTicketsDisabled:
+		return "SessionTicketsDisabled is set"
+	case config.ClientSessionCache != nil:
+		return ""
+	case config.VerifyPeerCertificate != nil:
+		return "a resumed session would skip VerifyPeerCertificate"
+	case config.GetClientCertificate != nil:
+		return "a resumed session would skip GetClientCertificate"
+	}
+	return ""
+}
+
+// sessions is the part of a cache under one prefix. crypto/tls keys sessions by
+// server name alone, but a ticket is good only at the replica that issued it.
+type sessions struct {
+	cache  tls.ClientSessionCache
+	prefix string
+}
+
+func (s sessions) Get(key string) (*tls.ClientSessionState, bool) { return s.cache.Get(s.prefix + key) }
+func (s sessions) Put(key string, state *tls.ClientSessionState)  { s.cache.Put(s.prefix+key, state) }
+
+// offer is the ALPN list for the origin: the user's own names, which some
+// gateways route by, and of ours only those that may be spoken.
+func (s *setup) offer() []string {
+	theirs := s.identity.config.NextProtos
+	offer := slices.DeleteFunc(slices.Clone(theirs), func(name string) bool { return name == alpnHTTP1 || name == alpnHTTP2 })
+	if s.Protocols&exchange.HTTP2 != 0 {
+		offer = append(offer, alpnHTTP2)
+	}
+	if s.Protocols&exchange.HTTP1 != 0 && (s.Explicit || len(offer) > 0) {
+		offer = append(offer, alpnHTTP1)
+	}
+	return offer
+}
+
+// secure puts a layer of TLS on the conn, to the peer at hostPort.
+func (s *setup) secure(ctx context.Context, host, hostPort string, offer []string) error {
+	config := s.identity.config.Clone()
+	config.NextProtos = offer
+	if config.ServerName == "" {
+		config.ServerName = host
+	}
+	switch id := s.identity; {
+	case id.ownCache != nil:
+		config.ClientSessionCache = sessions{id.ownCache, s.FirstHop() + " " + s.Addr.String() + " " + hostPort + " "}
+	case id.generation > 0 && config.ClientSessionCache != nil:
+		config.ClientSessionCache = sessions{config.ClientSessionCache, strconv.Itoa(id.generation) + " "}
+	}
+	c := tls.Client(s.Conn, config)
+	s.Conn = c
+
+	if metered, ok := s.Raw.(*sock.Conn); ok {
+		metered.Meter(true)
+		start, blocked := time.Now(), metered.Blocked()
+		defer func() {
+			s.CPU += time.Since(start) - (metered.Blocked() - blocked)
+			metered.Meter(false)
+		}()
+	}
+	err := s.handshake(ctx, c)
+	if err != nil && config.GetClientCertificate == nil {
+		s.blame = Address
+	}
+	return err
+}
+
+// adopt takes a conn from the user's DialTLSContext.
+func (s *setup) adopt(ctx context.Context) error {
+	switch c := s.Conn.(type) {
+	case *tls.Conn:
+		return s.handshake(ctx, c)
+	case interface{ ConnectionState() tls.ConnectionState }:
+		s.Link.TLS = new(c.ConnectionState())
+	}
+	return nil
+}
+
+func (s *setup) handshake(ctx context.Context, c *tls.Conn) error {
+	if s.TLSHandshakeTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.TLSHandshakeTimeout)
+		defer cancel()
+	}
+	trace := httptrace.ContextClientTrace(ctx)
+	if trace != nil && trace.TLSHandshakeStart != nil {
+		trace.TLSHandshakeStart()
+	}
+	var state tls.ConnectionState
+	err := c.HandshakeContext(ctx)
+	if err == nil {
+		state = c.ConnectionState()
+		s.Link.TLS = &state
+	} else if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = errHandshakeTimeout
+	}
+	if trace != nil && trace.TLSHandshakeDone != nil {
+		trace.TLSHandshakeDone(state, err)
+	}
+	return err
+}

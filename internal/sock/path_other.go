@@ -1,0 +1,9 @@
+//go:build !linux
+
+package sock
+
+import "time"
+
+func pathOf(uintptr) (Path, bool) { return Path{}, false }
+
+func setUserTimeout(uintptr, time.Duration) {}

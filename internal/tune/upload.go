@@ -1,0 +1,140 @@
+package tune
+
+import (
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	// SmallBody fits the smallest window that servers open with.
+	SmallBody = 64 << 10
+	// From largeBody on, a body would hold up the requests behind it on a
+	// shared conn, whatever the window.
+	largeBody = 1 << 20
+	// A window that allows fastEnough bytes a second is not what limits a body.
+	fastEnough = 250e6
+	// PromptBody is how long a body of unknown length gets to show its size.
+	PromptBody = 20 * time.Millisecond
+)
+
+// Upload describes a request body that is not small. The zero value is none.
+type Upload struct {
+	Size     int64 // -1 if unknown
+	MayLeave bool  // it is not a full-duplex stream, so HTTP/1.1 would do
+	Forced   bool  // the caller asked for a conn of its own
+}
+
+// Path is where a body travels.
+type Path uint8
+
+// The paths.
+const (
+	Shared   Path = iota // a multiplexed conn, with other requests
+	OwnHTTP2             // a multiplexed conn that carries nothing else
+	OwnHTTP1             // an HTTP/1.1 conn, which has no window
+)
+
+// Route chooses the path to a server that grants the given window.
+func (u Upload) Route(window int64, rtt time.Duration, http1 bool) Path {
+	fills := u.Size < 0 || u.Size > window
+	throttled := fills && float64(window) < fastEnough*rtt.Seconds()
+	switch {
+	case u == Upload{}:
+		return Shared
+	case http1 && u.MayLeave && (throttled || u.Forced):
+		return OwnHTTP1
+	case fills || u.Size >= largeBody || u.Forced:
+		return OwnHTTP2
+	}
+	return Shared
+}
+
+// Look is what a body of unknown length seems to be.
+type Look uint8
+
+// The looks, from least to most like a file.
+const (
+	Stream   Look = iota // messages, perhaps in both directions at once
+	Unclear              // nothing says
+	Filelike             // its method or its type is that of a file
+	File                 // both are, or earlier ones like it were large
+)
+
+// Kind is what bodies are told apart by.
+type Kind struct{ Method, MediaType string }
+
+// KindOf reduces a Content-Type to its media type.
+func KindOf(method, contentType string) Kind {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	return Kind{method, strings.ToLower(strings.TrimSpace(mediaType))}
+}
+
+var (
+	streamTypes = []string{"application/grpc", "application/connect+", "text/event-stream", "application/vnd.amazon.eventstream"}
+	fileTypes   = []string{
+		"application/octet-stream", "application/offset+octet-stream", "application/x-tar", "application/tar", "application/zip",
+		"application/gzip", "application/x-gzip", "application/zstd", "application/pdf", "application/vnd.oci.",
+		"application/vnd.docker.", "multipart/", "image/", "video/",
+	}
+)
+
+func (k Kind) among(prefixes []string) bool {
+	for _, prefix := range prefixes {
+		if strings.HasPrefix(k.MediaType, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// mostKinds bounds the memory of an origin's Bodies.
+const mostKinds = 16
+
+// Bodies remembers what an origin's bodies of unknown length turned out to be.
+type Bodies struct{ seen map[Kind]Look }
+
+// Look judges a body before any of it is read.
+func (b *Bodies) Look(k Kind) Look {
+	if k.Method == http.MethodConnect || k.among(streamTypes) {
+		return Stream
+	}
+	if look, ok := b.seen[k]; ok {
+		return look
+	}
+	look := Unclear
+	if k.Method == http.MethodPut || k.Method == http.MethodPatch {
+		look++
+	}
+	if k.among(fileTypes) {
+		look++
+	}
+	return look
+}
+
+// Ended records how much of a body had been sent when a successful reply came,
+// and whether that was all of it.
+func (b *Bodies) Ended(k Kind, sent int64, whole bool) {
+	if b.seen == nil || len(b.seen) >= mostKinds {
+		b.seen = make(map[Kind]Look)
+	}
+	switch {
+	case !whole:
+		b.seen[k] = Stream
+	case sent > SmallBody:
+		b.seen[k] = File
+	default:
+		delete(b.seen, k)
+	}
+}
+
+// Judge completes a look with what reading ahead for PromptBody found.
+func (l Look) Judge(have int, whole bool) Upload {
+	switch large := have > SmallBody; {
+	case l == Stream || whole && !large:
+		return Upload{}
+	case large || l == File:
+		return Upload{Size: -1, MayLeave: l >= Filelike}
+	}
+	return Upload{}
+}
