@@ -54,6 +54,10 @@ type Muxed interface {
 
 	// Status takes no lock, so the pool may call it under its own.
 	Status() Status
+
+	// Ping sends a PING, unless one is unanswered. It does not block, and the
+	// answer goes to Keeper.Pinged.
+	Ping()
 }
 
 // Status is what the pool needs to choose among multiplexed conns.

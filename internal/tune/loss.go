@@ -12,6 +12,8 @@ const (
 	// A path turns lossy above lossyAbove, on at least leastLosses, and clean
 	// again below cleanBelow.
 	lossyAbove, cleanBelow, leastLosses = 0.004, 0.001, 4
+	// At 1% loss, cleanPackets all arrive less than one time in twenty.
+	cleanPackets = 300
 	// MaxSpread caps the multiplexed conns that loss can call for.
 	MaxSpread = 128
 	// nudgeTimes is enough to span TCP's 200 ms timer at an RTT of 40 ms.
@@ -21,6 +23,7 @@ const (
 // Loss decides whether a path is losing packets.
 type Loss struct {
 	sent, lost Tally
+	lostAt     time.Time
 	Lossy      bool
 }
 
@@ -28,9 +31,13 @@ type Loss struct {
 func (l *Loss) Add(now time.Time, sent, lost float64) bool {
 	l.sent.Add(now, lossSpan, sent)
 	l.lost.Add(now, lossSpan, lost)
+	if lost > 0 {
+		l.lostAt = now
+	}
 	was := l.Lossy
 	if share := l.Share(now); was {
-		l.Lossy = share >= cleanBelow
+		// A few packets after a pause are no evidence that the loss has ended.
+		l.Lossy = share >= cleanBelow || l.sent.Sum(now, lossSpan) < cleanPackets && now.Sub(l.lostAt) < time.Minute
 	} else {
 		l.Lossy = share > lossyAbove && l.lost.Sum(now, lossSpan) >= leastLosses
 	}

@@ -1,0 +1,88 @@
+package message
+
+import (
+	"bufio"
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// WantsGzip reports whether the transport may ask for gzip on its own account.
+// A range would be one of the compressed bytes, and servers mishandle HEAD.
+func WantsGzip(req *http.Request) bool {
+	return req.Method != http.MethodHead && First(req.Header, "Accept-Encoding") == "" && First(req.Header, "Range") == ""
+}
+
+// Gunzip makes a response that came in gzip look as if it had not.
+func Gunzip(resp *http.Response) {
+	if resp.Body == http.NoBody || resp.ContentLength == 0 || resp.StatusCode == http.StatusSwitchingProtocols ||
+		!strings.EqualFold(First(resp.Header, "Content-Encoding"), "gzip") {
+		return
+	}
+	delete(resp.Header, "Content-Encoding")
+	delete(resp.Header, "Content-Length")
+	resp.ContentLength, resp.Uncompressed = -1, true
+	resp.Body = &gzipBody{wire: resp.Body}
+}
+
+var errBodyClosed = errors.New("http: read on closed response body")
+
+// decoder is some 50 KB, and so is pooled.
+type decoder struct {
+	buffer bufio.Reader
+	gzip   gzip.Reader
+}
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// gzipBody decodes from its first Read on. Close goes straight to the wire body,
+// which interrupts a Read and drains in compressed bytes.
+type gzipBody struct {
+	wire   io.ReadCloser
+	closed atomic.Bool
+
+	mu      sync.Mutex // held by Read, and guards the rest
+	decoder *decoder
+	err     error
+}
+
+func (b *gzipBody) Read(p []byte) (n int, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed.Load() {
+		return 0, errBodyClosed
+	}
+	if b.decoder == nil && b.err == nil {
+		b.decoder = decoders.Get().(*decoder)
+		b.decoder.buffer.Reset(b.wire)
+		b.err = b.decoder.gzip.Reset(&b.decoder.buffer)
+	}
+	if b.err == nil {
+		n, b.err = b.decoder.gzip.Read(p)
+	}
+	if b.err != nil {
+		b.recycle()
+	}
+	return n, b.err
+}
+
+func (b *gzipBody) Close() error {
+	b.closed.Store(true)
+	if b.mu.TryLock() {
+		b.recycle()
+		b.mu.Unlock()
+	}
+	return b.wire.Close()
+}
+
+func (b *gzipBody) recycle() {
+	if b.decoder != nil {
+		b.decoder.buffer.Reset(nil)
+		decoders.Put(b.decoder)
+		b.decoder = nil
+	}
+}

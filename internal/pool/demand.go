@@ -1,0 +1,272 @@
+package pool
+
+import (
+	"cmp"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// demand is what an origin knows about its need for conns, and their cost.
+type demand struct {
+	setup     tune.Setup
+	releases  tune.Tally // over setup.Patience
+	salvaging int
+
+	queueSince time.Time  // since when there have been waiters without a break
+	queued     tune.Tally // seconds with waiters, over queueSpan
+
+	grownAt  time.Time // when a dial last took the pool above level
+	level    int       // the size that the pool may regain without a pause
+	permits  int       // handshakes that the gate has granted
+	atGate   bool
+	failed   steps // of the last dial that failed
+	failedAt time.Time
+}
+
+const (
+	// An origin that has had waiters for more than chronicShare of queueSpan
+	// has too few conns, however briefly each of them waited.
+	queueSpan    = time.Second
+	chronicShare = 0.25
+	// stuckWait is how long a waiter hopes for a busy conn when dials fail.
+	stuckWait = time.Second
+)
+
+func (d *demand) freed(now time.Time) { d.releases.Add(now, d.setup.Patience(), 1) }
+
+func (d *demand) queueEnded(now time.Time) {
+	d.queued.Add(now, queueSpan, now.Sub(d.queueSince).Seconds())
+}
+
+func (d *demand) chronic(now time.Time) bool {
+	return d.queued.Sum(now, queueSpan)+now.Sub(d.queueSince).Seconds() > chronicShare*queueSpan.Seconds()
+}
+
+// room reports whether the user's limit allows another conn.
+func (o *Origin) room() bool {
+	return o.config.MaxConns <= 0 || len(o.conns)+len(o.dials) < o.config.MaxConns
+}
+
+// dialForWaiters starts as many dials as the waiters need and the rules allow.
+func (o *Origin) dialForWaiters(now time.Time) {
+	if o.waiting == 0 {
+		return
+	}
+	if len(o.addrs) == 0 {
+		o.resolveForWaiters(now)
+		return
+	}
+	o.markOverdue(now)
+	o.failHopeless(now)
+	for l := range undecided {
+		for n := o.shortfall(l, now); n > 0 && o.dialFor(l, now); n-- {
+		}
+	}
+}
+
+// shortfall is how many more dials a lane's waiters need: they must outnumber
+// both what is being dialled and the conns that are about to become free.
+func (o *Origin) shortfall(l lane, now time.Time) int {
+	q := &o.queues[l]
+	waiters := q.len
+	if l == general && len(o.conns) == 0 {
+		waiters += o.queues[undecided].len
+	}
+	if waiters == 0 {
+		return 0
+	}
+	each := 1
+	if l == general && o.speaks == exchange.HTTP2 {
+		each = cmp.Or(o.mux.streams, assumedStreams)
+		if o.config.StrictStreams {
+			if o.anyShared(func(c *Conn) bool { return c.usable(c.muxed.Status()) }) {
+				return 0
+			}
+			each = waiters
+		}
+		// A server that allows no stream would allow none on another conn.
+		if o.anyShared(func(c *Conn) bool { s := c.muxed.Status(); return s.Streams == 0 && c.usable(s) }) {
+			return 0
+		}
+		each = min(each, waiters)
+	}
+	for _, d := range o.dials {
+		if d.lane == l && !d.overdue {
+			waiters -= each
+		}
+	}
+	if waiters > 0 && l == general && q.len > 0 {
+		waiters -= o.soonFree(q, now)
+	}
+	return (max(waiters, 0) + each - 1) / each
+}
+
+func (o *Origin) anyShared(is func(*Conn) bool) bool {
+	for _, a := range o.choices {
+		for _, c := range a.shared {
+			if is(c) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// soonFree expects as many conns to be released in the time of a dial as were in
+// the last such time. It stops expecting when that has not come true.
+func (o *Origin) soonFree(q *queue, now time.Time) int {
+	patience := o.demand.setup.Patience()
+	until := q.oldest.Since.Add(patience)
+	if !now.Before(until) {
+		return 0
+	}
+	soon := o.resting
+	if !o.demand.chronic(now) {
+		soon = max(soon, min(int(o.demand.releases.Sum(now, patience)), o.inFlight-o.demand.salvaging))
+	}
+	if soon > 0 {
+		o.wake(now, until)
+	}
+	return soon
+}
+
+// dialFor starts one dial for a lane, if it may.
+func (o *Origin) dialFor(l lane, now time.Time) bool {
+	a := o.dialTarget(now)
+	if a == nil {
+		return false
+	}
+	if !o.room() && !o.makeRoom(l, now) {
+		return false
+	}
+	w := o.ownerFor(l, now)
+	if w == nil || !o.paced(w, now) || !o.admitted(now) {
+		return false
+	}
+	o.startDial(w.ctx, a, l, now).own(w)
+	return true
+}
+
+// ownerFor is the first waiter in line that has no dial of its own under way.
+func (o *Origin) ownerFor(l lane, now time.Time) *waiter {
+	q := &o.queues[l]
+	if q.len == 0 && l == general {
+		q = &o.queues[undecided]
+	}
+	if q.len == 0 {
+		return nil
+	}
+	w, newest := q.oldest, q.newestFirst(now)
+	if newest {
+		w = q.newest
+	}
+	for first := w; ; {
+		if w.dial == nil || w.dial.overdue {
+			return w
+		}
+		if newest {
+			w = w.older
+		} else {
+			w = w.newer
+		}
+		if w == nil {
+			return first // all have one, for another lane
+		}
+	}
+}
+
+// paced reports whether the pool may grow now. When either end is short of CPU,
+// more conns only move the queue to where the newest cannot be served first.
+func (o *Origin) paced(w *waiter, now time.Time) bool {
+	d, size := &o.demand, len(o.conns)+len(o.dials)
+	var budget time.Duration
+	if !w.Deadline.IsZero() {
+		budget = w.Deadline.Sub(w.Since)
+	}
+	pause := d.setup.Pause(size, o.reply.Value(), budget)
+	if pause > 0 && size < d.level {
+		return true
+	}
+	if at := d.grownAt.Add(pause); now.Before(at) {
+		o.wake(now, at)
+		return false
+	}
+	d.grownAt, d.level = now, size+1
+	return true
+}
+
+// makeRoom closes a conn that no request needs, so that one can be dialled
+// within MaxConns. A large body shares a conn instead.
+func (o *Origin) makeRoom(l lane, now time.Time) bool {
+	q := &o.queues[l]
+	if l == bulkHTTP1 || l == bulkHTTP2 {
+		for w := q.newest; w != nil && w.dial == nil; w = q.newest {
+			o.move(w, general, now)
+			o.wake(now, now)
+		}
+		return false
+	}
+	var salvaging *Conn
+	for _, c := range o.conns {
+		if c.inFlight == 0 && !c.polling {
+			c.close(exchange.Surplus)
+			return true
+		}
+		if c.salvaging && (salvaging == nil || c.salvageAt.Before(salvaging.salvageAt)) {
+			salvaging = c
+		}
+	}
+	// While other conns serve the queue, a salvage is worth more than a dial.
+	patience := o.demand.setup.Patience()
+	if salvaging == nil {
+		return false
+	}
+	if o.demand.releases.Sum(now, patience) >= 1 || now.Sub(salvaging.salvageAt) < patience {
+		o.wake(now, now.Add(patience))
+		return false
+	}
+	salvaging.close(exchange.Surplus)
+	return true
+}
+
+// failHopeless ends the waits that no dial can serve: every address has failed
+// since they began, or fails so steadily that it is not to be dialled yet.
+func (o *Origin) failHopeless(now time.Time) {
+	var last *address
+	upTo := o.waiters
+	for _, a := range o.addrs {
+		switch {
+		case !a.eligible:
+			continue
+		case a.err == nil || a.dialing > a.overdue:
+			return
+		case !now.Before(a.health.DialAt()):
+			upTo = min(upTo, a.failedWaiter)
+		}
+		if last == nil || a.failedWaiter > last.failedWaiter {
+			last = a
+		}
+	}
+	if last == nil {
+		return
+	}
+	served := len(o.conns) > 0 && now.Sub(o.heardAt()) < stuckWait
+	o.failWaiters(last.err, func(w *waiter) bool {
+		if until := w.Since.Add(stuckWait); served && w.lane == general && now.Before(until) {
+			o.wake(now, until)
+			return false
+		}
+		return w.number <= upTo
+	})
+}
+
+func (o *Origin) heardAt() (at time.Time) {
+	for _, a := range o.addrs {
+		if a.heardAt.After(at) {
+			at = a.heardAt
+		}
+	}
+	return at
+}

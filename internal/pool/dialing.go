@@ -1,0 +1,295 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http/httptrace"
+	"reflect"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/sock"
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// dialing is one set-up under way. It belongs to the pool, and outlives the
+// request that caused it.
+type dialing struct {
+	addr     *address
+	lane     lane
+	owner    *waiter // that caused it, while that waits
+	steps    steps
+	identity int64
+	cancel   context.CancelFunc
+	overdue  bool // it is no longer counted on
+	ended    bool
+}
+
+func (d *dialing) own(w *waiter) {
+	if w.dial != nil {
+		w.dial.owner = nil
+	}
+	d.owner, w.dial = w, d
+}
+
+// dialTarget is the address for a waiter's dial: one that has not just failed,
+// that is in use already unless traffic calls for more, and is least loaded.
+func (o *Origin) dialTarget(now time.Time) *address {
+	var best *address
+	widen := o.mayWiden(now)
+	for _, a := range o.addrs {
+		if !a.eligible {
+			continue
+		}
+		if !a.proven && a.dialing > a.overdue && len(o.choices) == 0 && o.dialWindow(a) == 1 {
+			return nil // the first dial is shared, and others are staggered behind it
+		}
+		if a.general == 0 && a.dialing == 0 && len(o.choices) > 0 && (!widen || !o.sameFamily(a)) {
+			continue
+		}
+		if o.mayDial(a, now) && (best == nil || a.betterTarget(best, widen)) {
+			best = a
+		}
+	}
+	return best
+}
+
+func (a *address) betterTarget(b *address, widen bool) bool {
+	switch {
+	case a.overdue != b.overdue:
+		return a.overdue < b.overdue
+	case (a.err == nil) != (b.err == nil):
+		return a.err == nil
+	case a.err != nil:
+		return a.failedWaiter < b.failedWaiter
+	case !widen && (a.general+a.dialing == 0) != (b.general+b.dialing == 0):
+		return b.general+b.dialing == 0
+	}
+	la, lb := a.load(), b.load()
+	la.InFlight += a.dialing
+	lb.InFlight += b.dialing
+	return tune.Lighter(la, lb)
+}
+
+// dialWindow is how many dials to a may be counted on at once. Until one has
+// succeeded it is one: the protocol is unknown, there is no session to resume,
+// and the server may be hanging. Cleartext HTTP/1.1 need wait for none of that.
+func (o *Origin) dialWindow(a *address) int {
+	switch {
+	case !o.secure() && o.speaks == exchange.HTTP1 && a.err == nil && a.overdue == 0:
+		return o.demand.setup.Window(0)
+	case !a.proven:
+		return 1
+	}
+	return o.demand.setup.Window(o.pool.gate.cost())
+}
+
+func (o *Origin) mayDial(a *address, now time.Time) bool {
+	if at := a.health.DialAt(); now.Before(at) {
+		o.wake(now, at)
+		return false
+	}
+	return a.dialing-a.overdue < o.dialWindow(a)
+}
+
+// markOverdue stops counting on the dials that hang, so that they hold up
+// nobody. They go on, since a lost SYN is only sent again after a second.
+func (o *Origin) markOverdue(now time.Time) {
+	limit := o.demand.setup.Overdue()
+	for _, d := range o.dials {
+		if d.overdue {
+			continue
+		}
+		a, from := d.addr, d.steps[Connect]
+		if a.connectedAt.After(from) {
+			from = a.connectedAt // it is in line behind others
+		}
+		if at := from.Add(limit); now.Before(at) {
+			o.wake(now, at)
+			continue
+		}
+		d.overdue, a.proven = true, false
+		a.overdue++
+		a.health.DialHung(now, a.overdue)
+		if now.Sub(a.heardAt) > limit {
+			o.suspect(a, true, now)
+		}
+	}
+}
+
+// startDial dials with the values of ctx, but not its cancellation.
+func (o *Origin) startDial(ctx context.Context, a *address, l lane, now time.Time) *dialing {
+	d := &dialing{addr: a, lane: l, identity: o.pool.identity.Load()}
+	d.steps[Connect] = now
+	began := now
+	if o.lookup.awaited {
+		began, d.steps[DNS] = o.lookup.askedAt, o.lookup.askedAt
+	}
+	ctx, d.cancel = o.setupContext(ctx, began)
+	order := dial.Order{Route: o.route, Addr: a.ip, Protocols: o.key.Protocols}
+	if l == bulkHTTP1 {
+		order.Protocols, order.Explicit = exchange.HTTP1, true
+	}
+	order.Connected = func() {
+		d.steps[TLS] = o.lock()
+		o.unlock()
+	}
+	o.dials = append(o.dials, d)
+	a.dialing++
+	o.counts.Dials++
+	o.pool.open.Add(1)
+	o.wake(now, now.Add(o.demand.setup.Overdue()))
+	o.later = append(o.later, func() { go o.runDial(ctx, d, order) }) // ends with ctx, if the user's dialer heeds it
+	return d
+}
+
+func (o *Origin) setupContext(ctx context.Context, began time.Time) (context.Context, context.CancelFunc) {
+	ctx = context.WithoutCancel(ctx)
+	if o.config.DialTimeout > 0 {
+		return context.WithDeadline(ctx, began.Add(o.config.DialTimeout))
+	}
+	return context.WithCancel(ctx)
+}
+
+func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
+	defer d.cancel()
+	if o.pool.short() {
+		o.pool.reclaim()
+	}
+	result, blame, err := o.config.Dial(ctx, order)
+	if outOfDescriptors(err) {
+		if blame = dial.Request; o.pool.reclaim() {
+			result, _, err = o.config.Dial(ctx, order)
+		}
+	}
+	var path sock.Path
+	if err == nil {
+		o.pool.gate.measured(result.CPU)
+		path, _ = sock.PathOf(result.Raw)
+	}
+
+	now := o.lock()
+	defer o.unlock()
+	abandoned := d.ended
+	o.endDial(d)
+	switch {
+	case err == nil && (abandoned || o.secure() && d.identity != o.pool.identity.Load()):
+		o.later = append(o.later, func() { dial.Discard(result.Raw) })
+	case err == nil:
+		o.connected(d, result, path, now)
+		o.tendAt = time.Time{}
+	case !abandoned:
+		o.dialFailed(d, blame, err, now)
+	}
+	if w := d.owner; w != nil {
+		d.owner, w.dial = nil, nil
+	}
+	o.dispatch(now)
+	if err == nil && now.Sub(o.usedAt) < time.Second {
+		o.tend(ctx, now)
+	}
+}
+
+func (o *Origin) endDial(d *dialing) {
+	if d.ended {
+		return
+	}
+	d.ended = true
+	o.dials = remove(o.dials, d)
+	o.pool.open.Add(-1)
+	if d.addr.dialing--; d.overdue {
+		d.addr.overdue--
+	}
+}
+
+func (o *Origin) abandonDial(d *dialing) {
+	o.endDial(d)
+	o.later = append(o.later, d.cancel)
+}
+
+// connected makes a conn of a dial's result, and gives it first to the waiter
+// that caused the dial.
+func (o *Origin) connected(d *dialing, r dial.Result, path sock.Path, now time.Time) {
+	a := d.addr
+	o.demand.setup.Add(now, now.Sub(d.steps[Connect]))
+	if path.RTT > 0 {
+		o.rtt.Add(now, path.RTT)
+	}
+	if r.TLS != nil && r.TLS.DidResume {
+		o.counts.ResumedHandshakes++
+	} else if r.TLS != nil {
+		o.counts.FullHandshakes++
+	}
+	o.reached(a, now)
+
+	c := &Conn{origin: o, addr: a, raw: r.Raw, protocol: r.Protocol, lane: d.lane, setup: d.steps, path: path}
+	switch {
+	case d.lane == bulkHTTP1 && (r.TLS == nil || r.TLS.NegotiatedProtocol != "http/1.1"):
+		o.uploads.noHTTP1 = true
+		o.counts.Closes[exchange.NotReusable]++
+		o.later = append(o.later, func() { dial.Discard(r.Raw) })
+		return
+	case d.lane == general || d.lane == fresh:
+		if o.speaks != r.Protocol {
+			o.log(slog.LevelInfo, "protocol chosen", slog.String("protocol", r.Protocol.String()))
+		}
+		c.lane, o.speaks = general, r.Protocol
+	}
+	c.engine = o.config.Start(r, c)
+	c.muxed, _ = c.engine.(exchange.Muxed)
+	c.shared = c.muxed != nil && c.lane == general
+	o.add(c, now)
+
+	o.routeUploads(now)
+	w := d.owner
+	if w == nil || w.lane != d.lane || w.expired(now) {
+		w = o.next(d.lane, now)
+	}
+	switch {
+	case w != nil && (a.eligible || d.lane != general || len(o.choices) == 0):
+		o.hand(w, c, now)
+	case o.config.NoKeepAlive || o.stopped() && o.waiting == 0:
+		c.close(exchange.Surplus)
+	default:
+		c.reused = true // the server may tire of it before it is used
+	}
+	if c.shared {
+		o.retireWorn(a, now)
+	}
+}
+
+func (o *Origin) dialFailed(d *dialing, blame dial.Blame, err error, now time.Time) {
+	a := d.addr
+	o.counts.DialErrors++
+	o.demand.failed, o.demand.failedAt = d.steps, now
+	a.tendAt = now.Add(tune.Stagger)
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		blame = dial.Address
+	}
+	switch {
+	case d.lane == bulkHTTP1 && !d.steps[TLS].IsZero():
+		o.uploads.noHTTP1 = true // some servers answer such an offer with an alert
+	case blame == dial.Address:
+		o.unreachable(a, err, now)
+	default:
+		a.proven = true // each waiter has to be refused on its own
+		if d.owner != nil {
+			o.fail(d.owner, err, now)
+		}
+	}
+}
+
+// untraced has the values of a request's context, but none of its trace hooks,
+// for work that the request set off and does not wait for.
+type untraced struct{ context.Context }
+
+func (u untraced) Value(key any) any {
+	v := u.Context.Value(key)
+	if _, ok := v.(*httptrace.ClientTrace); ok || v != nil && reflect.TypeOf(v).String() == "*nettrace.Trace" {
+		return nil
+	}
+	return v
+}

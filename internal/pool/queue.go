@@ -1,0 +1,170 @@
+package pool
+
+import (
+	"context"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// lane is a kind of conn that a request can wait for.
+type lane uint8
+
+const (
+	general   lane = iota // the best protocol that the server selects
+	bulkHTTP1             // for a body that a window would throttle
+	bulkHTTP2             // multiplexed, but carrying one body at a time
+	fresh                 // straight from a dial; the conn is general afterwards
+	undecided             // a large body, until the server's window is known
+	lanes
+
+	// connLanes are the ones that conns belong to.
+	connLanes = fresh
+)
+
+// waiter is a request without a conn. Whoever takes it off its queue sets lease
+// or err and closes ready, unless that is the request itself.
+type waiter struct {
+	tune.Waiting
+	number uint64 // among the origin's waiters; a clock can give two the same time
+	ctx    context.Context
+	want   Want
+	lane   lane
+	dial   *dialing // the one that it caused, while that is under way
+	ready  chan struct{}
+	lease  Lease
+	err    error
+
+	queued       bool
+	older, newer *waiter
+}
+
+// queue is a list of waiters in the order of their coming.
+type queue struct {
+	oldest, newest *waiter
+	len            int
+	turn           uint
+}
+
+func (o *Origin) enqueue(w *waiter, l lane, now time.Time) {
+	q := &o.queues[l]
+	w.lane, w.queued, w.older, w.newer = l, true, q.newest, nil
+	if q.newest == nil {
+		q.oldest = w
+	} else {
+		q.newest.newer = w
+	}
+	q.newest = w
+	q.len++
+	if o.waiting++; o.waiting == 1 {
+		o.demand.queueSince = now
+	}
+}
+
+func (o *Origin) dequeue(w *waiter) {
+	q := &o.queues[w.lane]
+	if w.older == nil {
+		q.oldest = w.newer
+	} else {
+		w.older.newer = w.newer
+	}
+	if w.newer == nil {
+		q.newest = w.older
+	} else {
+		w.newer.older = w.older
+	}
+	w.queued, w.older, w.newer = false, nil, nil
+	q.len--
+	if o.waiting--; o.waiting == 0 {
+		o.demand.queueEnded(time.Now())
+	}
+}
+
+// move puts a waiter in another lane.
+func (o *Origin) move(w *waiter, l lane, now time.Time) {
+	o.dequeue(w)
+	o.enqueue(w, l, now)
+}
+
+// finish ends a wait, with or without a conn.
+func (o *Origin) finish(w *waiter, now time.Time) {
+	o.dequeue(w)
+	o.counts.Queued++
+	o.counts.QueueTime += now.Sub(w.Since)
+	if w.want.Timed {
+		w.lease.Wait = o.explain(w, now)
+	}
+	if w.dial != nil {
+		w.dial.owner, w.dial = nil, nil
+	}
+}
+
+func (o *Origin) fail(w *waiter, err error, now time.Time) {
+	o.finish(w, now)
+	w.err = err
+	close(w.ready)
+}
+
+func (o *Origin) failWaiters(err error, which func(*waiter) bool) {
+	now := time.Now()
+	for l := range o.queues {
+		for w := o.queues[l].oldest; w != nil; {
+			next := w.newer
+			if which(w) {
+				o.fail(w, err, now)
+			}
+			w = next
+		}
+	}
+}
+
+// newestFirst reports from which end a queue that is not empty is served.
+func (q *queue) newestFirst(now time.Time) bool {
+	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
+}
+
+// next is the waiter whose turn it is. It drops those that have expired, whose
+// goroutines may not run for a while in a process that is short of CPU.
+func (o *Origin) next(l lane, now time.Time) *waiter {
+	q := &o.queues[l]
+	for q.len > 0 {
+		w := q.oldest
+		if !w.expired(now) && q.newestFirst(now) {
+			w = q.newest
+		}
+		if !w.expired(now) {
+			return w
+		}
+		o.fail(w, context.DeadlineExceeded, now)
+	}
+	return nil
+}
+
+func (w *waiter) expired(now time.Time) bool {
+	return !w.Deadline.IsZero() && !now.Before(w.Deadline)
+}
+
+// dispatch gives waiters the conns that are free, and dials for the rest.
+func (o *Origin) dispatch(now time.Time) {
+	if o.waiting == 0 {
+		return
+	}
+	o.routeUploads(now)
+	for l := range connLanes {
+		for w := o.next(l, now); w != nil; w = o.next(l, now) {
+			c := o.take(l, nil, now)
+			if c == nil {
+				break
+			}
+			o.queues[l].turn++
+			o.hand(w, c, now)
+		}
+	}
+	o.dialForWaiters(now)
+}
+
+func (o *Origin) hand(w *waiter, c *Conn, now time.Time) {
+	o.grant(c, &w.want, &w.lease, now)
+	o.finish(w, now)
+	close(w.ready)
+}

@@ -1,0 +1,53 @@
+package pool
+
+import "time"
+
+// Step is a part of a conn's set-up.
+type Step uint8
+
+// The steps. Queued is none of them.
+const (
+	Queued Step = iota
+	DNS
+	Connect
+	TLS
+)
+
+// Wait says what a request waited for.
+type Wait struct {
+	// In is the time spent in each step, but for Queued.
+	In [TLS + 1]time.Duration
+	// Step is the one at which a failed wait ended.
+	Step Step
+}
+
+// steps are the times at which the steps of one set-up began, or zero.
+type steps [TLS + 1]time.Time
+
+// explain lays a wait against the set-up that it depended on: the one that made
+// its conn, or if it got none, the one that was most likely to.
+func (o *Origin) explain(w *waiter, now time.Time) (wait Wait) {
+	var began steps
+	end := now
+	switch c := w.lease.Conn; {
+	case c != nil:
+		began, end = c.setup, c.madeAt
+	case w.dial != nil:
+		began = w.dial.steps
+	case len(o.addrs) == 0:
+		began[DNS] = o.lookup.askedAt
+	case o.demand.failedAt.After(w.Since):
+		began, end = o.demand.failed, o.demand.failedAt
+	case len(o.dials) > 0 && len(o.conns) == 0:
+		began = o.dials[0].steps
+	}
+	for step := TLS; step > Queued; step-- {
+		if began[step].IsZero() {
+			continue
+		}
+		wait.Step = max(wait.Step, step)
+		wait.In[step] = max(min(end.Sub(began[step]), end.Sub(w.Since)), 0)
+		end = began[step]
+	}
+	return wait
+}
