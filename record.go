@@ -15,7 +15,8 @@ import (
 type Record struct {
 	mu      sync.Mutex // guards the rest
 	summary Summary
-	since   time.Time // when summary.Phase began
+	since   time.Time // when summary.Phase began; zero once the request has ended
+	request int       // counts those that have reported to it
 }
 
 // Summary is the content of a [Record] at one moment. Its durations are summed
@@ -89,5 +90,23 @@ func WithRecord(ctx context.Context, r *Record) context.Context {
 func (r *Record) Summary() Summary {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.summary
+	s := r.summary
+	if !r.since.IsZero() {
+		s.add(time.Since(r.since))
+	}
+	return s
+}
+
+// add counts d towards the current phase.
+func (s *Summary) add(d time.Duration) {
+	switch s.Phase {
+	case PhaseSending:
+		s.Sending += d
+	case PhaseWaiting:
+		s.Waiting += d
+	case PhaseReceiving:
+		s.Receiving += d
+	default:
+		s.Queued += d
+	}
 }

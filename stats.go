@@ -65,7 +65,7 @@ type OriginStats struct {
 	// multiplexed connections.
 	Loss float64 `json:"loss"`
 
-	// Addresses is empty where a proxy or the user's dialer resolves names.
+	// Addresses is empty unless the transport itself resolves the name.
 	Addresses []AddressStats `json:"addresses"`
 	// Decisions are the choices now in force.
 	Decisions []Decision `json:"decisions"`

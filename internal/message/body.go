@@ -23,7 +23,8 @@ var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection
 
 // Body is a request's body through all of its attempts. Each attempt reads it
 // through a Reader, and the source is closed exactly once: when it is exhausted
-// or replaced, or when nothing can want it any more.
+// or replaced, or when nothing can want it any more. A nil Body stands for none
+// in Open, Rewind, Settle, Close and AfterClose.
 type Body struct {
 	getBody  func() (io.ReadCloser, error)
 	inMemory bool
@@ -41,6 +42,9 @@ type Body struct {
 	err     error  // what ended source, io.EOF included
 	touched bool   // a Read of source has begun
 	closed  bool
+	read    int64 // from source
+	watched bool  // its progress is, so it must not be read behind our back
+	onClose func()
 	settled bool // there will be no further attempt
 	current *Reader
 }
@@ -80,6 +84,9 @@ func (b *Body) Length() int64 { return b.length }
 // Open returns the Reader for the next attempt. With keep, what it reads of a
 // body that has no GetBody is copied, so that Rewind can succeed.
 func (b *Body) Open(keep bool) *Reader {
+	if b == nil {
+		return nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := &b.first
@@ -94,6 +101,9 @@ func (b *Body) Open(keep bool) *Reader {
 // Rewind returns the body for another attempt: b itself if nothing of it is
 // lost, or else a new one from GetBody.
 func (b *Body) Rewind() (*Body, error) {
+	if b == nil {
+		return nil, nil
+	}
 	b.current.Done()
 	b.mu.Lock()
 	intact := !b.lost && (b.err == nil || b.err == io.EOF)
@@ -109,7 +119,7 @@ func (b *Body) Rewind() (*Body, error) {
 	return b.Again()
 }
 
-// Again returns an independent body from GetBody, or nil if that is empty.
+// Again returns an independent body from GetBody.
 func (b *Body) Again() (*Body, error) {
 	source, err := b.getBody()
 	if err != nil {
@@ -124,6 +134,9 @@ func (b *Body) Again() (*Body, error) {
 // Settle says that the current attempt is the last. The source is closed as
 // soon as that attempt is done with it.
 func (b *Body) Settle() {
+	if b == nil {
+		return
+	}
 	b.mu.Lock()
 	b.settled = true
 	done := b.current.done
@@ -134,7 +147,7 @@ func (b *Body) Settle() {
 }
 
 // Close ends the current attempt's reading and closes the source, which is all
-// that can interrupt a Read of it. A nil Body may be closed.
+// that can interrupt a Read of it.
 func (b *Body) Close() {
 	if b == nil {
 		return
@@ -150,12 +163,38 @@ func (b *Body) Close() {
 
 func (b *Body) closeSource() {
 	b.mu.Lock()
-	closed := b.closed
-	b.closed = true
+	closed, then := b.closed, b.onClose
+	b.closed, b.onClose = true, nil
 	b.mu.Unlock()
 	if !closed {
 		b.source.Close()
 	}
+	if then != nil {
+		then()
+	}
+}
+
+// AfterClose runs f once the source is closed, which for a nil Body is now.
+func (b *Body) AfterClose(f func()) {
+	if b != nil {
+		b.mu.Lock()
+		closed := b.closed
+		if !closed {
+			b.onClose = f
+		}
+		b.mu.Unlock()
+		if !closed {
+			return
+		}
+	}
+	f()
+}
+
+// Sent is how much of the source has been read, and whether that is all.
+func (b *Body) Sent() (n int64, whole bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.read, b.err == io.EOF
 }
 
 // Peek reads ahead, before the first attempt, until it has n bytes or the body
@@ -198,13 +237,14 @@ func (b *Body) readAhead(n int) {
 		got, err := b.source.Read(buf)
 		b.mu.Lock()
 		b.kept, b.err = append(b.kept, buf[:got]...), err
+		b.read += int64(got)
 		b.mu.Unlock()
 	}
 }
 
 // file returns the source if it is a file of which nothing has been read.
 func (b *Body) file() *os.File {
-	if f, ok := unwrap(b.source).(*os.File); ok && !b.touched {
+	if f, ok := unwrap(b.source).(*os.File); ok && !b.touched && !b.watched {
 		return f
 	}
 	return nil

@@ -61,6 +61,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.err = err
+	b.read += int64(n)
 	switch {
 	case r.done && !b.lost: // the bytes belong to the next attempt
 		b.kept = append(b.kept, p[:n]...)
@@ -122,6 +123,13 @@ func (r *Reader) Done() {
 	case exhausted:
 		b.closeSource()
 	}
+}
+
+// Watch must precede the first Read for Progress to see all of them.
+func (r *Reader) Watch() {
+	r.body.mu.Lock()
+	defer r.body.mu.Unlock()
+	r.body.watched = true
 }
 
 // Progress is a number that changes whenever the engine takes more of the body.

@@ -79,6 +79,9 @@ var (
 	}
 )
 
+// Streams reports whether such a body is messages by definition.
+func (k Kind) Streams() bool { return k.Method == http.MethodConnect || k.among(streamTypes) }
+
 func (k Kind) among(prefixes []string) bool {
 	for _, prefix := range prefixes {
 		if strings.HasPrefix(k.MediaType, prefix) {
@@ -96,7 +99,7 @@ type Bodies struct{ seen map[Kind]Look }
 
 // Look judges a body before any of it is read.
 func (b *Bodies) Look(k Kind) Look {
-	if k.Method == http.MethodConnect || k.among(streamTypes) {
+	if k.Streams() {
 		return Stream
 	}
 	if look, ok := b.seen[k]; ok {

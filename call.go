@@ -1,0 +1,160 @@
+package evenkeel
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+
+	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/pool"
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// call is one RoundTrip. It lives on the caller's stack.
+type call struct {
+	*core
+	carried
+	req      *http.Request
+	ctx      context.Context
+	body     *message.Body // nil if there is none
+	trace    *httptrace.ClientTrace
+	recorder *recorder // nil without a Record
+	guard    *guard    // nil unless something but ctx can end the request
+	hedging  *hedging  // nil unless a second copy may be sent
+
+	origin    *pool.Origin
+	protocols exchange.Protocol
+	want      pool.Want
+	gzip      bool
+}
+
+// do leaves the request body for its caller to close if it fails.
+func (c *call) do() (*http.Response, error) {
+	if err := c.route(); err != nil {
+		return nil, err
+	}
+	req := c.req
+	c.trace = httptrace.ContextClientTrace(c.ctx)
+	c.gzip = !c.noGzip && message.WantsGzip(req)
+	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil}
+	if c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout); c.guard != nil {
+		c.ctx = c.guard.ctx
+	}
+	var unknown tune.Kind
+	if c.protocols != exchange.HTTP1 {
+		c.want.GRPC = message.IsGRPC(req)
+		unknown = c.judgeBody()
+	}
+
+	var resp *http.Response
+	var release func()
+	var err error
+	if c.hedgeable() {
+		resp, release, err = c.sendHedged()
+	} else {
+		resp, err = c.send()
+	}
+	if err != nil {
+		c.guard.stop()
+		return nil, err
+	}
+	if unknown.Method != "" && resp.StatusCode < http.StatusMultipleChoices {
+		sent, whole := c.body.Sent()
+		c.origin.BodyEnded(unknown, sent, whole)
+	}
+	c.body.Settle()
+	if c.recorder != nil || c.guard != nil || release != nil {
+		watchBody(resp, &watchedBody{recorder: c.recorder, guard: c.guard, release: release, request: c.body})
+	}
+	if c.gzip {
+		message.Gunzip(resp)
+	}
+	return resp, nil
+}
+
+// route validates the request and finds its origin.
+func (c *call) route() error {
+	req := c.req
+	if c.unusable != nil {
+		return c.unusable
+	}
+	if err := message.Validate(req); err != nil {
+		return err
+	}
+	if c.ctx.Err() != nil {
+		return message.ContextError(c.ctx)
+	}
+	proxy, err := c.proxy(req)
+	if err != nil {
+		return err
+	}
+	key := pool.Key{TLS: req.URL.Scheme == "https", Protocols: c.insecure}
+	if key.TLS {
+		key.Protocols = c.secure
+	}
+	if key.Protocols != exchange.HTTP1 && needsHTTP1(req, key.Protocols) {
+		key.Protocols = exchange.HTTP1
+	}
+	if proxy != nil {
+		if err := dial.CheckProxy(proxy); err != nil {
+			return err
+		}
+		key.Proxy = proxy.String()
+	}
+	if proxy == nil || key.TLS || key.Protocols != exchange.HTTP1 || dial.IsSOCKS(proxy) {
+		key.Host, key.Port = dial.HostPort(req.URL)
+	}
+	c.origin, c.protocols = c.pool.Origin(key, proxy), key.Protocols
+	return nil
+}
+
+// needsHTTP1 reports whether the request has a field that HTTP/2 cannot carry.
+// A WebSocket goes on HTTP/1.1 even where that is not allowed, as in net/http.
+func needsHTTP1(req *http.Request, allowed exchange.Protocol) bool {
+	h := req.Header
+	if len(h) == 0 {
+		return false
+	}
+	upgrade := message.First(h, "Upgrade")
+	if allowed&exchange.HTTP1 == 0 {
+		return strings.EqualFold(upgrade, "websocket") && message.Upgrades(h)
+	}
+	connection := h["Connection"]
+	return upgrade != "" || len(connection) > 1 ||
+		len(connection) == 1 && connection[0] != "" && !strings.EqualFold(connection[0], "close") && !strings.EqualFold(connection[0], "keep-alive")
+}
+
+// judgeBody decides whether the body needs a conn of its own. If its length is
+// unknown, it returns its kind, so that the origin can learn from it.
+func (c *call) judgeBody() (unknown tune.Kind) {
+	if c.body == nil || c.Upload == UploadShared {
+		return unknown
+	}
+	size := c.body.Length()
+	if c.Upload == UploadBulk {
+		c.want.Upload = tune.Upload{Size: size, MayLeave: !c.want.GRPC, Forced: true}
+		return unknown
+	}
+	if size >= 0 && size <= tune.SmallBody {
+		return unknown
+	}
+	kind := tune.KindOf(message.Method(c.req), message.First(c.req.Header, "Content-Type"))
+	if size >= 0 {
+		c.want.Upload = tune.Upload{Size: size, MayLeave: !kind.Streams()}
+		return unknown
+	}
+	look, muxed := c.origin.Look(kind)
+	if !muxed || kind.Streams() {
+		return unknown
+	}
+	var have int
+	var whole bool
+	if look != tune.Stream && !message.ExpectsContinue(c.req) {
+		have, whole = c.body.Peek(c.ctx, tune.SmallBody+1, tune.PromptBody)
+	}
+	c.want.Upload = look.Judge(have, whole)
+	return kind
+}

@@ -1,0 +1,111 @@
+package evenkeel
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1"
+	"evenkeel.example/evenkeel/internal/h2"
+	"evenkeel.example/evenkeel/internal/pool"
+)
+
+// The first three are http.DefaultTransport's.
+const (
+	defaultDialTimeout      = 30 * time.Second
+	defaultHandshakeTimeout = 10 * time.Second
+	defaultIdleTimeout      = 90 * time.Second
+	// defaultMaxAge lets a balancer that we cannot see through even out its
+	// load, for a number of handshakes that is too small to notice.
+	defaultMaxAge = 30 * time.Minute
+)
+
+// core is a Transport's fields as they were at its first use, and its pool.
+// Nothing in the pool refers to it, so it is collected with the Transport.
+type core struct {
+	pool   *pool.Pool
+	dialer *dial.Dialer
+
+	proxy            func(*http.Request) (*url.URL, error)
+	secure, insecure exchange.Protocol // allowed with and without TLS
+	bodyIdleTimeout  time.Duration
+	unusable         error
+
+	noKeepAlive, noGzip, noSalvage, hedge bool
+}
+
+func newCore(t *Transport) *core {
+	c := &core{
+		proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
+		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
+	}
+	if c.proxy == nil {
+		c.proxy = http.ProxyFromEnvironment
+	}
+	c.secure, c.insecure = allowed(t.Protocols)
+	c.dialer = &dial.Dialer{
+		DialContext: t.DialContext, DialTLSContext: t.DialTLSContext,
+		TLSHandshakeTimeout: cmp.Or(t.TLSHandshakeTimeout, defaultHandshakeTimeout),
+		ProxyConnectHeader:  t.ProxyConnectHeader, GetProxyConnectHeader: t.GetProxyConnectHeader,
+		OnProxyConnectResponse: t.OnProxyConnectResponse, MaxResponseHeaderBytes: t.MaxResponseHeaderBytes,
+	}
+	c.dialer.SetTLS(t.TLSClientConfig)
+
+	settings := &exchange.Settings{
+		ResponseHeaderTimeout: t.ResponseHeaderTimeout, ExpectContinueTimeout: t.ExpectContinueTimeout,
+		MaxResponseHeaderBytes: t.MaxResponseHeaderBytes, ReadBufferSize: t.ReadBufferSize, WriteBufferSize: t.WriteBufferSize,
+	}
+	if t.HTTP2 != nil {
+		settings.HTTP2 = *t.HTTP2
+	}
+	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
+	c.pool = pool.New(pool.Config{
+		Dial: c.dialer.Dial,
+		Start: func(r dial.Result, keeper exchange.Keeper) exchange.Conn {
+			if r.Protocol == exchange.HTTP2 {
+				return h2.New(r.Link, keeper, settings)
+			}
+			return h1.New(r.Link, keeper, settings)
+		},
+		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr,
+		OwnResolver: !names.isDNS(), OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
+		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0)),
+		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),
+		MaxAge:      cmp.Or(t.MaxConnAge, defaultMaxAge),
+		MaxConns:    t.MaxConnsPerHost, NoKeepAlive: t.DisableKeepAlives, StrictStreams: settings.HTTP2.StrictMaxConcurrentRequests,
+		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, Logger: t.Logger,
+	})
+	runtime.AddCleanup(c, (*pool.Pool).Abandon, c.pool)
+	return c
+}
+
+// allowed reads Protocols as net/http does: HTTP/1.1 is what remains when
+// nothing else is allowed, and cleartext HTTP/2 is used only in its absence.
+func allowed(p *http.Protocols) (secure, insecure exchange.Protocol) {
+	secure, insecure = exchange.HTTP1, exchange.HTTP1
+	switch {
+	case p == nil && !godebugBansHTTP2(), p != nil && p.HTTP2() && p.HTTP1():
+		secure |= exchange.HTTP2
+	case p != nil && p.HTTP2():
+		secure = exchange.HTTP2
+	}
+	if p != nil && p.UnencryptedHTTP2() && !p.HTTP1() {
+		insecure = exchange.HTTP2
+	}
+	return secure, insecure
+}
+
+func godebugBansHTTP2() (banned bool) {
+	for setting := range strings.SplitSeq(os.Getenv("GODEBUG"), ",") {
+		if value, ok := strings.CutPrefix(setting, "http2client="); ok {
+			banned = value == "0"
+		}
+	}
+	return banned
+}

@@ -1,0 +1,118 @@
+package evenkeel
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+var (
+	errRequestCanceled        = errors.New("net/http: request canceled")
+	errRequestCanceledWaiting = errors.New("net/http: request canceled while waiting for connection")
+)
+
+const (
+	errDownloadIdle = message.Timeout("evenkeel: timeout: no progress in the response body (Transport.BodyIdleTimeout)")
+	errUploadIdle   = message.Timeout("evenkeel: timeout: no progress in the request body (Transport.BodyIdleTimeout)")
+)
+
+// guard folds Request.Cancel and BodyIdleTimeout into a context, which is the
+// only signal that the pool and the engines know. A nil guard does nothing.
+type guard struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	idleTimeout time.Duration
+	download    *time.Timer // runs during each Read of the response body
+	upload      atomic.Pointer[message.Reader]
+}
+
+func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration) *guard {
+	cancelled := req.Cancel //nolint:staticcheck // http.Client sets it for every request with a Timeout
+	if cancelled == nil && idleTimeout <= 0 {
+		return nil
+	}
+	g := &guard{idleTimeout: idleTimeout}
+	g.ctx, g.cancel = context.WithCancelCause(ctx)
+	select {
+	case <-cancelled:
+		g.cancelled()
+	default:
+		if cancelled != nil {
+			go g.watchCancel(cancelled) // ends with g.ctx
+		}
+	}
+	return g
+}
+
+func (g *guard) watchCancel(cancelled <-chan struct{}) {
+	select {
+	case <-cancelled:
+		g.cancelled()
+	case <-g.ctx.Done():
+	}
+}
+
+// cancelled reports a timeout once the deadline has passed, because
+// Client.Timeout gives both signals at the same moment.
+func (g *guard) cancelled() {
+	if deadline, ok := g.ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		g.cancel(message.Abort{Err: context.DeadlineExceeded})
+	} else {
+		g.cancel(message.Abort{Err: errRequestCanceled})
+	}
+}
+
+// stop is called when the exchange is over.
+func (g *guard) stop() {
+	if g != nil {
+		g.cancel(nil)
+	}
+}
+
+// watchUpload follows the body of each attempt in turn.
+func (g *guard) watchUpload(body *message.Reader) {
+	if g == nil || g.idleTimeout <= 0 || body == nil {
+		return
+	}
+	body.Watch()
+	if g.upload.Swap(body) == nil {
+		go g.sampleUpload() // ends with g.ctx
+	}
+}
+
+// sampleUpload looks at the body's progress now and then, so that its Reads cost
+// no timer. The timeout so comes up to a quarter late.
+func (g *guard) sampleUpload() {
+	ticker := time.NewTicker(g.idleTimeout/4 + 1)
+	defer ticker.Stop()
+	var mark int64
+	for since := time.Now(); time.Since(since) < g.idleTimeout; {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if now, waiting := g.upload.Load().Progress(); now != mark || !waiting {
+			mark, since = now, time.Now()
+		}
+	}
+	g.cancel(message.Abort{Err: errUploadIdle})
+}
+
+// reading brackets a Read of the response body.
+func (g *guard) reading(on bool) {
+	switch {
+	case g == nil || g.idleTimeout <= 0:
+	case !on:
+		g.download.Stop()
+	case g.download == nil:
+		g.download = time.AfterFunc(g.idleTimeout, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
+	default:
+		g.download.Reset(g.idleTimeout)
+	}
+}

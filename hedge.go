@@ -1,0 +1,112 @@
+package evenkeel
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/pool"
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// errOvertaken ends a first copy whose second was answered. No caller sees it.
+// As a timeout, it counts against the address that was slow.
+const errOvertaken = message.Timeout("evenkeel: a hedged copy was answered first")
+
+// hedging is the second copy of a request. The first stays on the caller's
+// goroutine; the second runs on a timer's, which the caller waits for before it
+// returns, so that nothing reads the request afterwards.
+type hedging struct {
+	second      call
+	cancel      context.CancelFunc
+	cancelFirst context.CancelCauseFunc
+	timer       *time.Timer
+	won         atomic.Bool   // by either copy
+	done        chan struct{} // closed once the timer's function has set the rest
+
+	sent bool
+	resp *http.Response // if it won
+	conn *pool.Conn
+}
+
+func (c *call) hedgeable() bool {
+	return c.hedge && !c.DisableHedging && c.want.Upload == tune.Upload{} && message.Replayable(c.req) &&
+		!message.Upgrades(c.req.Header) && !c.want.GRPC
+}
+
+// sendHedged is send with a second copy. release frees the winner's context.
+func (c *call) sendHedged() (resp *http.Response, release func(), err error) {
+	h := &hedging{second: *c}
+	h.second.trace, h.second.recorder, h.second.guard = nil, nil, nil
+	h.second.ctx, h.cancel = context.WithCancel(c.ctx)
+	c.ctx, h.cancelFirst = context.WithCancelCause(c.ctx)
+	c.hedging = h
+	releaseFirst := func() { h.cancelFirst(nil) }
+
+	resp, err = c.send()
+	firstWon := err == nil && h.won.CompareAndSwap(false, true)
+	if h.timer != nil && !h.timer.Stop() {
+		if firstWon {
+			h.cancel()
+		}
+		<-h.done
+	}
+	if h.sent {
+		c.recorder.hedged(h.resp, h.conn)
+	}
+	if h.resp == nil {
+		h.cancel()
+		if err != nil {
+			releaseFirst()
+		}
+		return resp, releaseFirst, err
+	}
+	if err == nil {
+		resp.Body.Close()
+	}
+	c.body.Close()
+	c.body = h.second.body
+	c.origin.HedgeWon()
+	return h.resp, h.cancel, nil
+}
+
+// arm starts the clock when the first copy gets its first conn.
+func (h *hedging) arm(first *pool.Lease) {
+	if h == nil || h.timer != nil || first.HedgeAfter == 0 {
+		return
+	}
+	h.second.want.Again, h.second.want.Avoid = true, first.Conn
+	h.done = make(chan struct{})
+	h.timer = time.AfterFunc(first.HedgeAfter, h.run)
+}
+
+// run makes one attempt. If that fails, the first copy's result stands.
+func (h *hedging) run() {
+	defer close(h.done)
+	c := &h.second
+	if h.won.Load() || c.ctx.Err() != nil || !c.origin.Hedge() {
+		return
+	}
+	if c.body != nil {
+		var err error
+		if c.body, err = c.body.Again(); err != nil {
+			return
+		}
+	}
+	var lease pool.Lease
+	if c.origin.Acquire(c.ctx, c.want, &lease) == nil {
+		resp, outcome, err := c.attempt(&lease)
+		h.sent = !outcome.Unprocessed()
+		if err == nil && h.won.CompareAndSwap(false, true) {
+			h.resp, h.conn = resp, lease.Conn
+			h.cancelFirst(message.Abort{Err: errOvertaken})
+			return
+		}
+		if err == nil {
+			resp.Body.Close()
+		}
+	}
+	c.body.Close()
+}

@@ -1,0 +1,92 @@
+package evenkeel
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http/httptrace"
+	"net/netip"
+	"strconv"
+
+	"evenkeel.example/evenkeel/internal/dial"
+)
+
+// names decides who resolves a host, and does it where that is the transport.
+type names struct {
+	resolver          Resolver
+	ownDialer, ownTLS bool
+}
+
+// isDNS reports whether the resolver is package net's, which fires the DNS trace
+// hooks itself, and whose lookups load a shared server.
+func (n names) isDNS() bool {
+	_, ok := n.resolver.(*net.Resolver)
+	return ok || n.resolver == nil
+}
+
+// unresolved says why the transport does not resolve a route's host, if so.
+func (n names) unresolved(r dial.Route) string {
+	_, notIP := netip.ParseAddr(r.Host)
+	switch {
+	case r.Proxy != nil:
+		return "the proxy resolves the name"
+	case notIP == nil || r.Host == "":
+		return "the URL names one IP address"
+	case n.ownTLS && r.TLS:
+		return "DialTLSContext resolves the name"
+	case n.ownDialer && n.resolver == nil:
+		return "DialContext resolves the name; set Resolver to net.DefaultResolver to balance over its addresses"
+	}
+	return ""
+}
+
+// lookup gives at least one address, or an error as package net would.
+func (n names) lookup(ctx context.Context, host, port string) ([]netip.AddrPort, error) {
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return nil, &net.AddrError{Err: "invalid port", Addr: port}
+	}
+	var trace *httptrace.ClientTrace
+	if !n.isDNS() {
+		trace = httptrace.ContextClientTrace(ctx)
+	}
+	if trace != nil && trace.DNSStart != nil {
+		trace.DNSStart(httptrace.DNSStartInfo{Host: host})
+	}
+	answer, err := n.ask(ctx, host, uint16(number))
+	var usable []netip.AddrPort
+	for _, addr := range answer {
+		if addr.IsValid() {
+			usable = append(usable, netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()))
+		}
+	}
+	if _, isDNS := errors.AsType[*net.DNSError](err); err != nil && !isDNS {
+		err = &net.DNSError{Err: err.Error(), Name: host, UnwrapErr: err, IsTimeout: errors.Is(err, context.DeadlineExceeded)}
+	} else if err == nil && len(usable) == 0 {
+		err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	if trace != nil && trace.DNSDone != nil {
+		info := httptrace.DNSDoneInfo{Err: err}
+		for _, addr := range usable {
+			info.Addrs = append(info.Addrs, net.IPAddr{IP: addr.Addr().AsSlice(), Zone: addr.Addr().Zone()})
+		}
+		trace.DNSDone(info)
+	}
+	return usable, err
+}
+
+func (n names) ask(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error) {
+	resolver := n.resolver
+	switch r := resolver.(type) {
+	case EndpointResolver:
+		return r.LookupEndpoints(ctx, host, port)
+	case nil:
+		resolver = net.DefaultResolver
+	}
+	ips, err := resolver.LookupNetIP(ctx, "ip", host)
+	answer := make([]netip.AddrPort, len(ips))
+	for i, ip := range ips {
+		answer[i] = netip.AddrPortFrom(ip, port)
+	}
+	return answer, err
+}

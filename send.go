@@ -1,0 +1,143 @@
+package evenkeel
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/pool"
+)
+
+// send makes attempts until one is answered or no other may follow.
+func (c *call) send() (*http.Response, error) {
+	var tries tries
+	for outcome := exchange.Answered; ; c.want.Again = true {
+		if c.trace != nil && c.trace.GetConn != nil && outcome != exchange.Stale {
+			c.trace.GetConn(c.origin.Route().FirstHop())
+		}
+		var lease pool.Lease
+		err := c.origin.Acquire(c.ctx, c.want, &lease)
+		c.recorder.waited(&lease)
+		if err != nil {
+			if err == errRequestCanceled {
+				err = errRequestCanceledWaiting
+			}
+			return nil, err
+		}
+		var resp *http.Response
+		if resp, outcome, err = c.attempt(&lease); outcome == exchange.Answered {
+			return resp, nil
+		}
+		if err = c.prepareRetry(&tries, &lease, outcome, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, error) {
+	a := exchange.Attempt{
+		Request: c.req, Context: c.ctx, Trace: c.recorder.trace(c.trace),
+		Body:   c.body.Open(lease.Conn.Protocol() != exchange.HTTP1),
+		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
+		Gzip: c.gzip, Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
+	}
+	if route := c.origin.Route(); route.Forwarded() {
+		a.Forward, a.ProxyAuthorization = true, dial.ProxyAuthorization(route.Proxy)
+	}
+	c.guard.watchUpload(a.Body)
+	c.hedging.arm(lease)
+
+	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
+
+	result := pool.Result{Outcome: outcome}
+	if outcome == exchange.Answered {
+		result.Status = resp.StatusCode
+	} else if timeout, ok := err.(interface{ Timeout() bool }); ok && outcome == exchange.Failed {
+		result.TimedOut = timeout.Timeout()
+	}
+	lease.Report(result)
+	c.recorder.attempted(outcome)
+	return resp, outcome, err
+}
+
+const (
+	// mostAttempts bounds a request's attempts of all kinds. net/http allows
+	// HTTP/2 as many, and HTTP/1.1 any number.
+	mostAttempts = 8
+	// mostReplays bounds those after which it may have been processed.
+	mostReplays = 2
+	// Finding a conn dead costs a microsecond, and is no attempt. But after
+	// mostStale of them, dialling is the surer way.
+	mostStale = 32
+	// firstPause doubles with each refusal in a row after the second.
+	firstPause = 5 * time.Millisecond
+)
+
+// tries counts what has gone wrong for one request.
+type tries struct{ attempts, replays, refusals, stale, newFailed int }
+
+// prepareRetry returns the request's error, or nil if it is to be sent again.
+func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcome, failure error) error {
+	free := outcome.Unprocessed()
+	found := outcome == exchange.Stale && lease.Reused && t.stale < mostStale
+	switch {
+	case outcome == exchange.Failed || outcome == exchange.Withdrawn:
+		return failure
+	case c.ctx.Err() != nil:
+		return message.ContextError(c.ctx)
+	case found:
+		t.stale++
+		c.want.Fresh = t.stale == mostStale
+	case outcome == exchange.Refused:
+		t.refusals++
+	case free && !lease.Reused:
+		if t.newFailed++; t.newFailed > 1 {
+			return failure // the server accepts conns and drops them
+		}
+	case !free:
+		// A new conn that fails was not merely stale, so neither would the next be.
+		if !lease.Reused || t.replays == mostReplays || !message.Replayable(c.req) {
+			return failure
+		}
+		t.replays++
+		c.want.Fresh = t.replays == mostReplays && lease.Conn.Protocol() == exchange.HTTP1
+	}
+	if !found {
+		if t.attempts++; t.attempts == mostAttempts {
+			return failure
+		}
+	}
+
+	body, err := c.body.Rewind()
+	if errors.Is(err, message.ErrNotRewindable) {
+		return failure
+	} else if err != nil {
+		return err
+	}
+	c.body = body
+	if !found && !c.origin.Retry(free) {
+		return failure
+	}
+	c.recorder.retrying()
+	if outcome == exchange.Refused && t.refusals > 2 {
+		return c.pause(firstPause << (t.refusals - 3))
+	}
+	return nil
+}
+
+// pause waits between half of d and d, so that refused requests do not all come
+// back together.
+func (c *call) pause(d time.Duration) error {
+	timer := time.NewTimer(d/2 + rand.N(d/2))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-c.ctx.Done():
+		return message.ContextError(c.ctx)
+	}
+}

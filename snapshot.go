@@ -1,0 +1,86 @@
+package evenkeel
+
+import (
+	"cmp"
+	"slices"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/pool"
+)
+
+// Stats returns a snapshot of every origin that the transport remembers.
+func (t *Transport) Stats() Stats {
+	c := t.started()
+	snapshots := c.pool.Snapshots()
+	// The pool keeps apart what differs in proxy credentials or in allowed
+	// protocols. Of those, the busiest comes first and gives the decisions.
+	slices.SortFunc(snapshots, func(a, b pool.Snapshot) int {
+		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Proxy, b.Proxy), cmp.Compare(b.Requests, a.Requests))
+	})
+	origins := make([]OriginStats, 0, len(snapshots))
+	noResumption := c.dialer.WhyNoResumption()
+	for i := range snapshots {
+		s := &snapshots[i]
+		if i == 0 || s.Origin != snapshots[i-1].Origin || s.Proxy != snapshots[i-1].Proxy {
+			origins = append(origins, describe(s, noResumption))
+		}
+		origins[len(origins)-1].add(s)
+	}
+	return Stats{Origins: origins}
+}
+
+func describe(s *pool.Snapshot, noResumption string) OriginStats {
+	o := OriginStats{
+		Origin: s.Origin, Proxy: s.Proxy, RTT: s.RTT, Loss: s.Loss,
+		Closes: map[string]uint64{}, Addresses: []AddressStats{}, Decisions: []Decision{},
+	}
+	for _, d := range s.Decisions {
+		o.Decisions = append(o.Decisions, Decision(d))
+	}
+	if s.Secure && noResumption != "" {
+		o.Decisions = append(o.Decisions, Decision{Topic: "resumption", Choice: "off", Reason: noResumption})
+	}
+	return o
+}
+
+func (o *OriginStats) add(s *pool.Snapshot) {
+	o.Conns.Dialing += s.Conns.Dialing
+	o.Conns.Idle += s.Conns.Idle
+	o.Conns.Active += s.Conns.Active
+	o.Conns.Salvaging += s.Conns.Salvaging
+	o.Conns.Draining += s.Conns.Draining
+	o.InFlight += s.InFlight
+	o.Waiting += s.Waiting
+	o.Requests += s.Requests
+	o.Queued += s.Queued
+	o.QueueTime += s.QueueTime
+	o.Dials += s.Dials
+	o.DialErrors += s.DialErrors
+	o.FullHandshakes += s.FullHandshakes
+	o.ResumedHandshakes += s.ResumedHandshakes
+	o.Salvages += s.Salvages
+	o.SalvagesFailed += s.SalvagesFailed
+	o.Retries += s.Retries
+	o.RetriesDenied += s.RetriesDenied
+	o.Hedges += s.Hedges
+	o.HedgesWon += s.HedgesWon
+	o.Ejections += s.Ejections
+	o.Nudges += s.Nudges
+	o.WindowStalls += s.WindowStalls
+	for reason, n := range s.Closes {
+		if n > 0 {
+			o.Closes[exchange.Reason(reason).String()] += n
+		}
+	}
+	known := o.Addresses
+	for _, a := range s.Addresses {
+		i := slices.IndexFunc(known, func(b AddressStats) bool { return b.Addr == a.Addr })
+		if i < 0 {
+			o.Addresses = append(o.Addresses, AddressStats(a))
+			continue
+		}
+		o.Addresses[i].Conns += a.Conns
+		o.Addresses[i].InFlight += a.InFlight
+		o.Addresses[i].Requests += a.Requests
+	}
+}

@@ -1,0 +1,160 @@
+package evenkeel
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"runtime"
+	"sync"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// Transport is an [http.RoundTripper] for HTTP/1.1 and HTTP/2. The zero value is
+// ready, and is the recommended setting. It is safe for concurrent use. Its
+// fields are read at the first call of any method, and it must not be copied
+// afterwards.
+//
+// A field that [http.Transport] also has means the same, except as noted. A
+// limit that is set is hard: tuning stays inside it.
+type Transport struct {
+	// Proxy chooses each request's proxy. Nil means
+	// [http.ProxyFromEnvironment], as in the default client; for none, use
+	// http.ProxyURL(nil).
+	Proxy                  func(*http.Request) (*url.URL, error)
+	OnProxyConnectResponse func(ctx context.Context, proxyURL *url.URL, connectReq *http.Request, connectRes *http.Response) error
+	ProxyConnectHeader     http.Header
+	GetProxyConnectHeader  func(ctx context.Context, proxyURL *url.URL, target string) (http.Header, error)
+
+	// DialContext opens TCP connections. It is given the unresolved name,
+	// which turns balancing over addresses off, unless Resolver is set too.
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
+	// DialTLSContext opens TLS connections. It is always given the name.
+	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
+
+	// TLSClientConfig does not turn HTTP/2 off. Sessions are resumed even if
+	// it has no cache, unless it sets SessionTicketsDisabled, or one of
+	// VerifyPeerCertificate and GetClientCertificate, which resuming skips.
+	TLSClientConfig *tls.Config
+
+	// Protocols are those that may be used. Nil means HTTP/1.1 and HTTP/2.
+	Protocols *http.Protocols
+	HTTP2     *http.HTTP2Config
+
+	// DialTimeout covers all of a connection's set-up: DNS, TCP, a proxy's
+	// tunnel and TLS. Zero means 20 s more than TLSHandshakeTimeout, and at
+	// least 30 s. Negative means none.
+	DialTimeout time.Duration
+	// TLSHandshakeTimeout is 10 s if zero, and none if negative.
+	TLSHandshakeTimeout time.Duration
+	// IdleConnTimeout is 90 s if zero, and none if negative.
+	IdleConnTimeout time.Duration
+	// MaxConnAge is how long a connection may take new requests. Each is
+	// replaced at a random 70 to 90% of it. Zero means 30 minutes, and
+	// negative means no limit.
+	MaxConnAge time.Duration
+
+	ResponseHeaderTimeout time.Duration
+	ExpectContinueTimeout time.Duration
+	// BodyIdleTimeout, if positive, fails a request when one Read of its
+	// response body waits so long, or the server takes none of its request
+	// body for so long. A slow but steady body is not affected.
+	BodyIdleTimeout time.Duration
+
+	MaxConnsPerHost        int
+	MaxResponseHeaderBytes int64
+	WriteBufferSize        int
+	ReadBufferSize         int
+	DisableKeepAlives      bool
+	DisableCompression     bool
+
+	// DisableSalvage closes an HTTP/1.1 connection as soon as its request is
+	// cancelled or its response body is closed early. That tells the server
+	// up to a second sooner, at the price of a new handshake each time.
+	DisableSalvage bool
+
+	// Hedge sends a replayable request a second time, on another connection,
+	// when its reply is later than most. The first reply wins. It adds at
+	// most a tenth to an origin's requests.
+	Hedge bool
+
+	// Resolver finds the addresses of hosts. Nil means [net.DefaultResolver].
+	// It is not used for requests that go through a proxy or DialTLSContext.
+	Resolver Resolver
+	// PreferAddr, if set, picks out the addresses to use first, such as those
+	// in the caller's own zone. The others are used while all of these fail
+	// or are full.
+	PreferAddr func(netip.AddrPort) bool
+
+	// Logger, if set, is told of changes of state, never of single requests.
+	Logger *slog.Logger
+
+	unusable error // what From could not honour
+	once     sync.Once
+	core     *core
+}
+
+func (t *Transport) started() *core {
+	t.once.Do(func() { t.core = newCore(t) })
+	return t.core
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := call{core: t.started(), req: req, ctx: req.Context(), body: message.NewBody(req)}
+	c.carried = carriedBy(c.ctx)
+	c.recorder = c.record.begin(req)
+	resp, err := c.do()
+	if err != nil {
+		c.body.Close()
+		c.recorder.end(false)
+	}
+	runtime.KeepAlive(c.core) // whose collection closes the pool
+	return resp, err
+}
+
+// CloseIdleConnections closes the connections that carry no request, and those
+// that come to carry none before the next request to their origin. What has been
+// learned about each origin is kept.
+func (t *Transport) CloseIdleConnections() { t.started().pool.CloseIdle() }
+
+// Close makes further requests fail, and those that wait for a connection. It
+// ends dials and salvages, and closes each connection once its requests have
+// finished, without waiting for that. The error is always nil.
+//
+// A Transport need not be closed: one that is no longer referenced closes
+// itself, and one without connections runs nothing.
+func (t *Transport) Close() error {
+	t.started().pool.Close()
+	return nil
+}
+
+// SetClientCertificate makes cert the client certificate from now on, in place
+// of any that TLSClientConfig gives. Requests under way finish, but no later one
+// uses a connection or a session that was made before.
+func (t *Transport) SetClientCertificate(cert tls.Certificate) {
+	c := t.started()
+	c.dialer.SetClientCertificate(cert)
+	c.pool.Rotate()
+}
+
+// Warm prepares the origin of rawURL for as many requests at once as given,
+// without sending any. It returns when the connections are ready, or with the
+// first error. They are kept like any other idle ones.
+func (t *Transport) Warm(ctx context.Context, rawURL string, requests int) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, rawURL, nil)
+	if err != nil {
+		return err
+	}
+	c := call{core: t.started(), req: req, ctx: ctx}
+	defer runtime.KeepAlive(c.core)
+	if err := c.route(); err != nil {
+		return err
+	}
+	return c.origin.Warm(ctx, requests)
+}
