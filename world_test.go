@@ -350,3 +350,7 @@ func (endless) Read(p []byte) (int, error) {
 	clear(p)
 	return len(p), nil
 }
+
+func post(ctx context.Context) *http.Request {
+	return newRequest(ctx, http.MethodPost, secureURL, strings.NewReader("data"))
+}

@@ -1,0 +1,231 @@
+package evenkeel_test
+
+import (
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"evenkeel.example/evenkeel"
+)
+
+func TestInvalidRequestsAreRefusedBeforeAnyDial(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for want, spoil := range map[string]func(*http.Request){
+		"nil Request.URL":             func(r *http.Request) { r.URL = nil },
+		"nil Request.Header":          func(r *http.Request) { r.Header = nil },
+		"unsupported protocol scheme": func(r *http.Request) { r.URL.Scheme = "ftp" },
+		"no Host":                     func(r *http.Request) { r.URL.Host = "" },
+		"invalid method":              func(r *http.Request) { r.Method = "GE T" },
+		"invalid header field name":   func(r *http.Request) { r.Header["A b"] = []string{"secret"} },
+		"invalid header field value":  func(r *http.Request) { r.Header["A"] = []string{"secret\r\nB: c"} },
+		"invalid trailer field value": func(r *http.Request) { r.Trailer = http.Header{"A": {"secret\n"}} },
+		"invalid Trailer key":         func(r *http.Request) { r.Trailer = http.Header{"content-length": nil} },
+		"control character":           func(r *http.Request) { r.URL.RawQuery = "secret\r\n" },
+		"context canceled":            func(r *http.Request) { *r = *r.WithContext(cancelled) },
+	} {
+		transport := &evenkeel.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			t.Errorf("%s: dialled", want)
+			return nil, errors.New("dialled")
+		}}
+		body := &spyBody{Reader: strings.NewReader("x")}
+		req := newRequest(t.Context(), "POST", plainURL, body)
+		spoil(req)
+		_, err := transport.RoundTrip(req)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") || body.closes.Load() != 1 {
+			t.Errorf("%s: error %v, and the body closed %d times", want, err, body.closes.Load())
+		}
+	}
+}
+
+func TestCloseLetsActiveExchangesFinish(t *testing.T) {
+	inBothProtocols(t, func(w *world, http2 bool) {
+		h := w.serve("10.0.0.1", http2, after(time.Second))
+		together(3, func() { w.get(secureURL) })
+		go w.get(secureURL)
+		synctest.Wait()
+		w.Close()
+		if err := w.try("GET", secureURL, time.Minute); err == nil || !strings.Contains(err.Error(), "closed") {
+			w.Errorf("a request after Close gave %v", err)
+		}
+		synctest.Wait()
+		within(w, "conns while one is active", h.open.Load(), 1, 1)
+		time.Sleep(time.Second + time.Millisecond)
+		within(w, "conns afterwards", h.open.Load(), 0, 0)
+	})
+}
+
+func TestCloseEndsDialsAndWaiters(t *testing.T) {
+	inWorld(t, func(w *world) {
+		h := w.script(func(p *peer) { _, _ = io.Copy(io.Discard, p) })
+		time.AfterFunc(time.Millisecond, func() { w.Close() })
+		if err := w.try("GET", secureURL, time.Hour); err == nil || !strings.Contains(err.Error(), "closed") {
+			w.Errorf("a waiting request gave %v", err)
+		}
+		synctest.Wait()
+		within(w, "sockets", h.open.Load(), 0, 0)
+	})
+}
+
+func TestCloseIdleConnectionsKeepsWhatWasLearned(t *testing.T) {
+	inBothProtocols(t, func(w *world, http2 bool) {
+		h := w.serve("10.0.0.1", http2, sayOK)
+		w.get(secureURL)
+		w.CloseIdleConnections()
+		synctest.Wait()
+		within(w, "conns", h.open.Load(), 0, 0)
+		w.get(secureURL)
+		o := w.origin()
+		if o.Requests != 2 || o.FullHandshakes != 1 || o.ResumedHandshakes != 1 || o.Closes["shutdown"] != 1 || o.Conns.Idle != 1 {
+			w.Errorf("stats: %+v", o)
+		}
+	})
+}
+
+func TestResumptionNeverSkipsTheUsersChecks(t *testing.T) {
+	inWorld(t, func(w *world) {
+		checks := 0
+		w.TLSClientConfig.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error { checks++; return nil }
+		w.serve("10.0.0.1", false, sayOK)
+		for range 3 {
+			w.get(secureURL)
+			w.CloseIdleConnections()
+		}
+		within(w, "checks", checks, 3, 3)
+		if d := decision(w.origin(), "resumption"); !strings.Contains(d.Reason, "VerifyPeerCertificate") {
+			w.Errorf("decision %+v does not name the field", d)
+		}
+	})
+}
+
+func TestGzip(t *testing.T) {
+	inBothProtocols(t, func(w *world, http2 bool) {
+		h := w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+			rw.Header().Set("Content-Encoding", "GZip")
+			z := gzip.NewWriter(rw)
+			_, _ = io.WriteString(z, r.Header.Get("Accept-Encoding"))
+			z.Close()
+		})
+		for range 2 {
+			resp, body, err := fetch(w, newRequest(w.Context(), "GET", secureURL, nil))
+			if err != nil || body != "gzip" || !resp.Uncompressed || resp.ContentLength != -1 || resp.Header.Get("Content-Encoding") != "" {
+				w.Errorf("%+v, %q, %v", resp, body, err)
+			}
+		}
+		req := newRequest(w.Context(), "GET", secureURL, nil)
+		req.Header.Set("Accept-Encoding", "gzip")
+		if _, body, _ := fetch(w, req); !strings.HasPrefix(body, "\x1f\x8b") {
+			w.Errorf("the caller's own gzip was decoded to %q", body)
+		}
+		within(w, "conns", h.conns.Load(), 1, 1)
+	})
+}
+
+func TestClientTimeoutAndRequestCancel(t *testing.T) {
+	inBothProtocols(t, func(w *world, http2 bool) {
+		w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/body" {
+				rw.(http.Flusher).Flush()
+			}
+			<-w.over
+		})
+		for _, path := range []string{"head", "body"} {
+			resp, err := (&http.Client{Transport: w, Timeout: time.Second}).Get(secureURL + path)
+			if err == nil {
+				_, err = io.ReadAll(resp.Body)
+				resp.Body.Close()
+			}
+			if timeout, ok := err.(net.Error); !ok || !timeout.Timeout() || !errors.Is(err, context.DeadlineExceeded) {
+				w.Errorf("%s: Client.Timeout gave %v", path, err)
+			}
+
+			req, cancel := newRequest(w.Context(), "GET", secureURL+path, nil), make(chan struct{})
+			req.Cancel = cancel //nolint:staticcheck // it is what is tested
+			time.AfterFunc(time.Second, func() { close(cancel) })
+			if _, _, err := fetch(w, req); err == nil || err.Error() != "net/http: request canceled" {
+				w.Errorf("%s: Request.Cancel gave %v", path, err)
+			}
+
+			cause := errors.New("the caller's own cause")
+			ctx, stop := context.WithTimeoutCause(w.Context(), time.Second, cause)
+			if _, _, err := fetch(w, newRequest(ctx, "GET", secureURL+path, nil)); !errors.Is(err, cause) || !errors.Is(err, context.DeadlineExceeded) {
+				w.Errorf("%s: a context with a cause gave %v", path, err)
+			}
+			stop()
+		}
+	})
+}
+
+func TestUpgradeUsesHTTP1BesideHTTP2(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.MaxConnsPerHost = 1
+		w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+			if c, _, err := http.NewResponseController(rw).Hijack(); err == nil {
+				defer c.Close()
+				_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+				_, _ = io.Copy(c, c)
+			}
+		})
+		w.get(secureURL)
+		ctx, cancel := context.WithCancel(evenkeel.WithRecord(w.Context(), new(evenkeel.Record)))
+		req := newRequest(ctx, "GET", secureURL, nil)
+		req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
+		resp, err := w.RoundTrip(req)
+		cancel()
+		if err != nil {
+			w.Fatal(err)
+		}
+		defer resp.Body.Close()
+		_, _ = io.WriteString(resp.Body.(io.Writer), "hello")
+		if echo, _ := io.ReadAll(io.LimitReader(resp.Body, 5)); string(echo) != "hello" {
+			w.Errorf("echo %q", echo)
+		}
+		within(w, "requests, under one origin", w.origin().Requests, 2, 2)
+	})
+}
+
+func TestFrom(t *testing.T) {
+	noHTTP2 := map[string]func(string, *tls.Conn) http.RoundTripper{}
+	for name, c := range map[string]struct {
+		old   *http.Transport
+		proto string
+	}{
+		"own dialer":         {&http.Transport{}, "HTTP/1.1"},
+		"forced":             {&http.Transport{ForceAttemptHTTP2: true}, "HTTP/2.0"},
+		"empty TLSNextProto": {&http.Transport{ForceAttemptHTTP2: true, TLSNextProto: noHTTP2}, "HTTP/1.1"},
+	} {
+		inWorld(t, func(w *world) {
+			w.serve("10.0.0.1", true, sayOK)
+			c.old.TLSClientConfig = w.TLSClientConfig
+			c.old.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if addr != "svc.test:443" {
+					w.Errorf("%s: the dialer got %q, want the name", name, addr)
+				}
+				return w.dial(ctx, network, "10.0.0.1:443")
+			}
+			w.Transport = evenkeel.From(c.old)
+			if resp, _, err := fetch(w, newRequest(w.Context(), "GET", secureURL, nil)); err != nil || resp.Proto != c.proto {
+				w.Errorf("%s: %v, %v; want %s", name, resp, err, c.proto)
+			}
+			if d := decision(w.origin(), "balancing"); d.Choice != "off" || !strings.Contains(d.Reason, "Resolver") {
+				w.Errorf("%s: decision %+v does not give the cure", name, d)
+			}
+		})
+	}
+}
+
+func TestFromRefusesWhatItCannotHonour(t *testing.T) {
+	old := &http.Transport{TLSNextProto: map[string]func(string, *tls.Conn) http.RoundTripper{"spdy/3": nil}}
+	if _, err := evenkeel.From(old).RoundTrip(newRequest(t.Context(), "GET", secureURL, nil)); err == nil || !strings.Contains(err.Error(), "TLSNextProto") {
+		t.Errorf("error %v does not name the field", err)
+	}
+}

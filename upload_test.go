@@ -1,0 +1,152 @@
+package evenkeel_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"testing"
+	"time"
+
+	"evenkeel.example/evenkeel"
+)
+
+// slowConn gives a path a round-trip time, at least for small messages.
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	time.Sleep(10 * time.Millisecond)
+	return n, err
+}
+
+// distantServer counts what it is sent, and grants HTTP/2 the given window.
+func (w *world) distantServer(window int, tweaks ...func(*http.Server)) *host {
+	w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		c, err := w.dial(ctx, network, addr)
+		return slowConn{c}, err
+	}
+	return w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(rw, strconv.FormatInt(n, 10))
+	}, append(tweaks, func(s *http.Server) {
+		s.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: window, MaxReceiveBufferPerConnection: window}
+	})...)
+}
+
+type upload struct {
+	method, mediaType string
+	size              int
+	unknown           bool
+	option            evenkeel.Upload
+}
+
+func (w *world) upload(u upload) (proto string) {
+	w.Helper()
+	var body io.Reader = bytes.NewReader(make([]byte, u.size))
+	spy := &spyBody{Reader: body}
+	if u.unknown {
+		body = spy
+	}
+	req := newRequest(evenkeel.WithOptions(w.Context(), evenkeel.Options{Upload: u.option}), u.method, secureURL, body)
+	req.Header.Set("Content-Type", u.mediaType)
+	resp, got, err := fetch(w, req)
+	if err != nil || got != strconv.Itoa(u.size) {
+		w.Fatalf("%+v: the server got %q bytes, %v", u, got, err)
+	}
+	if time.Sleep(time.Millisecond); u.unknown && spy.closes.Load() != 1 {
+		w.Errorf("%+v: the body was closed %d times", u, spy.closes.Load())
+	}
+	return resp.Proto
+}
+
+func TestFirstUploadIsRouted(t *testing.T) {
+	const small, large = 64 << 10, 2 << 20
+	for _, c := range []struct {
+		upload
+		window int
+		proto  string
+		conns  int64
+	}{
+		{upload{method: "POST", size: large}, small, "HTTP/1.1", 2},
+		{upload{method: "POST", size: large}, 3 << 20, "HTTP/2.0", 2},
+		{upload{method: "POST", size: 200 << 10}, 1 << 20, "HTTP/2.0", 1},
+		{upload{method: "POST", size: small}, small, "HTTP/2.0", 1},
+		{upload{method: "PUT", size: large, unknown: true}, small, "HTTP/1.1", 2},
+		{upload{method: "POST", mediaType: "Multipart/Form-Data; boundary=x", size: large, unknown: true}, small, "HTTP/1.1", 2},
+		{upload{method: "PUT", mediaType: "application/zip", size: small, unknown: true}, small, "HTTP/2.0", 1},
+		{upload{method: "POST", mediaType: "application/grpc", size: large, unknown: true}, small, "HTTP/2.0", 1},
+		{upload{method: "POST", mediaType: "application/grpc", size: large}, small, "HTTP/2.0", 2},
+		{upload{method: "POST", size: large, option: evenkeel.UploadShared}, small, "HTTP/2.0", 1},
+		{upload{method: "POST", size: 10, option: evenkeel.UploadBulk}, 1 << 20, "HTTP/1.1", 2},
+	} {
+		inWorld(t, func(w *world) {
+			h := w.distantServer(c.window)
+			if proto := w.upload(c.upload); proto != c.proto || h.conns.Load() != c.conns {
+				w.Errorf("%+v: %s with %d conns", c, proto, h.conns.Load())
+			}
+			if proto := w.upload(upload{method: "POST", size: 10}); proto != "HTTP/2.0" || h.conns.Load() != c.conns {
+				w.Errorf("%+v: the next small request went by %s, with %d conns", c, proto, h.conns.Load())
+			}
+		})
+	}
+}
+
+func TestUnclearBodyIsRoutedByEarlierOnes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.distantServer(64 << 10)
+		for _, want := range []string{"HTTP/2.0", "HTTP/1.1"} {
+			if proto := w.upload(upload{method: "POST", mediaType: "text/csv", size: 1 << 20, unknown: true}); proto != want {
+				w.Errorf("went by %s, want %s", proto, want)
+			}
+		}
+		within(w, "window stalls", w.origin().WindowStalls, 1, 1)
+	})
+}
+
+func TestUploadStaysOnHTTP2WhereItMust(t *testing.T) {
+	for name, set := range map[string]func(*world){
+		"the server does not select HTTP/1.1": func(w *world) { w.distantServer(64<<10, func(s *http.Server) { s.Protocols.SetHTTP1(false) }) },
+		"one conn is the limit":               func(w *world) { w.distantServer(64 << 10); w.MaxConnsPerHost = 1 },
+		"the user allows HTTP/2 alone": func(w *world) {
+			w.distantServer(64 << 10)
+			w.Protocols = new(http.Protocols)
+			w.Protocols.SetHTTP2(true)
+		},
+	} {
+		inWorld(t, func(w *world) {
+			set(w)
+			if proto := w.upload(upload{method: "PUT", size: 1 << 20}); proto != "HTTP/2.0" {
+				w.Errorf("%s: went by %s", name, proto)
+			}
+		})
+	}
+}
+
+func TestFullDuplexStaysOnHTTP2(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.distantServer(64 << 10).stop()
+		w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+			for b := make([]byte, 1); ; rw.(http.Flusher).Flush() {
+				if _, err := io.ReadFull(r.Body, b); err != nil {
+					return
+				}
+				_, _ = rw.Write(b)
+			}
+		})
+		in, out := io.Pipe()
+		defer out.Close()
+		go out.Write([]byte("a")) //nolint:errcheck // the echo shows it
+		resp, err := w.RoundTrip(newRequest(w.Context(), "PUT", secureURL, in))
+		if err != nil {
+			w.Fatal(err)
+		}
+		defer resp.Body.Close()
+		_, _ = out.Write([]byte("b"))
+		if echo, _ := io.ReadAll(io.LimitReader(resp.Body, 2)); string(echo) != "ab" || resp.ProtoMajor != 2 {
+			w.Errorf("echo %q by %s", echo, resp.Proto)
+		}
+	})
+}
