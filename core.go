@@ -90,9 +90,10 @@ func newCore(t *Transport) *core {
 func allowed(p *http.Protocols) (secure, insecure exchange.Protocol) {
 	secure, insecure = exchange.HTTP1, exchange.HTTP1
 	switch {
-	case p == nil && !godebugBansHTTP2(), p != nil && p.HTTP2() && p.HTTP1():
+	case godebugBansHTTP2():
+	case p == nil || p.HTTP2() && p.HTTP1():
 		secure |= exchange.HTTP2
-	case p != nil && p.HTTP2():
+	case p.HTTP2():
 		secure = exchange.HTTP2
 	}
 	if p != nil && p.UnencryptedHTTP2() && !p.HTTP1() {

@@ -30,17 +30,17 @@ type Body struct {
 	inMemory bool
 	first    Reader // saves the usual request an allocation
 
-	// turn is held across a Read of the source, which may block. A Read that
-	// outlives its attempt thus leaves its bytes in kept before the next begins.
-	turn sync.Mutex
-
-	mu      sync.Mutex // guards the rest, and the fields of Readers
-	source  io.ReadCloser
-	length  int64  // -1 if unknown
-	kept    []byte // what has been read of source, unless lost
-	lost    bool   // some bytes of source are not in kept
-	err     error  // what ended source, io.EOF included
-	touched bool   // a Read of source has begun
+	mu     sync.Mutex // guards the rest, and the fields of Readers
+	source io.ReadCloser
+	length int64  // -1 if unknown
+	kept   []byte // what has been read of source, unless lost
+	lost   bool   // some bytes of source are not in kept
+	err    error  // what ended source, io.EOF included
+	// reading is set across a Read of source, which may block. One that outlives
+	// its attempt thus leaves its bytes in kept before the next begins.
+	reading bool
+	rested  sync.Cond // signals the end of that Read
+	touched bool      // a Read of source has begun
 	closed  bool
 	read    int64 // from source
 	watched bool  // its progress is, so it must not be read behind our back
@@ -55,6 +55,7 @@ func NewBody(req *http.Request) *Body {
 		return nil
 	}
 	b := &Body{getBody: req.GetBody, source: req.Body, length: req.ContentLength}
+	b.rested.L = &b.mu
 	if b.length <= 0 {
 		b.length = -1
 	}
@@ -154,10 +155,9 @@ func (b *Body) Close() {
 	}
 	b.mu.Lock()
 	b.settled, b.kept, b.lost = true, nil, true
-	if b.current != nil {
-		b.current.done = true
-	}
+	current := b.current
 	b.mu.Unlock()
+	current.Done()
 	b.closeSource()
 }
 
@@ -223,23 +223,28 @@ func (b *Body) Peek(ctx context.Context, n int, wait time.Duration) (have int, w
 }
 
 func (b *Body) readAhead(n int) {
-	b.turn.Lock()
-	defer b.turn.Unlock()
 	buf := make([]byte, min(n, 16<<10))
-	for {
-		b.mu.Lock()
-		enough := len(b.kept) >= n || b.err != nil || b.settled || b.current != nil
-		b.touched = b.touched || !enough
-		b.mu.Unlock()
-		if enough {
-			return
-		}
-		got, err := b.source.Read(buf)
-		b.mu.Lock()
-		b.kept, b.err = append(b.kept, buf[:got]...), err
-		b.read += int64(got)
-		b.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.kept) < n && b.err == nil && !b.settled && b.current == nil {
+		got := b.readSource(buf)
+		b.kept = append(b.kept, buf[:got]...)
 	}
+}
+
+// readSource is called with mu held, and releases it meanwhile.
+func (b *Body) readSource(p []byte) (n int) {
+	b.reading, b.touched = true, true
+	b.mu.Unlock()
+	var err error
+	defer func() { // the source may panic
+		b.mu.Lock()
+		b.reading, b.err = false, err
+		b.read += int64(n)
+		b.rested.Broadcast()
+	}()
+	n, err = b.source.Read(p)
+	return n
 }
 
 // file returns the source if it is a file of which nothing has been read.

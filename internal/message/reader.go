@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"sync/atomic"
 )
 
 // ErrAbandoned is what a Reader gives after Done.
@@ -14,12 +13,12 @@ var ErrAbandoned = errors.New("http: request body is no longer being sent")
 // other calls Done. It does not hold the body to its declared length: that is
 // part of each protocol's framing.
 type Reader struct {
-	body  *Body
-	keep  bool
-	reads atomic.Int64 // odd during a Read
+	body *Body
+	keep bool
 
 	// Guarded by body.mu.
 	offset int // into body.kept
+	reads  int64
 	done   bool
 }
 
@@ -45,56 +44,37 @@ func (r *Reader) File() *os.File {
 
 // Read returns the source's errors unchanged.
 func (r *Reader) Read(p []byte) (int, error) {
-	r.reads.Add(1)
-	defer r.reads.Add(1)
 	b := r.body
-	if n, err, ok := r.readKept(p, false); ok {
-		return n, err
-	}
-	b.turn.Lock()
-	defer b.turn.Unlock()
-	if n, err, ok := r.readKept(p, true); ok {
-		return n, err
-	}
-	n, err := b.source.Read(p)
-
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.err = err
-	b.read += int64(n)
+	r.reads++
+	for b.reading && !r.done && r.offset == len(b.kept) {
+		b.rested.Wait()
+	}
 	switch {
-	case r.done && !b.lost: // the bytes belong to the next attempt
-		b.kept = append(b.kept, p[:n]...)
+	case r.done:
+		return 0, ErrAbandoned
+	case r.offset < len(b.kept):
+		n := copy(p, b.kept[r.offset:])
+		r.offset += n
+		return n, nil
+	case b.err != nil:
+		return 0, b.err
+	}
+	n := b.readSource(p)
+	switch {
+	case r.done: // the bytes belong to the next attempt
+		if !b.lost {
+			b.kept = append(b.kept, p[:n]...)
+		}
+		return 0, ErrAbandoned
 	case r.keep && !b.lost && !b.settled && len(b.kept)+n <= keepLimit:
 		b.kept = append(b.kept, p[:n]...)
 		r.offset += n
 	case n > 0:
 		b.kept, b.lost, r.offset = nil, true, 0
 	}
-	if r.done {
-		return 0, ErrAbandoned
-	}
-	return n, err
-}
-
-// readKept answers a Read without the source if it can. If it cannot, and the
-// caller has the turn, the source counts as touched.
-func (r *Reader) readKept(p []byte, turn bool) (n int, err error, ok bool) { //nolint:staticcheck // ok qualifies both results
-	b := r.body
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case r.done:
-		return 0, ErrAbandoned, true
-	case r.offset < len(b.kept):
-		n = copy(p, b.kept[r.offset:])
-		r.offset += n
-		return n, nil, true
-	case b.err != nil:
-		return 0, b.err, true
-	}
-	b.touched = b.touched || turn
-	return 0, nil, false
+	return n, b.err
 }
 
 // Done says that the engine will read no more. It may be repeated, and a nil
@@ -107,13 +87,13 @@ func (r *Reader) Done() {
 		return
 	}
 	b := r.body
-	if b.inMemory {
-		b.turn.Lock()
-		defer b.turn.Unlock()
-	}
 	b.mu.Lock()
 	again := r.done
 	r.done = true
+	b.rested.Broadcast()
+	for b.inMemory && b.reading {
+		b.rested.Wait()
+	}
 	last, exhausted := b.settled && b.current == r, b.err == io.EOF
 	b.mu.Unlock()
 	switch {
@@ -138,6 +118,5 @@ func (r *Reader) Progress() (mark int64, waiting bool) {
 	b := r.body
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	mark = r.reads.Load()
-	return mark, mark > 0 && mark%2 == 0 && !r.done && b.err == nil
+	return r.reads, r.reads > 0 && !b.reading && !r.done && b.err == nil
 }

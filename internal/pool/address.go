@@ -154,13 +154,15 @@ func (o *Origin) observe(a *address, took time.Duration, status int, now time.Ti
 func (o *Origin) heard(c *Conn, now time.Time) {
 	a := c.addr
 	a.heardAt = now
-	if from := a.silentFrom; !from.IsZero() {
+	switch from := a.silentFrom; {
+	case from.IsZero():
+	case !c.madeAt.After(from):
 		a.silentFrom = time.Time{}
-		if c.madeAt.After(from) && now.Sub(from) > deadAfter {
-			// A new conn works where the old ones did not, so it is they
-			// that are dead: a NAT has forgotten them, perhaps.
-			o.closeIdleAt(a, exchange.Dead, from)
-		}
+	case now.Sub(from) > deadAfter:
+		// New conns work where the old ones did not, so it is they that are
+		// dead: a NAT has forgotten them, perhaps.
+		a.silentFrom = time.Time{}
+		o.closeIdleAt(a, exchange.Dead, from)
 	}
 	if a.health.Heard(now) {
 		o.stateChanged(a, now)

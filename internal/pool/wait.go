@@ -36,7 +36,7 @@ func (o *Origin) explain(w *waiter, now time.Time) (wait Wait) {
 		began = w.dial.steps
 	case len(o.addrs) == 0:
 		began[DNS] = o.lookup.askedAt
-	case o.demand.failedAt.After(w.Since):
+	case !o.demand.failedAt.Before(w.Since):
 		began, end = o.demand.failed, o.demand.failedAt
 	case len(o.dials) > 0 && len(o.conns) == 0:
 		began = o.dials[0].steps

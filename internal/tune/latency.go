@@ -15,7 +15,7 @@ func (t *Typical) Add(d time.Duration) {
 		t.value = max(d, 1)
 		return
 	}
-	t.value = max(t.value+(min(d, 2*t.value)-t.value)/8, 1)
+	t.value = max(t.value+(min(d, 2*t.value+200*time.Microsecond)-t.value)/8, 1)
 }
 
 // Jump takes a sample that comes after a pause, and so counts for more.

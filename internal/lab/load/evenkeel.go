@@ -1,8 +1,29 @@
 package load
 
-// The ways in which the lab sets up Evenkeel. A run with either is refused
-// until the transport defines them.
-const (
-	Evenkeel Client = "evenkeel"
-	Hedged   Client = "hedged"
+import (
+	"net/http"
+
+	"evenkeel.example/evenkeel"
 )
+
+// The ways in which the lab sets up Evenkeel.
+var (
+	// Evenkeel is the zero value, plus trust for the server's certificate and
+	// the scenario's resolver if it has one.
+	Evenkeel = NewTransportClient("evenkeel", func(s Setup) http.RoundTripper { return zeroValue(s) })
+
+	// Hedged turns hedging on as well.
+	Hedged = NewTransportClient("hedged", func(s Setup) http.RoundTripper {
+		t := zeroValue(s)
+		t.Hedge = true
+		return t
+	})
+)
+
+func zeroValue(s Setup) *evenkeel.Transport {
+	t := &evenkeel.Transport{TLSClientConfig: s.TLS()}
+	if len(s.Answers) > 0 {
+		t.Resolver = s.resolver()
+	}
+	return t
+}
