@@ -1,0 +1,98 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"evenkeel.example/evenkeel/internal/proxy"
+	"evenkeel.example/evenkeel/internal/proxy/config"
+)
+
+func newProxyCommand() *cobra.Command {
+	var (
+		flags config.Flags
+		file  string
+		check bool
+	)
+	cmd := &cobra.Command{
+		Use:   "proxy",
+		Short: "Run a sidecar or an API gateway",
+		Long: `Forward HTTP requests over the Evenkeel transport, for programs in any language.
+
+SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, then exits.`,
+		Example: `  evenkeel proxy --listen 127.0.0.1:8080 --to https://api.example.com
+  evenkeel proxy --config proxy.yaml --check`,
+		Args: cobra.NoArgs,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&flags.Listen, "listen", "127.0.0.1:8080", "listen at `ADDR`: a port on loopback, host:port or unix:/path")
+	f.StringVar(&flags.To, "to", "", "forward every request to `URL`")
+	f.StringVar(&flags.CA, "ca", "", "trust the authorities in this PEM `FILE` instead of the system's")
+	f.BoolVar(&flags.Insecure, "insecure", false, "do not verify the certificates of the upstream and the auth service")
+	f.StringVar(&flags.Auth, "auth", "", "ask `URL` whether each request may pass")
+	f.StringSliceVar(&flags.AuthHeaders, "auth-header", nil, "send the auth reply's header `NAME` upstream; may be repeated")
+	f.StringVar(&flags.Admin, "admin", "", "serve health, metrics and the debug page at `ADDR`")
+	f.StringVar(&file, "config", "", "take all settings from this YAML `FILE`")
+	f.BoolVar(&check, "check", false, "check the settings and the certificates, and exit")
+
+	load := func() (*config.Config, error) {
+		if file == "" && flags.To == "" {
+			return nil, errors.New("say where requests go, with --to URL or --config FILE")
+		}
+		if file == "" {
+			return flags.Config()
+		}
+		for _, name := range []string{"listen", "to", "ca", "insecure", "auth", "auth-header", "admin"} {
+			if f.Changed(name) {
+				return nil, fmt.Errorf("--%s cannot be combined with --config; move the setting into the file", name)
+			}
+		}
+		return config.Read(file)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := load()
+		if err != nil {
+			return err
+		}
+		if check {
+			return checkProxy(cmd, c)
+		}
+		return runProxy(cmd, c, load)
+	}
+	return cmd
+}
+
+func checkProxy(cmd *cobra.Command, c *config.Config) error {
+	if _, err := c.Certificates(); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%sok\n", c.Outline())
+	return err
+}
+
+func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config, error)) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not end the proxy
+
+	server, err := proxy.Start(c, proxy.Options{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})
+	if err != nil {
+		return err
+	}
+	defer server.Shutdown()
+	for {
+		select {
+		case <-hangups:
+			_ = server.Reload(load) // logs its own error
+		case <-cmd.Context().Done():
+			return nil
+		}
+	}
+}

@@ -1,0 +1,151 @@
+// Package config reads the proxy's settings from a YAML file or from flags.
+// A Config that it returns is valid, with every default filled in.
+package config
+
+import (
+	"net/netip"
+	"net/url"
+	"time"
+)
+
+// Defaults, which docs/proxy.md states.
+const (
+	defaultDrainTimeout   = 25 * time.Second // inside Kubernetes' 30 s of grace
+	defaultConnectTimeout = 5 * time.Second
+	defaultAuthTimeout    = 5 * time.Second
+	defaultMaxPending     = 4096 // 20,000 requests a second that take 200 ms
+	defaultHealthInterval = 5 * time.Second
+	defaultHealthTimeout  = 2 * time.Second
+	defaultFailures       = 5
+	defaultCooldown       = 10 * time.Second
+)
+
+// None is the value of a timeout that is switched off.
+const None time.Duration = -1
+
+// Config is the whole of the proxy's settings.
+type Config struct {
+	Listeners []Listener
+	Upstreams []Upstream
+
+	Admin        Address // zero if off
+	AccessLog    string  // "stdout", "stderr", a path, or empty if off
+	OTLP         *OTLP
+	DrainTimeout time.Duration
+
+	Zones map[string][]netip.Prefix
+	Zone  string // a key of Zones, or empty to go by this host's addresses
+}
+
+// Address is a place to listen at.
+type Address struct {
+	Network string // "tcp" or "unix"
+	Addr    string
+}
+
+func (a Address) String() string {
+	if a.Network == "unix" {
+		return "unix:" + a.Addr
+	}
+	return a.Addr
+}
+
+// Listener is one address and the routes that it serves.
+type Listener struct {
+	Address Address
+	TLS     *TLS
+	Trusted Peers
+	Routes  []Route
+}
+
+// Peers are the callers whose forwarded headers are believed.
+type Peers struct {
+	Networks []netip.Prefix
+	Unix     bool
+}
+
+// Route sends the requests that match it to an upstream.
+type Route struct {
+	Name    string
+	Hosts   []string // lower case, without port; "*.example.com" is a wildcard
+	Path    string   // escaped, without a final slash, so that the root is empty
+	Methods []string // upper case
+
+	Upstream     string
+	Rewrite      *string // in the form of Path
+	PreserveHost bool
+	Admission    bool // refuse requests while the proxy is short of CPU
+	Auth         *Auth
+	Policy       Policy
+}
+
+// Auth is a subrequest that decides whether a request may pass.
+type Auth struct {
+	URL     *url.URL
+	Headers []string // canonical
+	Timeout time.Duration
+	TLS     *TLS
+}
+
+// Policy holds the keys that a route and an upstream share.
+type Policy struct {
+	Timeout   time.Duration // zero if not set
+	Retries   *int
+	RateLimit RateLimit
+	Breaker   Breaker
+}
+
+// RateLimit is a token bucket. The zero value is no limit.
+type RateLimit struct {
+	PerSecond float64
+	Burst     int
+}
+
+// Breaker is a circuit breaker. The zero value is none.
+type Breaker struct {
+	Failures int
+	Cooldown time.Duration
+}
+
+// Protocol is what an upstream is spoken to in.
+type Protocol string
+
+// The values of Upstream.Protocol.
+const (
+	Auto  Protocol = "auto"
+	HTTP1 Protocol = "http1"
+	HTTP2 Protocol = "http2"
+)
+
+// Upstream is a service that requests are sent to.
+type Upstream struct {
+	Name      string
+	URL       *url.URL
+	Addresses []HostPort // where to connect, if not to the URL's host
+	TLS       *TLS
+	Protocol  Protocol
+	Health    Health
+
+	ConnectTimeout  time.Duration
+	BodyIdleTimeout time.Duration
+	MaxPending      int
+	Policy          Policy
+}
+
+// HostPort is a name or an IP address, and a port.
+type HostPort struct {
+	Host string
+	Port uint16
+}
+
+// Health is a periodic check of each address. The zero value is none.
+type Health struct {
+	Path              string
+	Interval, Timeout time.Duration
+}
+
+// OTLP names a collector of metrics and spans.
+type OTLP struct {
+	URL    *url.URL
+	Sample float64
+}

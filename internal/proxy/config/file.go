@@ -1,0 +1,264 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Read reads a config file. It does not open the files that this names.
+func Read(file string) (*Config, error) {
+	data, err := readFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(file, data)
+}
+
+// Parse is Read for the content of a file. Paths are relative to its folder.
+func Parse(file string, data []byte) (*Config, error) {
+	root, err := document(file, data)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{file: file, dir: filepath.Dir(file)}
+	c := &Config{DrainTimeout: defaultDrainTimeout}
+	var upstreams []string
+	bound := map[Address]int{}
+	node{root, d, "", root.Line}.fields(
+		optional("version", value(new(int), parseVersion)),
+		required("upstreams", func(n node) {
+			n.entries(func(name string, n node) {
+				if _, err := parseName(name); err != nil {
+					n.failf("%w", err)
+				}
+				upstreams = append(upstreams, name)
+				c.Upstreams = append(c.Upstreams, decodeUpstream(name, n))
+			})
+		}),
+		required("listeners", func(n node) {
+			n.items(func(n node) { c.Listeners = append(c.Listeners, decodeListener(n, upstreams, bound)) })
+		}),
+		optional("admin", address(&c.Admin, bound)),
+		optional("access_log", value(&c.AccessLog, d.logTarget)),
+		optional("otlp", func(n node) {
+			c.OTLP = &OTLP{Sample: 1}
+			n.fields(
+				required("url", value(&c.OTLP.URL, parseBaseURL)),
+				optional("sample", value(&c.OTLP.Sample, parseShare)),
+			)
+		}),
+		optional("drain_timeout", value(&c.DrainTimeout, parseDuration)),
+		optional("zones", func(n node) {
+			c.Zones = map[string][]netip.Prefix{}
+			n.entries(func(name string, n node) {
+				var networks []netip.Prefix
+				list(&networks, parseNetwork)(n)
+				c.Zones[name] = networks
+			})
+		}),
+		optional("zone", func(n node) { value(&c.Zone, among("zone", slices.Sorted(maps.Keys(c.Zones))))(n) }),
+	)
+	if len(d.errs) > 0 {
+		return nil, errors.Join(d.errs...)
+	}
+	return c, nil
+}
+
+func (d *decoder) path(s string) (string, error) {
+	if filepath.IsAbs(s) {
+		return s, nil
+	}
+	return filepath.Join(d.dir, s), nil
+}
+
+func (d *decoder) logTarget(s string) (string, error) {
+	if lower := strings.ToLower(s); lower == "stdout" || lower == "stderr" {
+		return lower, nil
+	}
+	if on, err := parseBool(s); err == nil && !on {
+		return "", nil
+	} else if err == nil {
+		return "", errors.New("say where it goes: stdout, stderr or the path of a file")
+	}
+	return d.path(s)
+}
+
+// address decodes a place to listen at. bound holds the lines of the others.
+func address(target *Address, bound map[Address]int) func(node) {
+	return func(n node) {
+		value(target, parseAddress)(n)
+		if target.Network == "unix" {
+			target.Addr, _ = n.d.path(target.Addr)
+		}
+		if line, ok := bound[*target]; ok && target.Addr != "" {
+			n.failf("%s is already used on line %d; choose another", target, line)
+		}
+		bound[*target] = n.line
+	}
+}
+
+func decodeListener(n node, upstreams []string, bound map[Address]int) Listener {
+	var l Listener
+	n.fields(
+		required("address", address(&l.Address, bound)),
+		optional("tls", func(n node) {
+			l.TLS = &TLS{server: true, place: n.place()}
+			n.fields(
+				required("cert", value(&l.TLS.Cert, n.d.path)),
+				required("key", value(&l.TLS.Key, n.d.path)),
+				optional("client_ca", value(&l.TLS.CA, n.d.path)),
+			)
+		}),
+		optional("trusted_peers", func(n node) {
+			n.items(func(n node) {
+				if strings.EqualFold(n.Value, "unix") {
+					l.Trusted.Unix = true
+				} else {
+					list(&l.Trusted.Networks, parseNetwork)(n)
+				}
+			})
+		}),
+		required("routes", func(n node) {
+			claimed := map[[3]string]int{}
+			n.items(func(n node) {
+				before := len(n.d.errs)
+				r := decodeRoute(n, upstreams)
+				if len(n.d.errs) == before {
+					claim(n, r, claimed)
+				}
+				l.Routes = append(l.Routes, r)
+			})
+		}),
+	)
+	return l
+}
+
+// claim refuses a route that matches some request exactly as well as another.
+func claim(n node, r Route, claimed map[[3]string]int) {
+	orAny := func(s []string) []string {
+		if s == nil {
+			return []string{""}
+		}
+		return slices.Compact(slices.Sorted(slices.Values(s)))
+	}
+	if len(r.Hosts)*len(r.Methods)+len(claimed) > maxNodes {
+		n.failf("the listener has over %d pairs of host and method; use fewer", maxNodes)
+		return
+	}
+	methods := orAny(r.Methods)
+	for _, host := range orAny(r.Hosts) {
+		for _, method := range methods {
+			key := [3]string{host, r.Path, method}
+			if line, ok := claimed[key]; ok {
+				n.failf("the route on line %d matches the same requests; change the hosts, path or methods of one", line)
+				return
+			}
+			claimed[key] = n.line
+		}
+	}
+}
+
+func decodeRoute(n node, upstreams []string) Route {
+	r := Route{Admission: true}
+	n.fields(append([]field{
+		optional("name", value(&r.Name, parseName)),
+		optional("hosts", list(&r.Hosts, parseHostPattern)),
+		optional("path", value(&r.Path, parsePrefix)),
+		optional("methods", list(&r.Methods, parseMethod)),
+		required("upstream", value(&r.Upstream, among("upstream", upstreams))),
+		optional("rewrite", value(&r.Rewrite, pointer(parsePrefix))),
+		optional("preserve_host", value(&r.PreserveHost, parseBool)),
+		optional("admission", value(&r.Admission, parseBool)),
+		optional("auth", func(n node) {
+			r.Auth = &Auth{Timeout: defaultAuthTimeout}
+			n.fields(
+				required("url", value(&r.Auth.URL, parseURL)),
+				optional("headers", list(&r.Auth.Headers, parseAuthHeader)),
+				optional("timeout", value(&r.Auth.Timeout, parseDuration)),
+				optional("tls", func(n node) { r.Auth.TLS = decodeClientTLS(n, r.Auth.URL) }),
+			)
+		}),
+	}, policyFields(&r.Policy)...)...)
+	r.Name = cmp.Or(r.Name, r.Upstream)
+	return r
+}
+
+// NewUpstream returns an upstream that has only the defaults.
+func NewUpstream(name string) Upstream {
+	return Upstream{Name: name, Protocol: Auto, ConnectTimeout: defaultConnectTimeout, BodyIdleTimeout: None, MaxPending: defaultMaxPending}
+}
+
+func decodeUpstream(name string, n node) Upstream {
+	u := NewUpstream(name)
+	n.fields(append([]field{
+		required("url", value(&u.URL, parseBaseURL)),
+		optional("addresses", list(&u.Addresses, parseHostPort)),
+		optional("tls", func(n node) { u.TLS = decodeClientTLS(n, u.URL) }),
+		optional("protocol", value(&u.Protocol, parseProtocol)),
+		optional("health", func(n node) {
+			u.Health = Health{Interval: defaultHealthInterval, Timeout: defaultHealthTimeout}
+			n.fields(
+				required("path", value(&u.Health.Path, parseTarget)),
+				optional("interval", value(&u.Health.Interval, parseDuration)),
+				optional("timeout", value(&u.Health.Timeout, parseDuration)),
+			)
+		}),
+		optional("connect_timeout", value(&u.ConnectTimeout, parseDuration)),
+		optional("body_idle_timeout", value(&u.BodyIdleTimeout, parseTimeout)),
+		optional("max_pending", value(&u.MaxPending, parseCount)),
+	}, policyFields(&u.Policy)...)...)
+	for i, a := range u.Addresses {
+		if a.Port == 0 && u.URL != nil {
+			u.Addresses[i].Port = Endpoint(u.URL).Port
+		}
+	}
+	return u
+}
+
+func decodeClientTLS(n node, to *url.URL) *TLS {
+	t := &TLS{place: n.place()}
+	n.fields(
+		optional("ca", value(&t.CA, n.d.path)),
+		optional("cert", value(&t.Cert, n.d.path)),
+		optional("key", value(&t.Key, n.d.path)),
+		optional("server_name", value(&t.ServerName, parseName)),
+		optional("insecure", value(&t.Insecure, parseBool)),
+	)
+	switch {
+	case to != nil && to.Scheme != "https":
+		n.failf("the url is not https, so nothing would be encrypted; change it, or remove tls")
+	case (t.Cert == "") != (t.Key == ""):
+		n.failf("cert and key go together; give both")
+	case t.Insecure && t.CA != "":
+		n.failf("with insecure, ca would not be used; remove one")
+	}
+	return t
+}
+
+func policyFields(p *Policy) []field {
+	return []field{
+		optional("timeout", value(&p.Timeout, parseTimeout)),
+		optional("retries", value(&p.Retries, pointer(between(0, 10)))),
+		optional("rate_limit", func(n node) {
+			n.fields(
+				required("per_second", value(&p.RateLimit.PerSecond, parseRate)),
+				optional("burst", value(&p.RateLimit.Burst, parseCount)),
+			)
+			p.RateLimit.Burst = cmp.Or(p.RateLimit.Burst, int(math.Ceil(p.RateLimit.PerSecond)))
+		}),
+		optional("breaker", func(n node) {
+			p.Breaker = Breaker{defaultFailures, defaultCooldown}
+			n.fields(
+				optional("failures", value(&p.Breaker.Failures, parseCount)),
+				optional("cooldown", value(&p.Breaker.Cooldown, parseDuration)),
+			)
+		}),
+	}
+}

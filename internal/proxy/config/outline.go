@@ -1,0 +1,32 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Outline shows how the routes were understood, a line for each.
+func (c *Config) Outline() string {
+	targets := map[string]string{}
+	for _, u := range c.Upstreams {
+		targets[u.Name] = u.URL.Scheme + "://" + u.URL.Host + BasePath(u.URL)
+	}
+	var out strings.Builder
+	for _, l := range c.Listeners {
+		fmt.Fprintln(&out, l.Address)
+		for _, r := range l.Routes {
+			to := r.Path
+			if r.Rewrite != nil {
+				to = *r.Rewrite
+			}
+			fmt.Fprintf(&out, "  %s %s %s -> %s%s", cmp.Or(strings.Join(r.Methods, ","), "*"),
+				cmp.Or(strings.Join(r.Hosts, ","), "*"), cmp.Or(r.Path, "/"), targets[r.Upstream], cmp.Or(to, "/"))
+			if r.Auth != nil {
+				fmt.Fprintf(&out, " (auth at %s)", r.Auth.URL.Host)
+			}
+			out.WriteByte('\n')
+		}
+	}
+	return out.String()
+}

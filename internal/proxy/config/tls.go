@@ -1,0 +1,118 @@
+package config
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// maxFile bounds a config or a PEM file.
+const maxFile = 4 << 20
+
+// TLS names the files that secure one side of a connection.
+type TLS struct {
+	CA         string // verifies the peer; on a listener, makes it require a certificate
+	Cert, Key  string
+	ServerName string
+	Insecure   bool
+
+	server bool
+	place  Place
+}
+
+// Material is a TLS as loaded at one moment. The zero value is for a nil TLS.
+type Material struct {
+	Config *tls.Config
+	// Sum changes with anything in Config, and PeerSum only with what decides
+	// which peers are accepted.
+	Sum, PeerSum [sha256.Size]byte
+}
+
+// Load reads the files.
+func (t *TLS) Load() (Material, error) {
+	if t == nil {
+		return Material{}, nil
+	}
+	var pems [3][]byte
+	for i, name := range []string{t.CA, t.Cert, t.Key} {
+		if name == "" {
+			continue
+		}
+		data, err := readFile(name)
+		if err != nil {
+			return Material{}, t.place.errorf("%w; give the path of a PEM file that the proxy may read", err)
+		}
+		pems[i] = bytes.TrimPrefix(data, []byte("\ufeff"))
+	}
+	m := Material{Config: &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.Insecure}}
+	m.PeerSum = sha256.Sum256(fmt.Appendf(nil, "%q %t %x", t.ServerName, t.Insecure, pems[0]))
+	m.Sum = sha256.Sum256(fmt.Appendf(nil, "%x %x %x", m.PeerSum, pems[1], pems[2]))
+	if t.CA != "" {
+		pool := x509.NewCertPool()
+		if !pool.AppendCertsFromPEM(pems[0]) {
+			return Material{}, t.place.errorf("%q holds no certificate; give a PEM file with a BEGIN CERTIFICATE line", t.CA)
+		}
+		if t.server {
+			m.Config.ClientCAs, m.Config.ClientAuth = pool, tls.RequireAndVerifyClientCert
+		} else {
+			m.Config.RootCAs = pool
+		}
+	}
+	if t.Cert != "" {
+		pair, err := tls.X509KeyPair(pems[1], pems[2])
+		if err != nil {
+			return Material{}, t.place.errorf("%q and %q: %w; give a PEM certificate and its own unencrypted key", t.Cert, t.Key, err)
+		}
+		m.Config.Certificates = []tls.Certificate{pair}
+	}
+	return m, nil
+}
+
+// Certificates are the loaded forms of all the TLS settings in a Config.
+type Certificates map[*TLS]Material
+
+// Certificates reads every certificate and key that c names.
+func (c *Config) Certificates() (Certificates, error) {
+	var all []*TLS
+	for _, l := range c.Listeners {
+		all = append(all, l.TLS)
+		for _, r := range l.Routes {
+			if r.Auth != nil {
+				all = append(all, r.Auth.TLS)
+			}
+		}
+	}
+	for _, u := range c.Upstreams {
+		all = append(all, u.TLS)
+	}
+	loaded := Certificates{}
+	var errs []error
+	for _, t := range all {
+		if _, done := loaded[t]; done {
+			continue
+		}
+		m, err := t.Load()
+		if loaded[t] = m; err != nil && len(errs) < maxErrors {
+			errs = append(errs, err)
+		}
+	}
+	return loaded, errors.Join(errs...)
+}
+
+func readFile(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	if err == nil && len(data) > maxFile {
+		err = fmt.Errorf("%s is over the limit of %d MiB", name, maxFile>>20)
+	}
+	return data, err
+}

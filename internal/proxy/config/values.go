@@ -1,0 +1,134 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+func parseVersion(s string) (int, error) {
+	if s != "1" {
+		return 0, fmt.Errorf("this proxy reads version 1, not %q; write 1 or remove the key", clip(s))
+	}
+	return 1, nil
+}
+
+func parseBool(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("write true or false, not %q", clip(s))
+}
+
+func parseDuration(s string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(s, 64); err == nil {
+		return 0, fmt.Errorf("%[1]s has no unit; write %[1]ss or %[1]sms", clip(s))
+	}
+	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(s), "")))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a duration above zero; write one such as 250ms, 5s or 2m", clip(s))
+	}
+	return d, nil
+}
+
+// parseTimeout is parseDuration for a limit that may be switched off.
+func parseTimeout(s string) (time.Duration, error) {
+	if strings.EqualFold(s, "none") {
+		return None, nil
+	}
+	if d, err := time.ParseDuration(s); err == nil && d == 0 {
+		return 0, errors.New("zero is not a timeout; write none to switch it off")
+	}
+	return parseDuration(s)
+}
+
+func between(low, high int) func(string) (int, error) {
+	return func(s string) (int, error) {
+		n, err := strconv.Atoi(s)
+		if err != nil || n < low || n > high {
+			return 0, fmt.Errorf("write a whole number from %d to %d, not %q", low, high, clip(s))
+		}
+		return n, nil
+	}
+}
+
+var parseCount = between(1, 1_000_000_000)
+
+func parseRate(s string) (float64, error) {
+	f, err := strconv.ParseFloat(s, 64)
+	if err != nil || math.IsNaN(f) || f <= 0 || f > 1e9 {
+		return 0, fmt.Errorf("write a number above zero, such as 100 or 0.5, not %q", clip(s))
+	}
+	return f, nil
+}
+
+func parseShare(s string) (float64, error) {
+	f, err := strconv.ParseFloat(s, 64)
+	if err != nil || math.IsNaN(f) || f < 0 || f > 1 {
+		return 0, fmt.Errorf("write a number from 0 to 1, such as 0.01, not %q", clip(s))
+	}
+	return f, nil
+}
+
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,99}$`)
+
+func parseName(s string) (string, error) {
+	if !namePattern.MatchString(s) {
+		return "", fmt.Errorf("%q is not a name; use up to 100 letters, digits, dots, hyphens and underscores", clip(s))
+	}
+	return s, nil
+}
+
+// among accepts one of the names of a kind of thing.
+func among(kind string, names []string) func(string) (string, error) {
+	return func(s string) (string, error) {
+		if !slices.Contains(names, s) {
+			return "", fmt.Errorf("there is no %s %q; %s", kind, clip(s), suggest(s, names))
+		}
+		return s, nil
+	}
+}
+
+func parseProtocol(s string) (Protocol, error) {
+	p, err := among("protocol", []string{string(Auto), string(HTTP1), string(HTTP2)})(strings.ToLower(s))
+	return Protocol(p), err
+}
+
+func parseMethod(s string) (string, error) {
+	method := strings.ToUpper(s)
+	if !httpguts.ValidHeaderFieldName(s) || s == "*" {
+		return "", fmt.Errorf("%q is not a method; write a list such as [GET, POST], or remove the key to match all", clip(s))
+	}
+	if method == http.MethodConnect {
+		return "", errors.New("CONNECT is never forwarded; remove it")
+	}
+	return method, nil
+}
+
+// reserved are the headers that frame a message or steer it between proxies.
+var reserved = []string{
+	"Connection", "Content-Length", "Expect", "Host", "Keep-Alive", "Proxy-Connection",
+	"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Via",
+}
+
+func parseAuthHeader(s string) (string, error) {
+	name := http.CanonicalHeaderKey(s)
+	if !httpguts.ValidHeaderFieldName(s) || strings.Contains(s, "*") {
+		return "", fmt.Errorf("%q is not a header's name; give each in full, such as X-User-Id", clip(s))
+	}
+	if slices.Contains(reserved, name) {
+		return "", fmt.Errorf("%s belongs to the connection and cannot come from the auth service; remove it", name)
+	}
+	return name, nil
+}

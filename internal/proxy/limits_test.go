@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestOversizedHeads(t *testing.T) {
+	t.Parallel()
+	r := start(t, simple(backend(t, says("ok")).URL, "", ""))
+	r.get("/", "X-Large", strings.Repeat("a", 60<<10)).want(t, 200, "")
+	r.raw("GET / HTTP/1.1\nHost: a\nX-Large: "+strings.Repeat("a", 80<<10)+"\n\n").want(t, 431, "")
+	r.get("/"+strings.Repeat("a", maxPath-1)).want(t, 200, "")
+	r.get("/"+strings.Repeat("a", maxPath)).want(t, 414, "long_path")
+}
+
+func TestAmbiguousFramingIsRefused(t *testing.T) {
+	t.Parallel()
+	url, seen := recorder(t)
+	r := start(t, simple(url, "", ""))
+	for _, rest := range []string{
+		"1.1\nHost: a\nContent-Length: 5\nTransfer-Encoding: chunked\n\n0\n\n",
+		"1.1\nHost: a\ntransfer-encoding: chunked\nCONTENT-LENGTH: 0\n\n0\n\n",
+		"1.1\nHost: a\nContent-Length: 1\nContent-Length: 2\n\nab",
+		"1.1\nHost: a\nContent-Length: +1\n\na",
+		"1.1\nHost: a\nTransfer-Encoding : chunked\n\n0\n\n",
+		"1.1\nHost: a\nTransfer-Encoding:\n chunked\n\n0\n\n",
+		"1.1\nHost: a\nTransfer-Encoding: chunked, identity\n\n0\n\n",
+		"1.0\nConnection: keep-alive\nTransfer-Encoding: chunked\n\n0\n\n",
+	} {
+		w := r.dial("POST /fine HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n2\nab\n0\n\n")
+		w.reply().want(t, 200, "")
+		<-seen
+		w.send("POST / HTTP/" + rest)
+		if res := w.reply(); res.StatusCode != 400 && res.StatusCode != 501 || !res.Close || len(seen) > 0 {
+			t.Errorf("%q: got %d, close %t", rest, res.StatusCode, res.Close)
+		}
+	}
+	if res := r.raw("POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n1\na\nzz\n").want(t, 400, "bad_body"); !res.Close {
+		t.Error("the connection was kept after a bad chunk")
+	}
+}
+
+func TestLoopEndsAtOnce(t *testing.T) {
+	t.Parallel()
+	r := start(t, simple("http://"+deadAddr(t), "", ""))
+	r.mustReload(simple(r.url, "retries: 3", ""))
+	r.get("/", "Connection", "via").want(t, 508, "loop")
+}
+
+func consuming(w http.ResponseWriter, r *http.Request) {
+	n, _ := io.Copy(io.Discard, r.Body)
+	fmt.Fprint(w, n)
+}
+
+func TestSlowSenders(t *testing.T) {
+	const sized = "POST / HTTP/1.1\nHost: a\nContent-Length: 60000\n\n"
+	for name, c := range map[string]struct {
+		route, first, drip string
+		within             time.Duration
+	}{
+		"head":             {"", "GET / HTTP/1.1\n", "A: b\n", 10 * time.Second},
+		"silent body":      {"", "POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n", "", senderPatience + time.Second},
+		"trickle":          {"", sized, "a", senderPatience + time.Second},
+		"trickle, held":    {"retries: 1", sized, "a", senderPatience + time.Second},
+		"unwanted trickle": {"path: /other", sized, "a", 2 * lingerTime},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := startInMemory(t, simple("http://up.test", c.route, "timeout: 5s"), consuming)
+				began, w := time.Now(), r.dial(c.first)
+				go func() {
+					for range 100 {
+						time.Sleep(700 * time.Millisecond)
+						w.send(c.drip)
+					}
+				}()
+				text, _ := io.ReadAll(w.in)
+				if took := time.Since(began); took > c.within || took > senderPatience && !strings.HasPrefix(string(text), "HTTP/1.1 408") {
+					t.Errorf("closed after %v with %q", took, text)
+				}
+			})
+		})
+	}
+}
+
+func TestSteadyUploadOutlastsEveryTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startInMemory(t, simple("http://up.test", "timeout: 1s", ""), consuming)
+		w := r.dial("POST / HTTP/1.1\nHost: a\nContent-Length: 1000000\n\n")
+		for range 100 {
+			time.Sleep(10 * time.Second)
+			w.send(strings.Repeat("a", 10000))
+		}
+		if res := w.reply().want(t, 200, ""); res.body != "1000000" {
+			t.Errorf("got %s", res.body)
+		}
+	})
+}
+
+func TestQuietGRPCStreamLives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startInMemory(t, simple("http://up.test", "", ""), func(w http.ResponseWriter, r *http.Request) {
+			consuming(w, r)
+			time.Sleep(10 * time.Minute)
+		})
+		body, feed := io.Pipe()
+		time.AfterFunc(10*time.Minute, func() { feed.Close() })
+		r.do(r.h2, r.request("POST", "/", body, "Content-Type", "application/grpc")).want(t, 200, "")
+	})
+}

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// halfOpenTime is how long a tunnel's caller may be silent after the upstream
+// has ended its own side. It frees the tunnels of callers that never close.
+const halfOpenTime = time.Minute
+
+// tunnel passes a 101 on, and then bytes both ways until both have ended.
+func (x *exchange) tunnel(res *http.Response) {
+	back, ok := res.Body.(io.ReadWriteCloser)
+	chosen := res.Header["Upgrade"]
+	if !ok || len(chosen) != 1 || !httpguts.HeaderValuesContainsToken(x.upgrade, chosen[0]) || x.body != nil && !x.body.finished() {
+		x.refuse(badReply, 0)
+		return
+	}
+	h := x.beginReply()
+	copyEndToEnd(h, res.Header)
+	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
+	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = h.Write(head) // a Buffer does not fail
+	head.WriteString("\r\n")
+
+	x.status = res.StatusCode
+	err := x.conn.Hijack(x.w, func(ctx context.Context, front net.Conn, ahead *bufio.Reader) {
+		sever := func() {
+			front.Close()
+			back.Close()
+		}
+		defer context.AfterFunc(ctx, sever)()
+		if _, err := head.WriteTo(front); err != nil {
+			return
+		}
+		early, _ := ahead.Peek(ahead.Buffered())
+		caller := &fadingReader{conn: front}
+		var up sync.WaitGroup
+		up.Go(func() { x.received += pipe(back, io.MultiReader(bytes.NewReader(early), caller), sever) })
+		x.sent = pipe(front, back, sever)
+		caller.fade()
+		up.Wait()
+	})
+	if err != nil {
+		x.abort(callerGone)
+	}
+}
+
+// pipe copies one direction of a tunnel and passes its end on as a half-close.
+// Any failure severs both.
+func pipe(to io.Writer, from io.Reader, sever func()) (total int64) {
+	buffer := make([]byte, smallBuffer)
+	for {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				sever()
+				return total
+			}
+			total += int64(n)
+		}
+		if err != nil {
+			if half, ok := to.(interface{ CloseWrite() error }); err != io.EOF || !ok || half.CloseWrite() != nil {
+				sever()
+			}
+			return total
+		}
+		if n == smallBuffer && len(buffer) == smallBuffer {
+			buffer = make([]byte, largeBuffer)
+		}
+	}
+}
+
+// fadingReader waits for ever until fade is called, and then halfOpenTime a read.
+type fadingReader struct {
+	conn   net.Conn
+	fading atomic.Bool
+}
+
+func (r *fadingReader) fade() {
+	r.fading.Store(true)
+	_ = r.conn.SetReadDeadline(time.Now().Add(halfOpenTime)) // fails only if it is closed
+}
+
+func (r *fadingReader) Read(p []byte) (int, error) {
+	if r.fading.Load() {
+		r.fade()
+	}
+	return r.conn.Read(p)
+}
