@@ -40,7 +40,6 @@ func (x *exchange) prepareBody() *failure {
 
 	x.body = &requestBody{x: x, patience: senderPatience, timed: x.kind != upstream.GRPC}
 	if small && x.route.retries > 0 {
-		x.body.interruptible = true
 		f := x.hold(x.body.open())
 		x.received = 0 // the body counts them
 		if senders := x.body.answered(); senders != nil {
@@ -85,9 +84,8 @@ func (x *exchange) copyTrailer() {
 // requestBody streams a caller's body to the transport, which reads it on a
 // goroutine that may outlive the handler.
 type requestBody struct {
-	x             *exchange
-	interruptible bool       // the handler itself is the reader
-	turn          sync.Mutex // held across a Read of the caller's body
+	x    *exchange
+	turn sync.Mutex // held across a Read of the caller's body
 
 	mu       sync.Mutex // guards the rest
 	current  *bodyReader
@@ -183,9 +181,8 @@ func (b *requestBody) giveUp() {
 	defer b.mu.Unlock()
 	if b.timed && b.reading && b.fault == nil {
 		b.fault = slowSender
-		if b.x.cancel(slowSender); b.interruptible {
-			b.interrupt()
-		}
+		b.x.cancel(slowSender)
+		b.interrupt()
 	}
 }
 
