@@ -223,12 +223,12 @@ func TestHealthChecksSteerRequests(t *testing.T) {
 
 func TestOwnZoneIsPreferred(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startInMemory(t, simple("http://up.test", "", "addresses: [192.0.2.1, 192.0.2.129]")+"zones: {a: 192.0.2.0/25, b: 192.0.2.128/25}\nzone: b\naccess_log: stdout", says(""))
+		r := startInMemory(t, simple("http://up.test", "", "addresses: [127.0.1.1, 127.0.2.1]")+"zones: {a: 127.0.1.0/24, b: 127.0.2.0/24}\nzone: b\naccess_log: stdout", says(""))
 		for range 20 {
 			r.get("/").want(t, 200, "")
 		}
 		time.Sleep(time.Second)
-		if n := strings.Count(r.stdout.String(), `"upstream_address":"192.0.2.129:80"`); n != 20 {
+		if n := strings.Count(r.stdout.String(), `"upstream_address":"127.0.2.1:80"`); n != 20 {
 			t.Errorf("%d of 20 stayed in the zone:\n%s", n, r.stdout.String())
 		}
 	})
