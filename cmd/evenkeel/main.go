@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see %q)", err, c.CommandPath()+" --help")
 	})
 	root.AddCommand(newLabCommand())
+	root.AddCommand(newProxyCommand())
 	root.AddCommand(newProbeCommand())
 	root.AddCommand(newSocketsCommand())
 	return root

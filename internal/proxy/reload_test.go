@@ -96,7 +96,7 @@ func TestReloadMovesAListener(t *testing.T) {
 		t.Error("the old listener's caller was not told to leave")
 	}
 	go func() { <-arrived }()
-	r.read(r.h1.Get("http://"+r.ports[config.Address{Network: "tcp", Addr: "localhost:0"}].Addr().String())).want(t, 200, "")
+	r.read(r.h1.Get("http://"+r.Addr(config.Address{Network: "tcp", Addr: "localhost:0"}).String())).want(t, 200, "")
 }
 
 func TestDrain(t *testing.T) {

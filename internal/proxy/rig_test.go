@@ -91,7 +91,7 @@ func startWith(t *testing.T, yaml string, socket *memnet.Listener) *rig {
 	if r.Server, err = Start(c, options); err != nil {
 		t.Fatal(err)
 	}
-	bound := r.ports[c.Listeners[0].Address].Addr()
+	bound := r.Addr(c.Listeners[0].Address)
 	r.addr, r.url = bound.String(), "http://"+bound.String()
 	r.connect = func() (net.Conn, error) { return net.Dial(bound.Network(), r.addr) }
 	h1, h2 := &http.Transport{DisableCompression: true}, &http.Transport{DisableCompression: true, Protocols: cleartextH2()}

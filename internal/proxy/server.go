@@ -122,6 +122,13 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 	return s, nil
 }
 
+// Addr is where the listener with this address in the config is bound.
+func (s *Server) Addr(listener config.Address) net.Addr {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ports[listener].Addr()
+}
+
 // Shutdown fails the readiness check, stops accepting, and gives requests and
 // tunnels the config's drain timeout to finish. Call it once.
 func (s *Server) Shutdown() {

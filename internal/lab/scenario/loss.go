@@ -59,6 +59,8 @@ func loss() lab.Scenario {
 			stockHTTP2,
 			lab.Evenkeel,
 			hedged,
+			oneSidecar,
+			twoSidecars,
 		},
 		Columns: []lab.Figure{lab.P99, lab.P50, allErrors, repeats, lab.PeakConns, lab.Nudges},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
@@ -84,6 +86,7 @@ func judgeLoss(r *lab.Result) []lab.Check {
 		lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ours(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.45, lab.Ratio),
 		lab.AtMost("p99 of hedged GETs, against the RTT", (r.Get(hedged.Name, lab.P99)-lab.InMillis(r.Options.Think.Or(0)))/lab.InMillis(rtt), 3, lab.Ratio),
 		lab.AtMost("extra requests from hedging", r.Get(hedged.Name, repeatShare), 0.1, lab.Share),
+		judgeSidecars(r),
 	)
 }
 

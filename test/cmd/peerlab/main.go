@@ -29,7 +29,7 @@ func main() {
 func scenarios() []lab.Scenario {
 	all := scenario.All()
 	enter(all, fasthttpContender, "storm", "storm-hang", "overload", "recover", "cost", "cost-post")
-	return all
+	return append(all, proxyCost(), proxyStorm())
 }
 
 // enter adds a contender to the named scenarios, ahead of Evenkeel.

@@ -1,0 +1,36 @@
+package scenario
+
+import (
+	"evenkeel.example/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/internal/lab/sidecar"
+	"evenkeel.example/evenkeel/internal/proxy/config"
+)
+
+// In these a program that knows only HTTP/1.1 calls through a proxy, which
+// shares its host and its core. With two, the server is reached by HTTP/1.1 too.
+var (
+	oneSidecar = lab.Contender{Name: "sidecar", Title: "HTTP/1.1, one sidecar", Client: load.HTTP1, Via: besideCaller}
+
+	twoSidecars = lab.Contender{
+		Name: "sidecars", Title: "HTTP/1.1, two sidecars", Client: load.HTTP1,
+		Via: func(s *lab.Stage, p *load.Plan) error {
+			_, url, err := sidecar.Start(s, s.Server, sidecar.Setup{Host: s.Link.B.Addr.String(), To: p.URLs[0], Protocol: config.HTTP1})
+			if err != nil {
+				return err
+			}
+			p.URLs = []string{url}
+			return besideCaller(s, p)
+		},
+	}
+)
+
+func besideCaller(s *lab.Stage, p *load.Plan) error {
+	_, url, err := sidecar.Start(s, s.Caller, sidecar.Setup{To: p.URLs[0]})
+	p.URLs, p.Want.Protocol = []string{url}, 1
+	return err
+}
+
+func judgeSidecars(r *lab.Result) lab.Check {
+	return lab.AtMost("p99 through two sidecars against direct HTTP/1.1", r.Get(twoSidecars.Name, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.6, lab.Ratio)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"time"
+
+	"evenkeel.example/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/internal/lab/server"
+)
+
+var (
+	proxyCPU  = lab.Figure{Key: "proxy_cpu_us", Title: "proxy's CPU a request", Unit: lab.Micros}
+	proxyBusy = lab.Figure{Key: "proxy_busy", Title: "proxy's CPU", Unit: lab.Share}
+)
+
+// proxyContenders differ only in the proxy. The caller is always pooled net/http.
+func proxyContenders() []lab.Contender {
+	return []lab.Contender{
+		{Name: "nginx", Title: "nginx", Client: load.Pooled},
+		{Name: "haproxy", Title: "HAProxy", Client: load.Pooled},
+		{Name: "caddy", Title: "Caddy", Client: load.Pooled},
+		{Name: lab.Evenkeel.Name, Title: "evenkeel proxy", Client: load.Pooled},
+	}
+}
+
+func proxyCost() lab.Scenario {
+	return lab.Scenario{
+		Name: "proxy-cost", Summary: "the CPU that a proxy takes to pass a cleartext request to a TLS server",
+		Contenders: proxyContenders(),
+		Columns:    []lab.Figure{proxyCPU, lab.Goodput, lab.Refused, lab.Errors, proxyBusy},
+		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
+			// No warm-up: a refusal during the cold start counts too.
+			return throughProxy(s, c, server.Behavior{ReplyBytes: lab.ReplyBytes}, load.Plan{
+				Workers: lab.Workers, Duration: s.Duration.Or(4 * time.Second), Deadline: s.Deadline.Or(10 * time.Second),
+			})
+		},
+		Judge: func(r *lab.Result) []lab.Check {
+			ours := lab.Evenkeel.Name
+			return []lab.Check{
+				lab.AtMost("Evenkeel's CPU against Caddy's", r.Get(ours, proxyCPU)/r.Get("caddy", proxyCPU), 0.6, lab.Ratio),
+				lab.AtMost("requests that Evenkeel refused or failed", r.Get(ours, lab.Errors), 0, lab.Count),
+			}
+		},
+	}
+}
+
+func proxyStorm() lab.Scenario {
+	return lab.Scenario{
+		Name: "proxy-storm", Summary: "the storm, through a proxy on one core",
+		Contenders: proxyContenders(), UsesCapacity: true,
+		Columns: []lab.Figure{lab.InTime, lab.Goodput, lab.Dials, lab.Refused, proxyBusy},
+		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
+			return throughProxy(s, c, scenario.StormFaults(s.Options), load.Plan{
+				Rate: s.Rate.Or(0.2 * s.Capacity), Warmup: time.Second,
+				Duration: s.Duration.Or(4 * time.Second), Deadline: s.Deadline.Or(30 * time.Millisecond),
+			})
+		},
+		Judge: func(r *lab.Result) []lab.Check {
+			return []lab.Check{lab.AtLeast("Evenkeel's replies in time", r.Get(lab.Evenkeel.Name, lab.InTime), 0.95, lab.Share)}
+		},
+	}
+}
+
+// throughProxy drives the plan through the contender's proxy, on a core of its own.
+func throughProxy(s *lab.Stage, c lab.Contender, b server.Behavior, plan load.Plan) (*lab.Trial, error) {
+	middle := s.ThreeTiers()
+	origin, err := s.Origin(server.Listen{}, b)
+	if err != nil {
+		return nil, err
+	}
+	proxy, url, err := startProxy(s, middle, c, origin.URLs()[0])
+	if err != nil {
+		return nil, err
+	}
+	plan.URLs, plan.Want = []string{url}, load.Want{Protocol: 1, Bytes: lab.ReplyBytes}
+	before, unknown := proxy.CPU()
+	t, err := s.Drive(c, plan)
+	if err != nil {
+		return nil, err
+	}
+	if after, err := proxy.CPU(); err == nil && unknown == nil {
+		t.Set(proxyBusy, (after-before).Seconds()/t.Outcome.To.Seconds())
+		if plan.Warmup == 0 {
+			t.Set(proxyCPU, float64((after-before).Microseconds())/float64(t.Outcome.Tally[load.InTime]))
+		}
+	}
+	return t, nil
+}
