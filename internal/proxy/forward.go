@@ -107,7 +107,8 @@ func (x *exchange) send() (*http.Response, *failure) {
 	for attempt, req := 0, &x.out; ; attempt++ {
 		res, summary, err := x.attempt(ctx, req)
 		again := attempt < x.route.retries && ctx.Err() == nil && x.worthRetry(res, summary.Delivery)
-		if again = again && (x.body == nil || x.body.untouched()) && up.Budget.Spend(); again {
+		intact := x.held != nil || x.body == nil || x.body.untouched()
+		if again = again && intact && up.Budget.Spend(); again {
 			req, again = x.renew(req)
 		}
 		if !again {

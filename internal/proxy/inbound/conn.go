@@ -56,9 +56,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 && c.framing.state != unframed {
 		var ok bool
-		if n, ok = c.framing.scan(p[:n]); !ok {
-			c.refused, err = true, errFraming
-		}
+		n, ok = c.framing.scan(p[:n])
+		c.refused = !ok
 		c.midBody.Store(c.refused || c.framing.midBody())
 	}
 	return n, err

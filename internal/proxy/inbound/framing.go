@@ -40,7 +40,8 @@ const (
 func (f *framing) midBody() bool { return f.state >= inBody }
 
 // scan takes the next bytes. If one of their lines must be refused, it returns
-// how many bytes come before that line's end, and false.
+// how many bytes there are up to that line's end, and false. That never
+// completes a head or a body.
 func (f *framing) scan(p []byte) (int, bool) {
 	for at := 0; at < len(p) && f.state != unframed; {
 		if f.state == inBody || f.state == inChunk {
@@ -63,7 +64,7 @@ func (f *framing) scan(p []byte) (int, bool) {
 			line, f.partial = append(f.partial, line...), nil
 		}
 		if !f.line(bytes.TrimSuffix(line, []byte("\r"))) {
-			return at + end, false
+			return at + end + 1, false
 		}
 		at += end + 1
 	}
@@ -83,7 +84,7 @@ func (f *framing) line(line []byte) bool {
 	case atChunkSize:
 		digits, _, _ := bytes.Cut(line, []byte(";"))
 		size, err := strconv.ParseUint(string(bytes.TrimSpace(digits)), 16, 63)
-		if f.state, f.skip = inChunk, size+uint64(len("\r\n")); size == 0 {
+		if f.state, f.skip = inChunk, size+uint64(len("\r\n")); size == 0 && err == nil {
 			f.state = inTrailer
 		}
 		return err == nil
