@@ -20,7 +20,7 @@ const (
 
 func (l *Link) open() error {
 	for _, pair := range [][2]*Host{{l.A, l.B}, {l.B, l.A}} {
-		if err := onThread(func() error { return pair[0].create(pair[1], l.config.Congestion) }); err != nil {
+		if err := onThread(func() error { return pair[0].create(pair[1], l.config) }); err != nil {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func onThread(f func() error) error {
 }
 
 // create moves the calling thread to a new namespace and furnishes it.
-func (h *Host) create(peer *Host, congestion string) (err error) {
+func (h *Host) create(peer *Host, config Config) (err error) {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("%w: making a network namespace: %w; run as root, allow unprivileged user namespaces, "+
 			"or give the container --cap-add NET_ADMIN --cap-add SYS_ADMIN", ErrUnavailable, err)
@@ -89,12 +89,27 @@ func (h *Host) create(peer *Host, congestion string) (err error) {
 	if err := errors.Join(bringUp(loopback, 1000), bringUp(device.Index, deviceQueue), addAddress(device.Index, h.Addr)); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+	fitBuffers(config)
+	congestion := config.Congestion
 	err = addRoute(device.Index, peer.Addr, congestion)
 	if err != nil && congestion != "" {
 		known, _ := os.ReadFile("/proc/sys/net/ipv4/tcp_available_congestion_control")
 		return fmt.Errorf("the kernel refuses the congestion control %q (it has: %s): %w", congestion, strings.TrimSpace(string(known)), err)
 	}
 	return err
+}
+
+// fitBuffers lets TCP fill a long, fast wire, which it cannot with Linux's
+// usual 4 MiB. The setting is the namespace's own. Where /proc/sys is read-only,
+// as in most containers, the wire still works, below its rate.
+func fitBuffers(config Config) {
+	inFlight := int(config.Rate / 8 * 2 * config.Delay.Seconds())
+	if inFlight < 2<<20 { // half of a buffer is bookkeeping
+		return
+	}
+	for name, initial := range map[string]int{"tcp_wmem": 16 << 10, "tcp_rmem": 128 << 10} {
+		_ = os.WriteFile("/proc/sys/net/ipv4/"+name, fmt.Appendf(nil, "4096 %d %d", initial, min(6*inFlight, 1<<30)), 0)
+	}
 }
 
 func openTUN() (*os.File, error) {

@@ -48,6 +48,17 @@ func (rep *Report) HTML(w io.Writer) error {
 	}{thisMachine(), sections})
 }
 
+// figures are the plots that suit a result.
+func figures(r *lab.Result) (all []figure) {
+	if len(r.Rows[0].Trials[0].Outcome.Samples) == 1 { // nothing changes over time
+		return []figure{barFigure(r)}
+	}
+	for _, kind := range PlotKinds {
+		all = append(all, newFigure(r, kind))
+	}
+	return all
+}
+
 func (s *section) fill() error {
 	r := s.Result
 	s.Conclusion, s.Work, s.Limits, s.Remarks = conclusion(r), work(r), limits(r), notes(r)
@@ -55,8 +66,7 @@ func (s *section) fill() error {
 	if curve := curveTable(r); curve != nil {
 		s.Tables = append(s.Tables, curve)
 	}
-	for _, kind := range PlotKinds {
-		f := newFigure(r, kind)
+	for _, f := range figures(r) {
 		var png bytes.Buffer
 		if err := f.write(&png, "png"); err != nil {
 			return err

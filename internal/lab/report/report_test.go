@@ -117,6 +117,12 @@ func TestPageStandsAloneAndTextStaysText(t *testing.T) {
 	}
 }
 
+func TestOneRequestGetsOnePlot(t *testing.T) {
+	if page := written(t, example(twoSamples[0]).HTML).String(); strings.Count(page, "<img") != 1 {
+		t.Errorf("%d plots", strings.Count(page, "<img"))
+	}
+}
+
 func TestPlotsSurviveFewSamples(t *testing.T) {
 	for _, samples := range [][]load.Sample{nil, {{}}, twoSamples} {
 		for _, kind := range PlotKinds {

@@ -3,6 +3,7 @@ package report
 import (
 	"time"
 
+	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -89,6 +90,24 @@ func connectionsFigure(r *lab.Result) figure {
 		f.panels = append(f.panels, open)
 	}
 	return f
+}
+
+// barFigure compares the headline figure.
+func barFigure(r *lab.Result) figure {
+	headline := r.Scenario.Columns[0]
+	p := newPanel(capitalised(headline.Title), "", "")
+	var labels []string
+	for i, row := range r.Rows {
+		value := row.Get(headline)
+		labels = append(labels, row.Contender.Title+"\n"+headline.Unit.Format(value))
+		if bar, err := plotter.NewBarChart(plotter.Values{value}, 60); err == nil { // fails if not measured
+			bar.XMin, bar.Color, bar.LineStyle.Width = float64(i), lineOf(r, i).Color, 0
+			p.Add(bar)
+		}
+	}
+	p.NominalX(labels...)
+	p.X.Min, p.X.Max = -0.5, float64(len(labels))-0.5
+	return figure{caption: "Each contender's " + headline.Title + ".", panels: []*plot.Plot{p}}
 }
 
 func contenderKey(r *lab.Result) (key []keyEntry) {

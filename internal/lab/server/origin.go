@@ -62,13 +62,9 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if number := r.Header[NumberHeader]; len(number) > 0 {
 		o.notice(number[0])
 	}
-	if r.ContentLength != 0 {
-		n, err := io.Copy(io.Discard, r.Body)
-		o.site.shared.bodyBytes.Add(n)
-		if err != nil || (r.ContentLength > 0 && n != r.ContentLength) {
-			w.WriteHeader(http.StatusBadRequest)
-			return
-		}
+	if r.ContentLength != 0 && o.consume(r.Body) != io.EOF {
+		w.WriteHeader(http.StatusBadRequest)
+		return
 	}
 	time.Sleep(o.think())
 	if o.HoldUntil > 0 {
@@ -81,6 +77,21 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for left := o.ReplyBytes; left > 0; left -= len(o.chunk) {
 		if _, err := w.Write(o.chunk[:min(left, len(o.chunk))]); err != nil {
 			return
+		}
+	}
+}
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// consume counts a body as it comes, so that one which never ends is counted too.
+func (o *origin) consume(body io.Reader) error {
+	buf := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buf)
+	for {
+		n, err := body.Read(buf[:])
+		o.site.shared.bodyBytes.Add(int64(n))
+		if err != nil {
+			return err
 		}
 	}
 }

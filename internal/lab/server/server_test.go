@@ -61,6 +61,20 @@ func TestOriginCountsWhatReachesIt(t *testing.T) {
 	}
 }
 
+func TestABodyIsCountedBeforeItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		site := &Site{shared: new(counters)}
+		body, feed := io.Pipe()
+		defer feed.Close()
+		go newOrigin(Behavior{}, site).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, "/", body))
+		_, _ = feed.Write([]byte("hello"))
+		synctest.Wait()
+		if got := site.shared.bodyBytes.Load(); got != 5 {
+			t.Errorf("counted %d bytes of 5", got)
+		}
+	})
+}
+
 func TestThinkTimesFollowTheBehavior(t *testing.T) {
 	const draws = 20000
 	b := Behavior{ThinkMin: time.Millisecond, ThinkMax: 2 * time.Millisecond, SlowShare: 0.03, SlowBy: time.Second, FirstSiteFactor: 10}
