@@ -1,7 +1,9 @@
 package probe
 
 import (
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/testcert"
 )
 
 func wantError(t *testing.T, err error, want string) {
@@ -120,4 +124,21 @@ func TestCredentialsDoNotFallBackToCleartextOffThisHost(t *testing.T) {
 			t.Errorf("%s: %v", c.url, err)
 		}
 	}
+}
+
+func TestExpiredCertificate(t *testing.T) {
+	pair, _ := testcert.New("127.0.0.1")
+	leaf := *pair.Leaf
+	leaf.NotAfter = time.Date(2020, 2, 3, 0, 0, 0, 0, time.UTC)
+	der, err := x509.CreateCertificate(rand.Reader, &leaf, &leaf, leaf.PublicKey, pair.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := startGo(t, ok, func(s *httptest.Server) {
+		s.TLS.Certificates = []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: pair.PrivateKey}}
+	})
+	_, err = Run(t.Context(), Options{URL: s.URL, Timeout: patience})
+	wantError(t, err, "it expired on 2020-02-03")
+	// Our side will not resume such a session, which is not the server's fault.
+	wantFindings(t, mustProbe(t, Options{URL: s.URL}))
 }

@@ -1,23 +1,19 @@
 package peer
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
+
+	"evenkeel.example/evenkeel/internal/testcert"
 )
 
-// Cert is a self-signed certificate, good for a year.
+// Cert is a self-signed certificate.
 type Cert struct {
 	// CertFile, KeyFile and BundleFile hold it, its key, and both, as PEM.
 	CertFile, KeyFile, BundleFile string
@@ -33,26 +29,16 @@ func NewCert(t testing.TB, addrs ...netip.Addr) *Cert {
 			t.Fatal(err)
 		}
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
-	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "peer"},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
-		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true,
-		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-	}
+	names := []string{"localhost", "127.0.0.1"}
 	for _, addr := range addrs {
-		if !addr.IsValid() { // as in the zero Site
-			continue
+		if addr.IsValid() { // the zero Site has none
+			names = append(names, addr.String())
 		}
-		template.IPAddresses = append(template.IPAddresses, addr.AsSlice())
 	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	pair, _ := testcert.New(names...)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	check(err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 
 	dir := t.TempDir()
@@ -61,8 +47,6 @@ func NewCert(t testing.TB, addrs ...netip.Addr) *Cert {
 		check(os.WriteFile(path, content, 0o600))
 		return path
 	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
-	check(err)
 	return &Cert{save("cert.pem", certPEM), save("key.pem", keyPEM), save("bundle.pem", slices.Concat(certPEM, keyPEM)), pair}
 }
 

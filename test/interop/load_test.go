@@ -1,0 +1,67 @@
+// Package interop runs the transport against real servers, on loopback and on a
+// wire that loses packets.
+package interop
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/test/internal/peer"
+)
+
+// onBothPaths runs a test on loopback, and on the wire of the lab's loss scenario.
+func onBothPaths(t *testing.T, test func(t *testing.T, site peer.Site, lossy bool)) {
+	t.Run("loopback", func(t *testing.T) { test(t, peer.Loopback, false) })
+	t.Run("lossy", func(t *testing.T) {
+		test(t, peer.Across(t, link.Config{Delay: 10 * time.Millisecond, Loss: 0.03, Congestion: "cubic"}), true)
+	})
+}
+
+// newTransport returns the zero value, with trust for cert and a way to site.
+func newTransport(t testing.TB, site peer.Site, cert *peer.Cert) *evenkeel.Transport {
+	transport := &evenkeel.Transport{TLSClientConfig: cert.Trust(), DialContext: site.Dial, Proxy: http.ProxyURL(nil)}
+	t.Cleanup(func() { transport.Close() })
+	return transport
+}
+
+// load calls request from 32 workers with ids from 1 up, at least least times
+// and then until the transport's one origin has reached the state that the test
+// is about. Any error fails the test. It returns that origin's statistics.
+func load(t *testing.T, transport *evenkeel.Transport, least int64, reached func(evenkeel.OriginStats) bool,
+	request func(ctx context.Context, id int64) error,
+) evenkeel.OriginStats {
+	t.Helper()
+	const workers, most, patience = 32, 50_000, time.Minute
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	stats := func() evenkeel.OriginStats { return transport.Stats().Origins[0] }
+	var ids, failures atomic.Int64
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for failures.Load() == 0 {
+				id := ids.Add(1)
+				if id > most || id > least && reached(stats()) {
+					return
+				}
+				var record evenkeel.Record
+				if err := request(evenkeel.WithRecord(ctx, &record), id); err != nil && failures.Add(1) <= 3 {
+					t.Errorf("request %d: %v\n%+v", id, err, record.Summary())
+				}
+			}
+		})
+	}
+	wg.Wait()
+	s := stats()
+	t.Logf("%d requests, %d lost, %d dials, %d retries, %d nudges, closes %v", s.Requests, failures.Load(), s.Dials, s.Retries, s.Nudges, s.Closes)
+	if !t.Failed() && !reached(s) {
+		t.Errorf("the limit was never met, or the loss never noticed: %+v", s)
+	}
+	return s
+}
