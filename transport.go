@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -45,6 +46,9 @@ type Transport struct {
 	// Protocols are those that may be used. Nil means HTTP/1.1 and HTTP/2.
 	Protocols *http.Protocols
 	HTTP2     *http.HTTP2Config
+	// HTTP3, which comes from package h3, adds HTTP/3 for https origins that
+	// offer it. It is not used through a proxy, DialContext or DialTLSContext.
+	HTTP3 HTTP3
 
 	// DialTimeout covers all of a connection's set-up: DNS, TCP, a proxy's
 	// tunnel and TLS. Zero means 20 s more than TLSHandshakeTimeout, and at
@@ -98,6 +102,9 @@ type Transport struct {
 	once     sync.Once
 	core     *core
 }
+
+// HTTP3 is the type of [Transport.HTTP3]. The zero value turns HTTP/3 off.
+type HTTP3 exchange.Sealed
 
 func (t *Transport) started() *core {
 	t.once.Do(func() { t.core = newCore(t) })

@@ -21,6 +21,7 @@ type Protocol uint8
 const (
 	HTTP1 Protocol = 1 << iota
 	HTTP2
+	HTTP3
 )
 
 // String gives the name that http.Response.Proto uses.
@@ -30,6 +31,8 @@ func (p Protocol) String() string {
 		return "HTTP/1.1"
 	case HTTP2:
 		return "HTTP/2.0"
+	case HTTP3:
+		return "HTTP/3.0"
 	}
 	return ""
 }
