@@ -41,6 +41,9 @@ func All() []lab.Scenario {
 		failoverH2(),
 		slowReplica(),
 		slowReplicaH2(),
+		admission(),
+		chain(),
+		gateway(),
 	}
 }
 

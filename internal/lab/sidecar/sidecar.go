@@ -40,6 +40,8 @@ type Setup struct {
 	// To is the upstream's URL, and Protocol that key's value, if any.
 	To       string
 	Protocol config.Protocol
+	// Auth, if set, is the URL of the route's auth service.
+	Auth string
 	// Profile names a file for a CPU profile of the whole trial.
 	Profile string
 }
@@ -52,8 +54,12 @@ func (c Setup) yaml() string {
 	if c.Protocol != "" {
 		protocol = c.Protocol
 	}
-	return fmt.Sprintf("listeners: [{%s, routes: [{upstream: next}]}]\n"+
-		"upstreams: {next: {url: %q, protocol: %s, tls: {ca: %s, cert: %[4]s, key: %s}}}", listen, c.To, protocol, CertFile, KeyFile)
+	route := "upstream: next"
+	if c.Auth != "" {
+		route += fmt.Sprintf(", auth: {url: %q, tls: {ca: %s}}", c.Auth, CertFile)
+	}
+	return fmt.Sprintf("listeners: [{%s, routes: [{%s}]}]\n"+
+		"upstreams: {next: {url: %q, protocol: %s, tls: {ca: %s, cert: %[5]s, key: %s}}}", listen, route, c.To, protocol, CertFile, KeyFile)
 }
 
 type order struct {
