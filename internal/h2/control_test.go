@@ -134,6 +134,18 @@ func TestGoAway(t *testing.T) {
 	})
 }
 
+func TestCancelDoesNotHideARefusal(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		ctx, cancel := context.WithCancel(s.Context())
+		a := exchange.Attempt{Request: newRequest(ctx, "POST", nil), Trace: &httptrace.ClientTrace{WroteHeaders: func() { <-ctx.Done() }}}
+		c := s.open(a)
+		s.check(s.peer.WriteGoAway(0, http2.ErrCodeNo, nil))
+		synctest.Wait()
+		cancel()
+		c.fails(exchange.Refused, "")
+	})
+}
+
 func TestRebuke(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		s.download().res.Body.Close()

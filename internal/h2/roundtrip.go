@@ -185,18 +185,15 @@ func fire(hook func()) {
 	}
 }
 
-// fail ends an exchange that yields no response.
+// fail ends an exchange that yields no response. One that has ended already keeps
+// its outcome, so a cancel does not hide that a request was unprocessed.
 func (s *stream) fail(a *exchange.Attempt, err error) exchange.Outcome {
 	c := s.conn
 	c.mu.Lock()
-	own := !s.ended || a.Context.Err() != nil // the caller leaves, and wants no retry
 	s.upload = nil
 	s.abandon(err)
 	outcome := s.outcome
-	switch {
-	case own && s.id == 0:
-		outcome = exchange.Withdrawn
-	case own || s.answered:
+	if s.answered { // but the caller has left
 		outcome = exchange.Failed
 	}
 	c.unlock()
