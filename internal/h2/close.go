@@ -34,6 +34,7 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 	c.watch.alarm.stop()
 	c.nudges.alarm.stop()
 	c.gathering.alarm.stop()
+	c.peer.settleAlarm.stop()
 	c.out.pending.Reset()
 	farewell := violated && c.out.err == nil
 	if farewell {

@@ -2,6 +2,7 @@ package h2
 
 import (
 	"math"
+	"time"
 
 	"golang.org/x/net/http2"
 
@@ -15,6 +16,7 @@ const maxDebugData = 256
 type peerSettings struct {
 	known         bool
 	settled       bool // its opening WINDOW_UPDATE, if any, has come as well
+	settleAlarm   alarm
 	maxStreams    int
 	maxFrame      int
 	maxHeaderList int64
@@ -23,8 +25,9 @@ type peerSettings struct {
 
 func (c *conn) onSettings(frame *http2.SettingsFrame) error {
 	if frame.IsAck() {
-		c.settle()
-		return c.onSettingsAck()
+		err := c.onSettingsAck()
+		c.trySettling()
+		return err
 	}
 	p := &c.peer
 	if !p.known {
@@ -62,12 +65,31 @@ func (c *conn) onSettings(frame *http2.SettingsFrame) error {
 	return nil
 }
 
+// trySettling is for when the server has acknowledged our preface. The
+// acknowledgement may overtake its opening WINDOW_UPDATE, so a server whose
+// streams want more than the conn's first window gets a round trip to send one.
+func (c *conn) trySettling() {
+	p := &c.peer
+	switch {
+	case p.settled || !c.pings.timed:
+	case c.outflow.granted > initialWindow || p.streamWindow <= initialWindow+1: // 64 KiB, however it is counted
+		c.settle()
+	default:
+		p.settleAlarm.ringBy(c, c.now()+max(c.pings.rtt, time.Millisecond), func(c *conn) {
+			c.mu.Lock()
+			defer c.unlock()
+			c.settle()
+		})
+	}
+}
+
 // settle notes that the server has got past its own preface.
 func (c *conn) settle() {
 	if c.peer.settled {
 		return
 	}
 	c.peer.settled, c.outflow.early = true, 0
+	c.peer.settleAlarm.stop()
 	c.publish()
 	if len(c.outflow.senders) > 0 { // they now wait for the real window
 		c.wakeWriter()

@@ -52,6 +52,30 @@ func TestSettling(t *testing.T) {
 	})
 }
 
+func TestAcknowledgementMayOvertakeTheOpeningWindow(t *testing.T) {
+	const rtt, large = 40 * time.Millisecond, 1 << 20
+	for _, want := range []int64{large, initialWindow} {
+		playCold(t, exchange.Settings{}, func(s *script) {
+			time.Sleep(rtt)
+			s.announce(http2.Setting{ID: http2.SettingInitialWindowSize, Val: large})
+			s.check(s.peer.WriteSettingsAck())
+			time.Sleep(rtt / 2)
+			if got := s.told().seen; got.Settled {
+				s.Errorf("settled before the window could come: %+v", got)
+			}
+			if want == large {
+				s.check(s.peer.WriteWindowUpdate(0, large-initialWindow))
+			} else {
+				time.Sleep(rtt)
+			}
+			synctest.Wait()
+			if got := s.told().seen; !got.Settled || got.Window != want {
+				s.Errorf("got %+v, want a settled window of %d", got, want)
+			}
+		})
+	}
+}
+
 func TestUsersSettingsAreAnnounced(t *testing.T) {
 	settings := exchange.Settings{MaxResponseHeaderBytes: 5000, HTTP2: http.HTTP2Config{
 		MaxDecoderHeaderTableSize: 100, MaxReadFrameSize: 1 << 20, MaxReceiveBufferPerStream: 1000, MaxReceiveBufferPerConnection: 100_000,

@@ -95,6 +95,7 @@ func (c *conn) onWindowUpdate(frame *http2.WindowUpdateFrame) error {
 		}
 		if size := f.window + f.early; size > f.granted {
 			f.granted = size
+			c.trySettling()
 			c.publish()
 		}
 		c.setStarving(false)
