@@ -60,11 +60,18 @@ func runGateway(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		return nil, err
 	}
 	place := s.ThreeTiers()
-	services, err := s.Origin(server.Listen{Ports: 2}, server.Behavior{ReplyBytes: lab.ReplyBytes, ThinkMin: think, ThinkMax: think})
+	behavior := server.Behavior{ReplyBytes: lab.ReplyBytes, ThinkMin: think, ThinkMax: think}
+	backend, err := s.Origin(server.Listen{}, behavior)
 	if err != nil {
 		return nil, err
 	}
-	front, err := startGateway(s, c, place, services.URLs()[0], services.URLs()[1])
+	// Closing a TLS connection leaves nothing in TIME_WAIT: the peer's own
+	// goodbye comes to a closed socket, which resets. So one service is cleartext.
+	auth, err := s.Origin(server.Listen{Cleartext: true}, behavior)
+	if err != nil {
+		return nil, err
+	}
+	front, err := startGateway(s, c, place, auth.URLs()[0], backend.URLs()[0])
 	if err != nil {
 		return nil, err
 	}
@@ -77,10 +84,15 @@ func runGateway(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		return nil, err
 	}
 	t.Work += fmt.Sprintf(" Both services are at an RTT of %v.", rtt)
-	later, log := t.Outcome.Samples[gatewayBurst:], t.Logs[0]
+	later := t.Outcome.Samples[gatewayBurst:]
 	t.Set(laterP99, lab.InMillis(later.Quantiles(t.Plan.Deadline, 0.99)[0]))
-	t.Set(dialsEach, float64(log.Last().Accepted-log.At(later[0].Due()).Accepted)/float64(len(later)))
-	if n, err := countTimeWait(place, services.Addrs); err == nil {
+	var dials, early int64
+	for _, log := range t.Logs[:2] {
+		dials, early = dials+log.Last().Accepted, early+log.At(later[0].Due()).Accepted
+	}
+	t.Set(lab.Dials, float64(dials))
+	t.Set(dialsEach, float64(dials-early)/float64(len(later)))
+	if n, err := countTimeWait(place, slices.Concat(backend.Addrs, auth.Addrs)); err == nil {
 		t.Set(timeWaits, float64(n))
 	}
 	return t, nil

@@ -40,7 +40,7 @@ type Setup struct {
 	// To is the upstream's URL, and Protocol that key's value, if any.
 	To       string
 	Protocol config.Protocol
-	// Auth, if set, is the URL of the route's auth service.
+	// Auth, if set, is the cleartext URL of the route's auth service.
 	Auth string
 	// Profile names a file for a CPU profile of the whole trial.
 	Profile string
@@ -56,7 +56,7 @@ func (c Setup) yaml() string {
 	}
 	route := "upstream: next"
 	if c.Auth != "" {
-		route += fmt.Sprintf(", auth: {url: %q, tls: {ca: %s}}", c.Auth, CertFile)
+		route += fmt.Sprintf(", auth: {url: %q}", c.Auth)
 	}
 	return fmt.Sprintf("listeners: [{%s, routes: [{%s}]}]\n"+
 		"upstreams: {next: {url: %q, protocol: %s, tls: {ca: %s, cert: %[5]s, key: %s}}}", listen, route, c.To, protocol, CertFile, KeyFile)
