@@ -22,6 +22,7 @@ type hedging struct {
 	second      call
 	cancel      context.CancelFunc
 	cancelFirst context.CancelCauseFunc
+	after       time.Duration // when timer fires
 	timer       *time.Timer
 	won         atomic.Bool   // by either copy
 	done        chan struct{} // closed once the timer's function has set the rest
@@ -46,6 +47,7 @@ func (c *call) sendHedged() (resp *http.Response, release func(), err error) {
 	releaseFirst := func() { h.cancelFirst(nil) }
 
 	resp, err = c.send()
+	h.awaitShortBody(resp)
 	firstWon := err == nil && h.won.CompareAndSwap(false, true)
 	if h.timer != nil && !h.timer.Stop() {
 		if firstWon {
@@ -78,8 +80,20 @@ func (h *hedging) arm(first *pool.Lease) {
 		return
 	}
 	h.second.want.Again, h.second.want.Avoid = true, first.Conn
-	h.done = make(chan struct{})
+	h.after, h.done = first.HedgeAfter, make(chan struct{})
 	h.timer = time.AfterFunc(first.HedgeAfter, h.run)
+}
+
+// awaitShortBody keeps a copy from winning on its head alone, for as long as the
+// other could take. On a multiplexed conn a short body often has a packet of its
+// own, which is as likely to be lost as the head's.
+func (h *hedging) awaitShortBody(resp *http.Response) {
+	if resp == nil || h.after == 0 {
+		return
+	}
+	if body, ok := resp.Body.(interface{ AwaitShort(limit time.Duration) }); ok {
+		body.AwaitShort(2 * h.after)
+	}
 }
 
 // run makes one attempt. If that fails, the first copy's result stands.
@@ -99,6 +113,7 @@ func (h *hedging) run() {
 	if c.origin.Acquire(c.ctx, c.want, &lease) == nil {
 		resp, outcome, err := c.attempt(&lease)
 		h.sent = !outcome.Unprocessed()
+		h.awaitShortBody(resp)
 		if err == nil && h.won.CompareAndSwap(false, true) {
 			h.resp, h.conn = resp, lease.Conn
 			h.cancelFirst(message.Abort{Err: errOvertaken})

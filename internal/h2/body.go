@@ -4,6 +4,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"time"
 )
 
 // body is a stream as its Response.Body.
@@ -40,6 +41,29 @@ func (b *body) Read(p []byte) (int, error) {
 		maps.Copy(s.response.Trailer, trailer)
 	}
 	return n, err
+}
+
+// AwaitShort returns when a body that is declared to be short has all come, or
+// cannot, or when limit has passed. It is for before the first Read.
+func (b *body) AwaitShort(limit time.Duration) {
+	s := (*stream)(b)
+	coming := func() bool {
+		s.conn.mu.Lock()
+		defer s.conn.mu.Unlock()
+		return s.err == nil && s.remaining > 0
+	}
+	if s.response.ContentLength > minFrameSize || !coming() {
+		return
+	}
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for coming() {
+		select {
+		case <-s.wake:
+		case <-timer.C:
+			return
+		}
+	}
 }
 
 // Close resets a stream that is still open. It waits for nothing on the network.
