@@ -25,10 +25,10 @@ type call struct {
 	guard    *guard    // nil unless something but ctx can end the request
 	hedging  *hedging  // nil unless a second copy may be sent
 
-	origin    *pool.Origin
-	protocols exchange.Protocol
-	want      pool.Want
-	gzip      bool
+	origin          *pool.Origin
+	mayMux, mayQUIC bool // which protocols the origin's key allows
+	want            pool.Want
+	gzip            bool
 }
 
 // do leaves the request body for its caller to close if it fails.
@@ -44,7 +44,7 @@ func (c *call) do() (*http.Response, error) {
 		c.ctx = c.guard.ctx
 	}
 	var unknown tune.Kind
-	if c.protocols != exchange.HTTP1 {
+	if c.mayMux {
 		c.want.GRPC = message.IsGRPC(req)
 		unknown = c.judgeBody()
 	}
@@ -95,8 +95,9 @@ func (c *call) route() error {
 	if key.TLS {
 		key.Protocols = c.secure
 	}
-	if key.Protocols != exchange.HTTP1 && needsHTTP1(req, key.Protocols) {
-		key.Protocols = exchange.HTTP1
+	key.QUIC = c.quic && key.TLS && proxy == nil && req.Method != http.MethodConnect
+	if (key.Protocols != exchange.HTTP1 || key.QUIC) && needsHTTP1(req, key.Protocols) {
+		key.Protocols, key.QUIC = exchange.HTTP1, false
 	}
 	if proxy != nil {
 		if err := dial.CheckProxy(proxy); err != nil {
@@ -107,7 +108,7 @@ func (c *call) route() error {
 	if proxy == nil || key.TLS || key.Protocols != exchange.HTTP1 || dial.IsSOCKS(proxy) {
 		key.Host, key.Port = dial.HostPort(req.URL)
 	}
-	c.origin, c.protocols = c.pool.Origin(key, proxy), key.Protocols
+	c.origin, c.mayMux, c.mayQUIC = c.pool.Origin(key, proxy), key.Protocols != exchange.HTTP1 || key.QUIC, key.QUIC
 	return nil
 }
 

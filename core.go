@@ -2,7 +2,10 @@ package evenkeel
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"runtime"
@@ -37,7 +40,7 @@ type core struct {
 	bodyIdleTimeout  time.Duration
 	unusable         error
 
-	noKeepAlive, noGzip, noSalvage, hedge bool
+	noKeepAlive, noGzip, noSalvage, hedge, quic bool
 }
 
 func newCore(t *Transport) *core {
@@ -64,16 +67,26 @@ func newCore(t *Transport) *core {
 	if t.HTTP2 != nil {
 		settings.HTTP2 = *t.HTTP2
 	}
+	quic := exchange.Unseal(exchange.Sealed(t.HTTP3))
+	if quic != nil {
+		c.quic = t.DialContext == nil && t.DialTLSContext == nil
+		c.dialer.DialQUIC = func(ctx context.Context, addr netip.AddrPort, config *tls.Config) (exchange.QUICLink, error) {
+			return quic.Dial(ctx, addr, config, settings)
+		}
+	}
 	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
 	c.pool = pool.New(pool.Config{
 		Dial: c.dialer.Dial,
 		Start: func(r dial.Result, keeper exchange.Keeper) exchange.Conn {
-			if r.Protocol == exchange.HTTP2 {
+			switch r.Protocol {
+			case exchange.HTTP3:
+				return r.QUIC.Start(keeper)
+			case exchange.HTTP2:
 				return h2.New(r.Link, keeper, settings)
 			}
 			return h1.New(r.Link, keeper, settings)
 		},
-		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr,
+		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr, QUIC: quic,
 		OwnResolver: !names.isDNS(), OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
 		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0)),
 		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),

@@ -3,6 +3,7 @@ package evenkeel
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,10 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration)
 	}
 	g := &guard{idleTimeout: idleTimeout}
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
+	if idleTimeout > 0 {
+		g.download = time.AfterFunc(math.MaxInt64, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
+		g.download.Stop()
+	}
 	select {
 	case <-cancelled:
 		g.cancelled()
@@ -97,7 +102,11 @@ func (g *guard) sampleUpload() {
 			return
 		case <-ticker.C:
 		}
-		if now, waiting := g.upload.Load().Progress(); now != mark || !waiting {
+		body := g.upload.Load()
+		if body.Finished() {
+			return
+		}
+		if now, waiting := body.Progress(); now != mark || !waiting {
 			mark, since = now, time.Now()
 		}
 	}
@@ -110,8 +119,6 @@ func (g *guard) reading(on bool) {
 	case g == nil || g.idleTimeout <= 0:
 	case !on:
 		g.download.Stop()
-	case g.download == nil:
-		g.download = time.AfterFunc(g.idleTimeout, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
 	default:
 		g.download.Reset(g.idleTimeout)
 	}

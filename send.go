@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"strconv"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -30,7 +31,10 @@ func (c *call) send() (*http.Response, error) {
 		}
 		var resp *http.Response
 		if resp, outcome, err = c.attempt(&lease); outcome == exchange.Answered {
-			return resp, nil
+			if !c.misdirected(&lease, resp) {
+				return resp, nil
+			}
+			continue
 		}
 		if err = c.prepareRetry(&tries, &lease, outcome, err); err != nil {
 			return nil, err
@@ -56,12 +60,44 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	result := pool.Result{Outcome: outcome}
 	if outcome == exchange.Answered {
 		result.Status = resp.StatusCode
-	} else if timeout, ok := err.(interface{ Timeout() bool }); ok && outcome == exchange.Failed {
-		result.TimedOut = timeout.Timeout()
+		if c.mayQUIC {
+			result.AltSvc, result.Age = resp.Header["Alt-Svc"], age(resp.Header)
+		}
+	} else if !c.body.Failed() {
+		timeout, ok := err.(interface{ Timeout() bool })
+		result.TimedOut = ok && outcome == exchange.Failed && timeout.Timeout()
+		result.Lost = c.ctx.Err() == nil && outcome != exchange.Stale && outcome != exchange.Withdrawn
 	}
 	lease.Report(result)
 	c.recorder.attempted(outcome)
 	return resp, outcome, err
+}
+
+// age is how long a cache has held a reply.
+func age(h http.Header) time.Duration {
+	value := message.First(h, "Age")
+	if value == "" {
+		return 0
+	}
+	seconds, _ := strconv.ParseUint(value, 10, 31) // too many digits give the most
+	return time.Duration(seconds) * time.Second
+}
+
+// misdirected prepares to send a request on TCP that an alternative would not
+// answer for (RFC 7838, section 6), if its body can be sent again.
+func (c *call) misdirected(lease *pool.Lease, resp *http.Response) bool {
+	if resp.StatusCode != http.StatusMisdirectedRequest || lease.Conn.Protocol() != exchange.HTTP3 {
+		return false
+	}
+	body, err := c.body.Rewind()
+	if err != nil {
+		return false
+	}
+	resp.Body.Close()
+	c.body, c.want.TCP = body, true
+	c.origin.Retry(true)
+	c.recorder.retrying()
+	return true
 }
 
 const (
@@ -107,6 +143,8 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		c.want.Fresh = t.replays == mostReplays && lease.Conn.Protocol() == exchange.HTTP1
 	}
 	if !found {
+		c.want.Failed = lease.Conn
+		c.want.TCP = c.want.TCP || lease.Conn.Protocol() == exchange.HTTP3
 		if t.attempts++; t.attempts == mostAttempts {
 			return failure
 		}

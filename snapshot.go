@@ -13,9 +13,10 @@ func (t *Transport) Stats() Stats {
 	c := t.started()
 	snapshots := c.pool.Snapshots()
 	// The pool keeps apart what differs in proxy credentials or in allowed
-	// protocols. Of those, the busiest comes first and gives the decisions.
+	// protocols, and QUIC from TCP. Of those, the busiest comes first and gives the decisions.
 	slices.SortFunc(snapshots, func(a, b pool.Snapshot) int {
-		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Proxy, b.Proxy), cmp.Compare(b.Requests, a.Requests))
+		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Proxy, b.Proxy), cmp.Compare(b.Requests, a.Requests),
+			cmp.Compare(len(b.Decisions), len(a.Decisions)))
 	})
 	origins := make([]OriginStats, 0, len(snapshots))
 	noResumption := c.dialer.WhyNoResumption()

@@ -70,7 +70,10 @@ type Transport struct {
 	// body for so long. A slow but steady body is not affected.
 	BodyIdleTimeout time.Duration
 
-	MaxConnsPerHost        int
+	// MaxConnsPerHost does not count an HTTP/2 or HTTP/3 connection that takes
+	// no new requests and only finishes its last ones.
+	MaxConnsPerHost int
+
 	MaxResponseHeaderBytes int64
 	WriteBufferSize        int
 	ReadBufferSize         int

@@ -29,6 +29,8 @@ type Dialer struct {
 	GetProxyConnectHeader       func(context.Context, *url.URL, string) (http.Header, error)
 	OnProxyConnectResponse      func(context.Context, *url.URL, *http.Request, *http.Response) error
 	MaxResponseHeaderBytes      int64
+	// DialQUIC serves the orders for HTTP/3.
+	DialQUIC func(context.Context, netip.AddrPort, *tls.Config) (exchange.QUICLink, error)
 
 	identity atomic.Pointer[identity]
 }
@@ -59,6 +61,8 @@ type Order struct {
 	Route
 	// Addr, if valid, is dialled in place of the first hop's name.
 	Addr netip.AddrPort
+	// Authority is the origin's host, when Route leads to its alternative.
+	Authority string
 	// Protocols are those that may be spoken on the conn.
 	Protocols exchange.Protocol
 	// Explicit names HTTP/1.1 in ALPN even if it is the only choice.
@@ -70,9 +74,45 @@ type Order struct {
 // Result is a conn that is ready for its engine.
 type Result struct {
 	exchange.Link
+	QUIC     exchange.QUICLink // in place of the link's two conns, for HTTP/3
 	Protocol exchange.Protocol
 	// CPU is the time that our handshakes spent computing, if known.
 	CPU time.Duration
+	// UserTimeout is true if we have limited how long data may go unacknowledged.
+	UserTimeout bool
+}
+
+// Path is what is known of the way to the first hop.
+func (r *Result) Path() (sock.Path, bool) {
+	if r.QUIC != nil {
+		return r.QUIC.Path(), true
+	}
+	return sock.PathOf(r.Raw)
+}
+
+// RemoteAddr is the first hop's address. A user's dialer may make it nil.
+func (r *Result) RemoteAddr() net.Addr {
+	if r.QUIC != nil {
+		return r.QUIC.RemoteAddr()
+	}
+	return r.Raw.RemoteAddr()
+}
+
+// Discard closes a conn that has no engine.
+func (r *Result) Discard() {
+	if r.QUIC != nil {
+		r.QUIC.Discard()
+	} else if r.Raw != nil {
+		discard(r.Raw)
+	}
+}
+
+// discard closes a conn without waiting for a TLS goodbye to be written.
+func discard(c net.Conn) {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	c.Close()
 }
 
 // Blame says whom a failed dial concerns.
@@ -90,20 +130,10 @@ const (
 func (d *Dialer) Dial(ctx context.Context, o Order) (Result, Blame, error) {
 	s := setup{Dialer: d, Order: o, identity: d.identity.Load()}
 	if err := s.run(ctx); err != nil {
-		if s.Raw != nil {
-			Discard(s.Raw)
-		}
+		s.Discard()
 		return Result{}, s.blame, err
 	}
 	return s.Result, 0, nil
-}
-
-// Discard closes a conn without waiting for a TLS goodbye to be written.
-func Discard(c net.Conn) {
-	if secure, ok := c.(*tls.Conn); ok {
-		c = secure.NetConn()
-	}
-	c.Close()
 }
 
 // setup is one Dial in progress.
@@ -116,6 +146,9 @@ type setup struct {
 }
 
 func (s *setup) run(ctx context.Context) error {
+	if s.Protocols == exchange.HTTP3 {
+		return s.dialQUIC(ctx)
+	}
 	if err := s.firstHop(ctx); err != nil {
 		if s.Proxy != nil {
 			return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
@@ -146,7 +179,7 @@ func (s *setup) firstHop(ctx context.Context) error {
 	if secure && s.DialTLSContext != nil {
 		hook, name = s.DialTLSContext, "DialTLS"
 	} else if hook == nil {
-		hook = dialTCP
+		hook, s.UserTimeout = dialTCP, true
 	}
 	c, err := hook(ctx, "tcp", addr)
 	if err != nil {

@@ -2,11 +2,11 @@ package dial
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"net/http/httptrace"
 	"slices"
-	"strconv"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -25,9 +25,11 @@ const (
 
 // identity is a TLS configuration and the sessions made under it.
 type identity struct {
-	config     *tls.Config
-	ownCache   tls.ClientSessionCache // nil if the user's is used, or none
-	generation int
+	config   *tls.Config
+	ownCache tls.ClientSessionCache // nil if the user's is used, or none
+	// name sets its sessions apart in the user's cache, which other transports
+	// may share. It is empty until the certificate has been replaced.
+	name string
 }
 
 // SetTLS sets the configuration, which may be nil.
@@ -35,24 +37,19 @@ func (d *Dialer) SetTLS(config *tls.Config) {
 	if config = config.Clone(); config == nil {
 		config = new(tls.Config)
 	}
-	d.identity.Store(newIdentity(config, 0))
+	d.identity.Store(newIdentity(config, ""))
 }
 
 // SetClientCertificate makes later dials present cert, and resume no session
 // that was made before.
 func (d *Dialer) SetClientCertificate(cert tls.Certificate) {
-	for {
-		old := d.identity.Load()
-		config := old.config.Clone()
-		config.Certificates, config.GetClientCertificate = []tls.Certificate{cert}, nil
-		if d.identity.CompareAndSwap(old, newIdentity(config, old.generation+1)) {
-			return
-		}
-	}
+	config := d.identity.Load().config.Clone()
+	config.Certificates, config.GetClientCertificate = []tls.Certificate{cert}, nil
+	d.identity.Store(newIdentity(config, rand.Text()+" "))
 }
 
-func newIdentity(config *tls.Config, generation int) *identity {
-	id := &identity{config: config, generation: generation}
+func newIdentity(config *tls.Config, name string) *identity {
+	id := &identity{config: config, name: name}
 	if config.ClientSessionCache == nil && whyNoResumption(config) == "" {
 		id.ownCache = tls.NewLRUClientSessionCache(cachedSessions)
 	}
@@ -100,8 +97,8 @@ func (s *setup) offer() []string {
 	return offer
 }
 
-// secure puts a layer of TLS on the conn, to the peer at hostPort.
-func (s *setup) secure(ctx context.Context, host, hostPort string, offer []string) error {
+// configFor is the configuration for one handshake with the named peer.
+func (s *setup) configFor(host, peer string, offer []string) *tls.Config {
 	config := s.identity.config.Clone()
 	config.NextProtos = offer
 	if config.ServerName == "" {
@@ -109,10 +106,19 @@ func (s *setup) secure(ctx context.Context, host, hostPort string, offer []strin
 	}
 	switch id := s.identity; {
 	case id.ownCache != nil:
-		config.ClientSessionCache = sessions{id.ownCache, s.FirstHop() + " " + s.Addr.String() + " " + hostPort + " "}
-	case id.generation > 0 && config.ClientSessionCache != nil:
-		config.ClientSessionCache = sessions{config.ClientSessionCache, strconv.Itoa(id.generation) + " "}
+		config.ClientSessionCache = sessions{id.ownCache, s.FirstHop() + " " + s.Addr.String() + " " + peer + " "}
+	case config.ClientSessionCache == nil:
+	case s.Protocols == exchange.HTTP3: // a ticket from TCP is no good for QUIC
+		config.ClientSessionCache = sessions{config.ClientSessionCache, id.name + "h3 "}
+	case id.name != "":
+		config.ClientSessionCache = sessions{config.ClientSessionCache, id.name}
 	}
+	return config
+}
+
+// secure puts a layer of TLS on the conn, to the peer at hostPort.
+func (s *setup) secure(ctx context.Context, host, hostPort string, offer []string) error {
+	config := s.configFor(host, hostPort, offer)
 	c := tls.Client(s.Conn, config)
 	s.Conn = c
 

@@ -50,7 +50,7 @@ func (s *setup) tunnel(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
 	raw := s.Raw
-	stop := context.AfterFunc(ctx, func() { Discard(raw) })
+	stop := context.AfterFunc(ctx, func() { discard(raw) })
 	var err error
 	if IsSOCKS(s.Proxy) {
 		err = s.socks(ctx)

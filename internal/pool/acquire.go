@@ -17,7 +17,11 @@ type Want struct {
 	GRPC   bool  // the server is likely to punish PINGs
 	Timed  bool  // fill in Lease.Wait
 	Avoid  *Conn // any but this one, and at another address if there is one
+	Failed *Conn // at another address than this one, if one is as ready
 	Upload tune.Upload
+	TCP    bool // not HTTP/3
+
+	sample bool // it goes on TCP to be compared with QUIC
 }
 
 // Lease is a slot on a conn. Its holder calls RoundTrip once, and then Report.
@@ -31,7 +35,8 @@ type Lease struct {
 	// Wait is filled in even if Acquire fails.
 	Wait Wait
 
-	at time.Time
+	at     time.Time
+	sample bool
 }
 
 // Acquire waits for a slot, until ctx ends or the origin proves unreachable.
@@ -45,12 +50,17 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 		o.unlock()
 		return ErrClosed
 	}
+	o.arrive(&want)
+	if o.alt != nil && o.takeQUIC(ctx, &want, lease, now) {
+		o.unlock()
+		return nil
+	}
 	o.forgetStaleAnswer(now)
-	o.arrive(&want, now)
+	o.use(&want, now)
 	l := o.laneFor(&want)
 	var c *Conn
 	if l < connLanes && o.queues[l].len == 0 {
-		c = o.take(l, want.Avoid, now)
+		c = o.take(l, &want, now)
 	}
 	if c != nil {
 		o.grant(c, &want, lease, now)
@@ -72,19 +82,31 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	return o.await(w, lease)
 }
 
-func (o *Origin) arrive(want *Want, now time.Time) {
+// arrive counts a request, whichever protocol it goes on.
+func (o *Origin) arrive(want *Want) {
+	if o.shutting = false; want.Again {
+		return
+	}
+	o.counts.Requests++
+	inFlight := o.inFlight
+	if twin := o.sibling(); twin != nil {
+		inFlight += twin.inFlight
+	}
+	o.retries.Earn(tune.Retries, inFlight)
+	if o.config.Hedge {
+		o.hedges.Earn(tune.Hedges, 0)
+	}
+}
+
+// use counts a request towards the conns that this side of a family needs.
+func (o *Origin) use(want *Want, now time.Time) {
 	o.shutting, o.usedAt = false, now
 	o.mux.grpc = o.mux.grpc || want.GRPC
 	o.sweepBy(now, now.Add(busySweep))
 	if want.Again {
 		return
 	}
-	o.counts.Requests++
 	o.requests.Add(now, tune.SpreadSpan, 1)
-	o.retries.Earn(tune.Retries, o.inFlight)
-	if o.config.Hedge {
-		o.hedges.Earn(tune.Hedges, 0)
-	}
 	if o.speaks != exchange.HTTP1 {
 		o.mux.arrive(now)
 	}
@@ -111,6 +133,9 @@ func (o *Origin) await(w *waiter, lease *Lease) error {
 		o.unlock()
 	}
 	*lease = w.lease
+	if w.err == errExpired {
+		return expiredError(w.ctx)
+	}
 	if w.ctx.Err() == nil {
 		return w.err
 	}
@@ -121,10 +146,23 @@ func (o *Origin) await(w *waiter, lease *Lease) error {
 	return message.ContextError(w.ctx)
 }
 
+// expiredError gives the timer of a context whose deadline has passed a moment
+// to fire, since only then is its cause known.
+func expiredError(ctx context.Context) error {
+	if ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(10 * time.Millisecond):
+			return context.DeadlineExceeded
+		}
+	}
+	return message.ContextError(ctx)
+}
+
 // grant puts an attempt on c.
 func (o *Origin) grant(c *Conn, want *Want, lease *Lease, now time.Time) {
 	a := c.addr
-	*lease = Lease{Conn: c, Reused: c.reused, at: now}
+	*lease = Lease{Conn: c, Reused: c.reused, at: now, sample: want.sample}
 	if c.inFlight == 0 && c.reused {
 		lease.WasIdle, lease.IdleTime = true, now.Sub(c.idleAt)
 	}
@@ -150,80 +188,4 @@ func (o *Origin) grant(c *Conn, want *Want, lease *Lease, now time.Time) {
 	if o.config.Hedge {
 		lease.HedgeAfter = tune.HedgeDelay(&o.replies)
 	}
-}
-
-// Result is how an attempt went, as far as it tells of the server's health.
-type Result struct {
-	Outcome  exchange.Outcome
-	Status   int
-	TimedOut bool
-}
-
-// Report tells the pool what RoundTrip returned.
-func (l *Lease) Report(r Result) {
-	c := l.Conn
-	o, a := c.origin, c.addr
-	now := o.lock()
-	defer o.unlock()
-	took := now.Sub(l.at)
-	switch {
-	case r.Outcome == exchange.Answered:
-		if c.lane == general {
-			o.reply.Add(took)
-			if o.config.Hedge || o.mux.loss.Lossy {
-				o.replies.Add(took)
-			}
-			o.observe(a, took, r.Status, now)
-		}
-		if l.WasIdle && c.protocol == exchange.HTTP1 {
-			o.hangUp.Survived(l.IdleTime)
-		}
-		o.heard(c, now)
-	case r.TimedOut:
-		if took > a.latency.Value() && c.lane == general { // a shorter deadline says nothing of the server
-			o.observe(a, took, 0, now)
-			o.failed(a, now)
-		}
-	case r.Outcome == exchange.Stale || r.Outcome == exchange.Unanswered || r.Outcome == exchange.Unsent:
-		if l.WasIdle && c.protocol == exchange.HTTP1 && (r.Outcome != exchange.Unanswered || took < 2*o.roundTrip()+hangUpRace) {
-			o.hangUp.Closed(now, l.IdleTime)
-		}
-		if r.Outcome != exchange.Stale {
-			o.failed(a, now)
-		}
-	}
-}
-
-// A conn that fails within hangUpRace of a round trip was being closed already.
-const hangUpRace = 50 * time.Millisecond
-
-// Retry asks whether a failed attempt may be followed by another. One that the
-// server did not process is free; the others come out of the origin's budget.
-func (o *Origin) Retry(free bool) bool {
-	o.lock()
-	defer o.unlock()
-	if !free && !o.retries.Spend(tune.Retries) {
-		o.counts.RetriesDenied++
-		return false
-	}
-	o.counts.Retries++
-	return true
-}
-
-// Hedge asks whether a second copy of a request may be sent.
-func (o *Origin) Hedge() bool {
-	o.lock()
-	defer o.unlock()
-	if !o.hedges.Spend(tune.Hedges) {
-		return false
-	}
-	o.counts.Hedges++
-	return true
-}
-
-// HedgeWon records that the second copy was answered first.
-func (o *Origin) HedgeWon() {
-	o.lock()
-	defer o.unlock()
-	o.counts.HedgesWon++
 }

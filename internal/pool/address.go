@@ -26,6 +26,7 @@ type address struct {
 	conns    int
 	general  int // conns in that lane
 	inFlight int
+	promised bool // the next place in a full pool
 	missed   bool // it was chosen, and had no conn free
 
 	dialing      int

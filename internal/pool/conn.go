@@ -4,9 +4,9 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/sock"
 	"evenkeel.example/evenkeel/internal/tune"
@@ -18,7 +18,7 @@ type Conn struct {
 	addr     *address
 	engine   exchange.Conn
 	muxed    exchange.Muxed // engine, if it is that
-	raw      net.Conn
+	link     dial.Result
 	protocol exchange.Protocol
 	lane     lane
 	shared   bool // it takes many exchanges at once
@@ -41,10 +41,10 @@ type Conn struct {
 	abandoned exchange.Abandoned
 	salvageAt time.Time
 
-	path       sock.Path // as last seen
-	pingedAt   time.Time
-	unheardAt  time.Time // since when the kernel has been resending in vain
-	noUserTime bool      // the user timeout has been lifted
+	path        sock.Path // as last seen
+	pingedAt    time.Time
+	unheardAt   time.Time // since when the kernel has been resending in vain
+	userTimeout bool      // ours is in force
 }
 
 // Engine is what carries the conn's exchanges.
@@ -58,7 +58,7 @@ func (c *Conn) RemoteAddr() string {
 	if c.addr.ip.IsValid() {
 		return c.addr.ip.String()
 	}
-	if addr := c.raw.RemoteAddr(); addr != nil {
+	if addr := c.link.RemoteAddr(); addr != nil {
 		return addr.String()
 	}
 	return ""
@@ -99,7 +99,9 @@ func (c *Conn) leave(reason exchange.Reason) {
 	o.conns = o.conns[:len(o.conns)-1]
 	o.pool.open.Add(-1)
 	if c.shared {
-		a.shared = remove(a.shared, c)
+		if a.shared = remove(a.shared, c); c.retired != 0 {
+			o.draining--
+		}
 	} else if c.inFlight == 0 {
 		a.idle[c.lane] = remove(a.idle[c.lane], c)
 	}
@@ -125,8 +127,10 @@ func (c *Conn) close(reason exchange.Reason) {
 
 // retire closes c once it carries no request.
 func (c *Conn) retire(reason exchange.Reason) {
-	if c.retired == 0 {
-		c.retired = reason
+	if c.retired == 0 && c.gone == 0 {
+		if c.retired = reason; c.shared {
+			c.origin.draining++
+		}
 	}
 	if c.inFlight == 0 || c.salvaging {
 		c.close(c.retired)
@@ -200,7 +204,13 @@ func (c *Conn) Closed(reason exchange.Reason) {
 	if reason == exchange.Dead {
 		o.log(slog.LevelWarn, "connection lost to a silent peer", c.addr.attr())
 	}
+	if reason == exchange.Upgraded {
+		c.liftUserTimeout() // no sweep will see it again
+	}
 	c.leave(reason)
+	if reason == exchange.Dead && o.home != nil {
+		o.closeIdleAt(c.addr, reason, now) // the server may have restarted, and forgotten them all
+	}
 	o.dispatch(now)
 }
 

@@ -12,13 +12,14 @@ import (
 type Decision struct{ Topic, Choice, Reason string }
 
 func (o *Origin) decisions(now time.Time) (all []Decision) {
+	side := o.carrier()
 	for _, topic := range []struct {
 		name   string
 		decide func(time.Time) (choice, reason string)
 	}{
-		{"protocol", o.protocolDecision}, {"balancing", o.balancingDecision}, {"dialing", o.dialingDecision},
+		{"protocol", side.protocolDecision}, {"http3", o.quicDecision}, {"balancing", side.balancingDecision}, {"dialing", o.dialingDecision},
 		{"queue", o.queueDecision}, {"salvage", o.salvageDecision}, {"keep-alive", o.keepAliveDecision},
-		{"spread", o.spreadDecision}, {"nudges", o.nudgeDecision}, {"uploads", o.uploadDecision},
+		{"spread", side.spreadDecision}, {"nudges", o.nudgeDecision}, {"uploads", o.uploadDecision},
 		{"retries", o.retryDecision}, {"hedging", o.hedgeDecision},
 	} {
 		if choice, reason := topic.decide(now); choice != "" {
@@ -122,7 +123,7 @@ func (o *Origin) keepAliveDecision(time.Time) (choice, reason string) {
 
 func (o *Origin) spreadDecision(now time.Time) (choice, reason string) {
 	switch {
-	case o.speaks != exchange.HTTP2:
+	case o.speaks != exchange.HTTP2 && o.speaks != exchange.HTTP3:
 		return "", ""
 	case o.mux.loss.Lossy:
 		return fmt.Sprintf("%d connections an address", o.sharedWanted(now)), fmt.Sprintf("the path loses %.1f%% of packets", 100*o.mux.loss.Share(now))
@@ -170,4 +171,29 @@ func (o *Origin) hedgeDecision(time.Time) (choice, reason string) {
 	default:
 		return fmt.Sprintf("after %v", about(delay)), "most replies come sooner than that"
 	}
+}
+
+// Why says in plain words why an attempt on c has c's protocol.
+func (c *Conn) Why() string {
+	switch c.lane {
+	case bulkHTTP1:
+		return "a large body, which the server's HTTP/2 window would throttle"
+	case bulkHTTP2:
+		return "a large body, on a connection of its own so that nothing waits behind it"
+	}
+	return c.origin.why(c.protocol)
+}
+
+func (o *Origin) why(p exchange.Protocol) string {
+	switch {
+	case p == exchange.HTTP3:
+		return o.quicReason()
+	case !o.key.TLS && p == exchange.HTTP1:
+		return "cleartext has no way to agree on HTTP/2"
+	case o.key.Protocols == p:
+		return "the only protocol that the settings and the request allow"
+	case p == exchange.HTTP1:
+		return "the server did not select HTTP/2"
+	}
+	return "the server selected it"
 }

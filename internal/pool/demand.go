@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -17,12 +18,13 @@ type demand struct {
 	queueSince time.Time  // since when there have been waiters without a break
 	queued     tune.Tally // seconds with waiters, over queueSpan
 
-	grownAt  time.Time // when a dial last took the pool above level
-	level    int       // the size that the pool may regain without a pause
-	permits  int       // handshakes that the gate has granted
-	atGate   bool
-	failed   steps // of the last dial that failed
-	failedAt time.Time
+	grownAt   time.Time // when a dial last took the pool above level
+	level     int       // the size that the pool may regain without a pause
+	permits   int       // handshakes that the gate has granted
+	atGate    bool
+	failed    steps // of the last dial that failed
+	failedAt  time.Time
+	starvedAt time.Time // when one last failed for want of a descriptor
 }
 
 const (
@@ -30,8 +32,6 @@ const (
 	// has too few conns, however briefly each of them waited.
 	queueSpan    = time.Second
 	chronicShare = 0.25
-	// stuckWait is how long a waiter hopes for a busy conn when dials fail.
-	stuckWait = time.Second
 )
 
 func (d *demand) freed(now time.Time) { d.releases.Add(now, d.setup.Patience(), 1) }
@@ -44,11 +44,6 @@ func (d *demand) chronic(now time.Time) bool {
 	return d.queued.Sum(now, queueSpan)+now.Sub(d.queueSince).Seconds() > chronicShare*queueSpan.Seconds()
 }
 
-// room reports whether the user's limit allows another conn.
-func (o *Origin) room() bool {
-	return o.config.MaxConns <= 0 || len(o.conns)+len(o.dials) < o.config.MaxConns
-}
-
 // dialForWaiters starts as many dials as the waiters need and the rules allow.
 func (o *Origin) dialForWaiters(now time.Time) {
 	if o.waiting == 0 {
@@ -59,6 +54,11 @@ func (o *Origin) dialForWaiters(now time.Time) {
 		return
 	}
 	o.markOverdue(now)
+	if o.unresolved == "" && slices.ContainsFunc(o.dials, func(d *dialing) bool { return d.overdue }) {
+		o.lookup.eager = true // the name may have moved, and no request may come to ask
+		o.refresh(o.anyWaiter().ctx, now)
+		o.wake(now, now.Add(time.Second))
+	}
 	o.failHopeless(now)
 	for l := range undecided {
 		for n := o.shortfall(l, now); n > 0 && o.dialFor(l, now); n-- {
@@ -138,7 +138,7 @@ func (o *Origin) dialFor(l lane, now time.Time) bool {
 	if a == nil {
 		return false
 	}
-	if !o.room() && !o.makeRoom(l, now) {
+	if !o.room() && !o.makeRoom(l, a, now) || o.sparesDescriptors(now) {
 		return false
 	}
 	w := o.ownerFor(l, now)
@@ -195,78 +195,4 @@ func (o *Origin) paced(w *waiter, now time.Time) bool {
 	}
 	d.grownAt, d.level = now, size+1
 	return true
-}
-
-// makeRoom closes a conn that no request needs, so that one can be dialled
-// within MaxConns. A large body shares a conn instead.
-func (o *Origin) makeRoom(l lane, now time.Time) bool {
-	q := &o.queues[l]
-	if l == bulkHTTP1 || l == bulkHTTP2 {
-		for w := q.newest; w != nil && w.dial == nil; w = q.newest {
-			o.move(w, general, now)
-			o.wake(now, now)
-		}
-		return false
-	}
-	var salvaging *Conn
-	for _, c := range o.conns {
-		if c.inFlight == 0 && !c.polling {
-			c.close(exchange.Surplus)
-			return true
-		}
-		if c.salvaging && (salvaging == nil || c.salvageAt.Before(salvaging.salvageAt)) {
-			salvaging = c
-		}
-	}
-	// While other conns serve the queue, a salvage is worth more than a dial.
-	patience := o.demand.setup.Patience()
-	if salvaging == nil {
-		return false
-	}
-	if o.demand.releases.Sum(now, patience) >= 1 || now.Sub(salvaging.salvageAt) < patience {
-		o.wake(now, now.Add(patience))
-		return false
-	}
-	salvaging.close(exchange.Surplus)
-	return true
-}
-
-// failHopeless ends the waits that no dial can serve: every address has failed
-// since they began, or fails so steadily that it is not to be dialled yet.
-func (o *Origin) failHopeless(now time.Time) {
-	var last *address
-	upTo := o.waiters
-	for _, a := range o.addrs {
-		switch {
-		case !a.eligible:
-			continue
-		case a.err == nil || a.dialing > a.overdue:
-			return
-		case !now.Before(a.health.DialAt()):
-			upTo = min(upTo, a.failedWaiter)
-		}
-		if last == nil || a.failedWaiter > last.failedWaiter {
-			last = a
-		}
-	}
-	if last == nil {
-		return
-	}
-	served := len(o.conns) > 0 && now.Sub(o.heardAt()) < stuckWait
-	o.failWaiters(last.err, func(w *waiter) bool {
-		if until := w.Since.Add(stuckWait); served && w.lane == general && now.Before(until) {
-			o.wake(now, until)
-			return false
-		}
-		return w.number <= upTo
-	})
-}
-
-func (o *Origin) heardAt() (at time.Time) {
-	for _, a := range o.addrs {
-		if a.heardAt.After(at) {
-			at = a.heardAt
-		}
-	}
-	return at
 }

@@ -15,6 +15,32 @@ var descriptorShare = sync.OnceValue(func() int64 { return descriptorLimit() / 2
 // short reports whether descriptors are running out.
 func (p *Pool) short() bool { return p.open.Load() > descriptorShare() }
 
+// reclaimEvery keeps a shortage with nothing idle from making every dial visit
+// every origin.
+const reclaimEvery = 10 * time.Millisecond
+
+func (p *Pool) reclaimIfShort() {
+	if !p.short() {
+		return
+	}
+	now, last := time.Now().UnixNano(), p.reclaimedAt.Load()
+	if time.Duration(now-last).Abs() >= reclaimEvery && p.reclaimedAt.CompareAndSwap(last, now) && p.reclaim() {
+		p.reclaimedAt.Store(0)
+	}
+}
+
+// sparesDescriptors reports whether the origin's waiters are to make do with its
+// busy conns for now, because the process has next to no descriptors left.
+func (o *Origin) sparesDescriptors(now time.Time) bool {
+	const pause = 100 * time.Millisecond
+	if len(o.conns) == 0 || o.pool.open.Load() < descriptorShare()*7/4 && now.Sub(o.demand.starvedAt) >= pause {
+		return false
+	}
+	o.later = append(o.later, o.pool.reclaimIfShort)
+	o.wake(now, now.Add(pause))
+	return true
+}
+
 // reclaim closes the longest idle conns of all origins, enough of them that the
 // next dials need not do the same. It reports whether there were any.
 func (p *Pool) reclaim() bool {

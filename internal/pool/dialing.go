@@ -35,12 +35,21 @@ func (d *dialing) own(w *waiter) {
 	d.owner, w.dial = w, d
 }
 
+func (d *dialing) disown() {
+	if w := d.owner; w != nil {
+		d.owner, w.dial = nil, nil
+	}
+}
+
 // dialTarget is the address for a waiter's dial: one that has not just failed,
 // that is in use already unless traffic calls for more, and is least loaded.
 func (o *Origin) dialTarget(now time.Time) *address {
 	var best *address
 	widen := o.mayWiden(now)
 	for _, a := range o.addrs {
+		if a.promised && a.listed && o.mayDial(a, now) {
+			return a
+		}
 		if !a.eligible {
 			continue
 		}
@@ -92,6 +101,9 @@ func (o *Origin) mayDial(a *address, now time.Time) bool {
 		o.wake(now, at)
 		return false
 	}
+	if o.home != nil && a.overdue >= 2 {
+		return false // blocked UDP gives no error, and nobody is waiting
+	}
 	return a.dialing-a.overdue < o.dialWindow(a)
 }
 
@@ -130,6 +142,9 @@ func (o *Origin) startDial(ctx context.Context, a *address, l lane, now time.Tim
 	}
 	ctx, d.cancel = o.setupContext(ctx, began)
 	order := dial.Order{Route: o.route, Addr: a.ip, Protocols: o.key.Protocols}
+	if o.home != nil {
+		order.Authority = o.home.route.Host
+	}
 	if l == bulkHTTP1 {
 		order.Protocols, order.Explicit = exchange.HTTP1, true
 	}
@@ -139,6 +154,7 @@ func (o *Origin) startDial(ctx context.Context, a *address, l lane, now time.Tim
 	}
 	o.dials = append(o.dials, d)
 	a.dialing++
+	a.promised = false
 	o.counts.Dials++
 	o.pool.open.Add(1)
 	o.wake(now, now.Add(o.demand.setup.Overdue()))
@@ -156,9 +172,7 @@ func (o *Origin) setupContext(ctx context.Context, began time.Time) (context.Con
 
 func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 	defer d.cancel()
-	if o.pool.short() {
-		o.pool.reclaim()
-	}
+	o.pool.reclaimIfShort()
 	result, blame, err := o.config.Dial(ctx, order)
 	if outOfDescriptors(err) {
 		if blame = dial.Request; o.pool.reclaim() {
@@ -168,7 +182,7 @@ func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 	var path sock.Path
 	if err == nil {
 		o.pool.gate.measured(result.CPU)
-		path, _ = sock.PathOf(result.Raw)
+		path, _ = result.Path()
 	}
 
 	now := o.lock()
@@ -177,16 +191,14 @@ func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 	o.endDial(d)
 	switch {
 	case err == nil && (abandoned || o.secure() && d.identity != o.pool.identity.Load()):
-		o.later = append(o.later, func() { dial.Discard(result.Raw) })
+		o.later = append(o.later, result.Discard)
 	case err == nil:
 		o.connected(d, result, path, now)
 		o.tendAt = time.Time{}
 	case !abandoned:
 		o.dialFailed(d, blame, err, now)
 	}
-	if w := d.owner; w != nil {
-		d.owner, w.dial = nil, nil
-	}
+	d.disown()
 	o.dispatch(now)
 	if err == nil && now.Sub(o.usedAt) < time.Second {
 		o.tend(ctx, now)
@@ -207,6 +219,7 @@ func (o *Origin) endDial(d *dialing) {
 
 func (o *Origin) abandonDial(d *dialing) {
 	o.endDial(d)
+	d.disown()
 	o.later = append(o.later, d.cancel)
 }
 
@@ -225,12 +238,12 @@ func (o *Origin) connected(d *dialing, r dial.Result, path sock.Path, now time.T
 	}
 	o.reached(a, now)
 
-	c := &Conn{origin: o, addr: a, raw: r.Raw, protocol: r.Protocol, lane: d.lane, setup: d.steps, path: path}
+	c := &Conn{origin: o, addr: a, link: r, protocol: r.Protocol, lane: d.lane, setup: d.steps, path: path, userTimeout: r.UserTimeout}
 	switch {
 	case d.lane == bulkHTTP1 && (r.TLS == nil || r.TLS.NegotiatedProtocol != "http/1.1"):
 		o.uploads.noHTTP1 = true
 		o.counts.Closes[exchange.NotReusable]++
-		o.later = append(o.later, func() { dial.Discard(r.Raw) })
+		o.later = append(o.later, r.Discard)
 		return
 	case d.lane == general || d.lane == fresh:
 		if o.speaks != r.Protocol {
@@ -272,6 +285,8 @@ func (o *Origin) dialFailed(d *dialing, blame dial.Blame, err error, now time.Ti
 	switch {
 	case d.lane == bulkHTTP1 && !d.steps[TLS].IsZero():
 		o.uploads.noHTTP1 = true // some servers answer such an offer with an alert
+	case outOfDescriptors(err) && len(o.conns) > 0:
+		o.demand.starvedAt = now
 	case blame == dial.Address:
 		o.unreachable(a, err, now)
 	default:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/tune"
 )
@@ -36,11 +37,9 @@ const (
 
 // resolveForWaiters gets an origin that has no address its first.
 func (o *Origin) resolveForWaiters(now time.Time) {
-	for l := range o.queues {
-		if w := o.queues[l].oldest; w != nil && o.lookup.cancel == nil {
-			ctx, cancel := o.setupContext(w.ctx, now)
-			o.resolve(ctx, cancel, now)
-		}
+	if o.lookup.cancel == nil {
+		ctx, cancel := o.setupContext(o.anyWaiter().ctx, now)
+		o.resolve(ctx, cancel, now)
 	}
 }
 
@@ -51,6 +50,11 @@ func (o *Origin) refresh(ctx context.Context, now time.Time) {
 		!tune.LookupDue(now.Sub(l.askedAt), o.counts.Requests-l.request, l.eager || o.config.OwnResolver) {
 		return
 	}
+	o.resolveAhead(ctx, now)
+}
+
+// resolveAhead starts a lookup that no request waits for.
+func (o *Origin) resolveAhead(ctx context.Context, now time.Time) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(untraced{ctx}), lookupTimeout)
 	o.resolve(ctx, cancel, now)
 }
@@ -59,7 +63,14 @@ func (o *Origin) refresh(ctx context.Context, now time.Time) {
 // dials, as its old addresses may be someone else's by now.
 func (o *Origin) forgetStaleAnswer(now time.Time) {
 	if o.unresolved == "" && len(o.addrs) > 0 && o.empty() && now.Sub(o.lookup.askedAt) > staleAnswer {
-		o.addrs, o.choices, o.lookup = nil, nil, lookup{serial: o.lookup.serial}
+		o.forgetAddresses()
+	}
+}
+
+func (o *Origin) forgetAddresses() {
+	o.addrs, o.choices, o.lookup = nil, nil, lookup{serial: o.lookup.serial}
+	if o.unresolved != "" {
+		o.addrs = []*address{{listed: true, eligible: true}}
 	}
 }
 
@@ -67,8 +78,8 @@ func (o *Origin) resolve(ctx context.Context, cancel context.CancelFunc, now tim
 	l := &o.lookup
 	l.serial++
 	l.cancel, l.askedAt, l.request, l.eager = cancel, now, o.counts.Requests, false
-	serial := l.serial
-	o.later = append(o.later, func() { go o.runLookup(ctx, cancel, serial) }) // ends with ctx, if the resolver heeds it
+	route, serial := o.route, l.serial
+	o.later = append(o.later, func() { go o.runLookup(ctx, cancel, route, serial) }) // ends with ctx, if the resolver heeds it
 }
 
 func (o *Origin) abandonLookup() {
@@ -79,13 +90,13 @@ func (o *Origin) abandonLookup() {
 	}
 }
 
-func (o *Origin) runLookup(ctx context.Context, cancel context.CancelFunc, serial int) {
+func (o *Origin) runLookup(ctx context.Context, cancel context.CancelFunc, route dial.Route, serial int) {
 	defer cancel()
 	// Nobody waits for ever on a resolver that ignores its context.
 	stop := context.AfterFunc(ctx, func() {
-		o.resolved(serial, nil, nil, &net.DNSError{Err: "i/o timeout", Name: o.route.Host, IsTimeout: true, UnwrapErr: ctx.Err()})
+		o.resolved(serial, nil, nil, &net.DNSError{Err: "i/o timeout", Name: route.Host, IsTimeout: true, UnwrapErr: ctx.Err()})
 	})
-	answer, err := o.config.Lookup(ctx, o.route.Host, o.route.Port)
+	answer, err := o.config.Lookup(ctx, route.Host, route.Port)
 	stop()
 	preferred := make(map[netip.AddrPort]bool)
 	if prefer := o.config.Prefer; prefer != nil {
@@ -111,12 +122,16 @@ func (o *Origin) resolved(serial int, answer []netip.AddrPort, preferred map[net
 		if len(o.addrs) == 0 {
 			o.failWaiters(&net.OpError{Op: "dial", Net: "tcp", Err: err}, func(*waiter) bool { return true })
 		}
+		o.dispatch(now)
 		return
 	}
 	l.awaited = len(o.addrs) == 0
 	o.relist(l.roster.Update(now, answer), preferred, now)
 	o.dispatch(now)
 	l.awaited = false
+	if o.home != nil && now.Sub(o.usedAt) < lookupTimeout {
+		o.tend(context.Background(), now)
+	}
 }
 
 // relist makes ips the origin's addresses, in that order, followed by the

@@ -55,10 +55,13 @@ func (m *muxing) nudging(now time.Time) bool { return m.loss.Lossy && m.mayNudge
 
 // sharedWanted is how many multiplexed conns each address in use should have.
 func (o *Origin) sharedWanted(now time.Time) int {
-	if !o.mux.loss.Lossy {
-		return 1
+	conns, rate := 1, o.mux.rate.Sum(now, rateSpan)/rateSpan.Seconds()
+	switch {
+	case o.home != nil:
+		conns = tune.QUICConns(rate, o.roundTrip(), o.mux.loss.Lossy, o.inFlight, o.mux.streams)
+	case o.mux.loss.Lossy:
+		conns = tune.LossConns(rate, o.roundTrip(), o.mux.mayNudge(now))
 	}
-	conns := tune.LossConns(o.mux.rate.Sum(now, rateSpan)/rateSpan.Seconds(), o.roundTrip(), o.mux.mayNudge(now))
 	n := max(len(o.choices), 1)
 	return (conns + n - 1) / n
 }

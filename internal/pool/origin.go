@@ -13,18 +13,27 @@ import (
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
+// family is what an origin has in common with its HTTP/3 twin.
+type family struct {
+	mu     sync.Mutex // guards the rest, both origins, and their addresses, conns, dials and waiters
+	later  []func()   // what must not run under mu, for unlock
+	counts Counts
+}
+
 // Origin is the conns, waiters and knowledge of one Key.
 type Origin struct {
+	*family
 	pool       *Pool
 	config     *Config
 	key        Key
-	route      dial.Route
-	unresolved string // why the pool does not see this origin's addresses
+	route      dial.Route    // only a twin's ever changes
+	unresolved string        // why the pool does not see this origin's addresses
+	alt        *alternative  // nil unless HTTP/3 may be used
+	warming    chan struct{} // holds a token during Warm
+	home       *Origin       // nil unless this is its twin
 
-	mu        sync.Mutex // guards the rest, and the origin's addresses, conns, dials and waiters
-	later     []func()   // what must not run under mu, for unlock
-	forgotten bool       // the pool no longer lists it
-	shutting  bool       // CloseIdle was called, and no request has come since
+	forgotten bool // the pool no longer lists it
+	shutting  bool // CloseIdle was called, and no request has come since
 
 	conns    []*Conn
 	dials    []*dialing
@@ -32,6 +41,7 @@ type Origin struct {
 	waiting  int
 	waiters  uint64 // there have been
 	inFlight int
+	draining int // multiplexed conns that are retired
 	resting  int // conns that will be free in a moment: being drained or polled
 
 	addrs   []*address
@@ -58,21 +68,30 @@ type Origin struct {
 	requests tune.Tally    // over tune.SpreadSpan
 	retries  tune.Budget
 	hedges   tune.Budget
-	counts   Counts
 }
 
 func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
-	o := &Origin{pool: p, config: &p.config, key: key, route: dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}}
+	o := &Origin{family: new(family), warming: make(chan struct{}, 1), pool: p, config: &p.config, key: key, route: dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}}
 	if proxy != nil {
 		o.route.Proxy = new(*proxy)
 	}
 	if key.Protocols != exchange.HTTP1|exchange.HTTP2 {
 		o.speaks = key.Protocols
 	}
-	if o.unresolved = p.config.Unresolved(o.route); o.unresolved != "" {
-		o.addrs = []*address{{listed: true, eligible: true}}
+	o.unresolved = p.config.Unresolved(o.route)
+	o.forgetAddresses()
+	if key.QUIC {
+		o.startAlternative()
 	}
 	return o
+}
+
+// sibling is the other origin of the family, or nil.
+func (o *Origin) sibling() *Origin {
+	if o.alt != nil {
+		return o.alt.twin
+	}
+	return o.home
 }
 
 // Route is how the origin is reached.
@@ -94,6 +113,12 @@ func (o *Origin) unlock() {
 
 func (o *Origin) empty() bool {
 	return len(o.conns)+len(o.dials)+o.waiting+o.inFlight == 0 && o.lookup.cancel == nil
+}
+
+// forgettable reports whether the pool could drop the origin and lose no conn.
+func (o *Origin) forgettable() bool {
+	twin := o.sibling()
+	return o.home == nil && !o.forgotten && o.empty() && (twin == nil || twin.empty())
 }
 
 // secure reports whether a dial makes a TLS handshake.
@@ -165,6 +190,8 @@ func (o *Origin) woken() {
 // Name is the origin's scheme, host and port.
 func (o *Origin) Name() string {
 	switch {
+	case o.home != nil:
+		return o.home.Name()
 	case o.route.Forwarded():
 		return "http://*"
 	case o.route.TLS:

@@ -35,6 +35,7 @@ type Config struct {
 	Lookup     func(ctx context.Context, host, port string) ([]netip.AddrPort, error)
 	Unresolved func(dial.Route) string
 	Prefer     func(netip.AddrPort) bool // may be nil
+	QUIC       *exchange.QUIC            // nil without HTTP/3
 
 	OwnResolver bool // Lookup is the user's, and is asked every second
 	OwnDialer   bool // the user's dialer may need a request's context values
@@ -52,7 +53,8 @@ type Key struct {
 	Host, Port string
 	Proxy      string // the whole URL, with credentials
 	TLS        bool
-	Protocols  exchange.Protocol
+	Protocols  exchange.Protocol // on TCP
+	QUIC       bool              // HTTP/3 may be used too
 }
 
 // Pool is the conns of one transport.
@@ -65,6 +67,7 @@ type Pool struct {
 	forgetAbove atomic.Int64
 	open        atomic.Int64 // conns and dials
 	identity    atomic.Int64 // counts client certificates
+	reclaimedAt atomic.Int64 // in Unix nanoseconds
 	closed      atomic.Bool
 }
 
@@ -90,11 +93,15 @@ func (p *Pool) Origin(key Key, proxy *url.URL) *Origin {
 	return o.(*Origin)
 }
 
-// each runs f on every origin, under its lock.
+// each runs f on every origin and twin, under its lock.
 func (p *Pool) each(f func(o *Origin, now time.Time)) {
 	for _, v := range p.origins.Range {
 		o := v.(*Origin)
-		f(o, o.lock())
+		now := o.lock()
+		f(o, now)
+		if twin := o.sibling(); twin != nil {
+			f(twin, now)
+		}
 		o.unlock()
 	}
 }
@@ -110,7 +117,7 @@ func (p *Pool) forget() {
 	}
 	var all []unused
 	p.each(func(o *Origin, _ time.Time) {
-		if o.empty() {
+		if o.forgettable() {
 			all = append(all, unused{o, o.usedAt})
 		}
 	})
@@ -118,7 +125,7 @@ func (p *Pool) forget() {
 	for _, u := range all[:max(len(all)-rememberedOrigins/2, 0)] {
 		o := u.origin
 		o.lock()
-		if o.empty() && !o.forgotten {
+		if o.forgettable() {
 			o.forgotten = true
 			p.origins.Delete(o.key)
 			p.known.Add(-1)

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/tune"
@@ -80,6 +81,16 @@ func (o *Origin) dequeue(w *waiter) {
 	}
 }
 
+// anyWaiter is the oldest of the first lane that has one, or nil.
+func (o *Origin) anyWaiter() *waiter {
+	for l := range o.queues {
+		if w := o.queues[l].oldest; w != nil {
+			return w
+		}
+	}
+	return nil
+}
+
 // move puts a waiter in another lane.
 func (o *Origin) move(w *waiter, l lane, now time.Time) {
 	o.dequeue(w)
@@ -123,6 +134,9 @@ func (q *queue) newestFirst(now time.Time) bool {
 	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
 }
 
+// errExpired stands for the error of a context that is about to end.
+var errExpired = errors.New("expired")
+
 // next is the waiter whose turn it is. It drops those that have expired, whose
 // goroutines may not run for a while in a process that is short of CPU.
 func (o *Origin) next(l lane, now time.Time) *waiter {
@@ -135,7 +149,7 @@ func (o *Origin) next(l lane, now time.Time) *waiter {
 		if !w.expired(now) {
 			return w
 		}
-		o.fail(w, context.DeadlineExceeded, now)
+		o.fail(w, errExpired, now)
 	}
 	return nil
 }
@@ -152,7 +166,7 @@ func (o *Origin) dispatch(now time.Time) {
 	o.routeUploads(now)
 	for l := range connLanes {
 		for w := o.next(l, now); w != nil; w = o.next(l, now) {
-			c := o.take(l, nil, now)
+			c := o.take(l, &w.want, now)
 			if c == nil {
 				break
 			}

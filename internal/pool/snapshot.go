@@ -44,7 +44,8 @@ type Address struct {
 	Latency         time.Duration
 }
 
-// Snapshots describes every origin, in no order.
+// Snapshots describes every origin, in no order. That of a twin has only its
+// conns and addresses.
 func (p *Pool) Snapshots() (all []Snapshot) {
 	p.each(func(o *Origin, now time.Time) { all = append(all, o.snapshot(now)) })
 	return all
@@ -52,9 +53,11 @@ func (p *Pool) Snapshots() (all []Snapshot) {
 
 func (o *Origin) snapshot(now time.Time) Snapshot {
 	s := Snapshot{
-		Counts: o.counts, Origin: o.Name(), Secure: o.secure(), Conns: Conns{Dialing: len(o.dials)},
+		Origin: o.Name(), Secure: o.secure(), Conns: Conns{Dialing: len(o.dials)},
 		InFlight: o.inFlight - o.demand.salvaging, Waiting: o.waiting,
-		RTT: o.roundTrip(), Loss: o.mux.loss.Share(now), Decisions: o.decisions(now),
+	}
+	if side := o.carrier(); o.home == nil {
+		s.Counts, s.RTT, s.Loss, s.Decisions = o.counts, side.roundTrip(), side.mux.loss.Share(now), o.decisions(now)
 	}
 	if proxy := o.route.Proxy; proxy != nil {
 		s.Proxy = proxy.Scheme + "://" + o.route.FirstHop()

@@ -129,7 +129,7 @@ func (c *Conn) inspect() {
 }
 
 func (c *Conn) watchPath() {
-	path, known := sock.PathOf(c.raw)
+	path, known := c.link.Path()
 	o := c.origin
 	now := o.lock()
 	defer o.unlock()
@@ -151,13 +151,19 @@ func (c *Conn) watchPath() {
 	if c.path = path; path.RTT > 0 {
 		o.rtt.Add(now, path.RTT)
 	}
-	if path.HeldBack && !c.noUserTime && !o.config.OwnDialer {
-		// Linux counts a shut window against the user timeout, but a server
-		// that is slow to read is not dead.
-		c.noUserTime = true
-		o.later = append(o.later, func() { sock.SetUserTimeout(c.raw, 0) })
+	if path.HeldBack {
+		c.liftUserTimeout()
 	}
 	c.watchAcks(path, now)
+}
+
+// liftUserTimeout is for a conn whose peer may stop reading. Linux counts a shut
+// window against the user timeout, but a server that is slow to read is not dead.
+func (c *Conn) liftUserTimeout() {
+	if c.userTimeout {
+		c.userTimeout = false
+		c.origin.later = append(c.origin.later, func() { sock.SetUserTimeout(c.link.Raw, 0) })
+	}
 }
 
 // watchAcks acts on a peer whose kernel has stopped acknowledging, which no slow

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 // take finds a conn with room for an exchange. Its order of preference is:
 // the less loaded of two addresses; any other that is not much slower; and if
 // no eligible address has a conn yet, one that still works at a former address.
-func (o *Origin) take(l lane, avoid *Conn, now time.Time) *Conn {
+func (o *Origin) take(l lane, want *Want, now time.Time) *Conn {
+	avoid := want.Avoid
 	if l != general {
 		return o.takeAnywhere(l, now, func(a *address) bool { return a.eligible })
 	}
@@ -21,7 +23,7 @@ func (o *Origin) take(l lane, avoid *Conn, now time.Time) *Conn {
 		}
 		return o.takeAnywhere(l, now, func(a *address) bool { return a.health.State < tune.Silent })
 	}
-	first := o.choose(avoid, now)
+	first := o.choose(cmp.Or(avoid, want.Failed), now)
 	if c := o.takeAt(first, l, avoid, now); c != nil || len(o.choices) < 2 {
 		return c
 	}
@@ -84,7 +86,7 @@ func (o *Origin) takeAt(a *address, l lane, avoid *Conn, now time.Time) *Conn {
 	}
 	for i := len(a.idle[l]) - 1; i >= 0; i-- {
 		c := a.idle[l][i]
-		if c.polling {
+		if c.polling || c.muxed != nil && !c.usable(c.muxed.Status()) {
 			continue
 		}
 		if reason := c.expired(now); reason != 0 {

@@ -54,7 +54,11 @@ func (o *Origin) replace(ctx context.Context, a *address, now time.Time) {
 
 // dialAhead starts a dial that nobody waits for, if all limits allow.
 func (o *Origin) dialAhead(ctx context.Context, a *address, now time.Time) bool {
-	if now.Before(a.tendAt) || !o.room() || o.pool.short() || !o.mayDial(a, now) || !o.admitted(now) {
+	if now.Before(a.tendAt) || o.pool.short() || !o.mayDial(a, now) {
+		return false
+	}
+	full := !o.room()
+	if full && !o.yieldTo(a, now) || !o.admitted(now) {
 		return false
 	}
 	if !o.mux.loss.Lossy {
@@ -63,31 +67,9 @@ func (o *Origin) dialAhead(ctx context.Context, a *address, now time.Time) bool 
 	if a.health.State >= tune.Silent {
 		a.tendAt = now.Add(tune.Stagger)
 	}
+	if full {
+		a.tendAt = now.Add(yieldEvery)
+	}
 	o.startDial(untraced{ctx}, a, general, now)
 	return true
-}
-
-// Warm opens conns until there is room for n exchanges at once, and waits for
-// them. It returns the first error.
-func (o *Origin) Warm(ctx context.Context, n int) error {
-	if most := o.config.MaxConns; most > 0 {
-		n = min(n, most)
-	}
-	// Each slot is held until all are, or the same conn would serve them all.
-	leases, errs := make([]Lease, n), make(chan error, n)
-	for i := range leases {
-		go func() { errs <- o.Acquire(ctx, Want{Again: true}, &leases[i]) }() // ends with ctx
-	}
-	var first error
-	for range leases {
-		if err := <-errs; first == nil {
-			first = err
-		}
-	}
-	for _, lease := range leases {
-		if lease.Conn != nil {
-			_ = lease.Conn.Release(-1) // a conn that is not kept is dialled again when needed
-		}
-	}
-	return first
 }

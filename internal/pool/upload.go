@@ -69,7 +69,7 @@ func (o *Origin) reroute(l lane, now time.Time) {
 func (o *Origin) Look(kind tune.Kind) (look tune.Look, ok bool) {
 	o.lock()
 	defer o.unlock()
-	return o.uploads.bodies.Look(kind), o.speaks != exchange.HTTP1
+	return o.uploads.bodies.Look(kind), o.speaks != exchange.HTTP1 || o.alt != nil
 }
 
 // BodyEnded teaches Look: see tune.Bodies.Ended.
@@ -77,27 +77,4 @@ func (o *Origin) BodyEnded(kind tune.Kind, sent int64, whole bool) {
 	o.lock()
 	defer o.unlock()
 	o.uploads.bodies.Ended(kind, sent, whole)
-}
-
-// Why says in plain words why an attempt on c has c's protocol.
-func (c *Conn) Why() string {
-	switch c.lane {
-	case bulkHTTP1:
-		return "a large body, which the server's HTTP/2 window would throttle"
-	case bulkHTTP2:
-		return "a large body, on a connection of its own so that nothing waits behind it"
-	}
-	return c.origin.why(c.protocol)
-}
-
-func (o *Origin) why(p exchange.Protocol) string {
-	switch {
-	case !o.key.TLS && p == exchange.HTTP1:
-		return "cleartext has no way to agree on HTTP/2"
-	case o.key.Protocols == p:
-		return "the only protocol that the settings and the request allow"
-	case p == exchange.HTTP1:
-		return "the server did not select HTTP/2"
-	}
-	return "the server selected it"
 }

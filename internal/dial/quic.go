@@ -1,0 +1,39 @@
+package dial
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+const alpnHTTP3 = "h3"
+
+// dialQUIC sets up a conn to an alternative, which must prove to be the origin.
+// No request waits for it, so it fires no hook.
+func (s *setup) dialQUIC(ctx context.Context) error {
+	s.blame = Address
+	addr := s.Addr
+	if !addr.IsValid() {
+		var err error
+		if addr, err = netip.ParseAddrPort(s.Target()); err != nil {
+			return &net.OpError{Op: "dial", Net: "udp", Err: err}
+		}
+	}
+	if s.TLSHandshakeTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.TLSHandshakeTimeout)
+		defer cancel()
+	}
+	link, err := s.DialQUIC(ctx, addr, s.configFor(s.Authority, "h3 "+s.Authority, []string{alpnHTTP3}))
+	if err != nil {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return errHandshakeTimeout
+		}
+		return err
+	}
+	s.QUIC, s.Link.TLS, s.Protocol = link, new(link.TLS()), exchange.HTTP3
+	return nil
+}

@@ -1,0 +1,57 @@
+package pool
+
+import (
+	"context"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// Warm opens conns until there is room for n exchanges at once, and waits for
+// them. It returns the first error.
+func (o *Origin) Warm(ctx context.Context, n int) error {
+	if n <= 0 || o.config.NoKeepAlive {
+		return nil
+	}
+	select { // two at once could each hold part of a limited pool for ever
+	case o.warming <- struct{}{}:
+		defer func() { <-o.warming }()
+	case <-ctx.Done():
+		return message.ContextError(ctx)
+	}
+	if o.config.StrictStreams {
+		if err := o.hold(ctx, 1); err != nil || o.multiplexed() {
+			return err // there will be no second conn
+		}
+	}
+	if most := o.config.MaxConns; most > 0 {
+		n = min(n, most)
+	}
+	return o.hold(ctx, int(min(int64(n), descriptorShare())))
+}
+
+func (o *Origin) multiplexed() bool {
+	o.lock()
+	defer o.unlock()
+	return o.speaks != exchange.HTTP1
+}
+
+func (o *Origin) hold(ctx context.Context, n int) error {
+	// Each slot is held until all are, or the same conn would serve them all.
+	leases, errs := make([]Lease, n), make(chan error, n)
+	for i := range leases {
+		go func() { errs <- o.Acquire(ctx, Want{Again: true}, &leases[i]) }() // ends with ctx
+	}
+	var first error
+	for range leases {
+		if err := <-errs; first == nil {
+			first = err
+		}
+	}
+	for _, lease := range leases {
+		if lease.Conn != nil {
+			_ = lease.Conn.Release(-1) // a conn that is not kept is dialled again when needed
+		}
+	}
+	return first
+}

@@ -1,0 +1,102 @@
+package tune
+
+import (
+	"math"
+	"math/bits"
+	"time"
+)
+
+const (
+	// On a clean path shorter than nearby, QUIC has nothing to gain for the
+	// CPU that it costs.
+	nearby = 5 * time.Millisecond
+	// QUIC is left for firstRest, which doubles up to longestRest. After
+	// working for forgiven it starts with a clean slate.
+	firstRest, longestRest, forgiven = 2 * time.Second, 5 * time.Minute, time.Minute
+	// quicFailures in a row are more than the loss of one idle conn explains.
+	quicFailures = 3
+	// One request in sampleEvery goes on TCP, which keeps it out of the p99.
+	// It is one in sampleSoon at a low rate, and while TCP is ahead.
+	sampleEvery, sampleSoon = 200, 8
+	// Equal paths give TCP tcpWins of 16 samples less than one time in 400.
+	tcpWins = 14
+)
+
+// QUICPays reports whether a path is one on which QUIC may do better than TCP.
+func QUICPays(rtt time.Duration, lossy bool) bool { return lossy || rtt >= nearby }
+
+// QUICConns is how many QUIC conns an origin wants. Under loss each has a small
+// congestion window, and too few of them is a cliff. They also leave a fifth of
+// the server's streams free, since a request never waits for one.
+func QUICConns(rate float64, rtt time.Duration, lossy bool, inFlight, streams int) int {
+	conns := 1
+	if streams > 0 {
+		conns += (inFlight + inFlight/4) / streams
+	}
+	if lossy {
+		conns = max(conns, min(int(math.Ceil(0.7*rate*rtt.Seconds())), MaxSpread))
+	}
+	return conns
+}
+
+// Trial judges an origin's QUIC path against its TCP one.
+type Trial struct {
+	rests    int // without a good spell between them
+	restEnds time.Time
+
+	since     time.Time // of the first reply after the last rest
+	failures  int       // since the last reply
+	replies   Recent
+	wins      uint16 // a bit for each of the last samples, set if TCP was faster
+	passed    int    // requests since the last sample
+	sampledAt time.Time
+}
+
+// Leave starts a rest.
+func (t *Trial) Leave(now time.Time) {
+	rests := t.rests
+	if !t.since.IsZero() && now.Sub(t.since) > forgiven {
+		rests = 0
+	}
+	*t = Trial{rests: rests + 1, restEnds: now.Add(doubled(firstRest, rests, longestRest))}
+}
+
+// Resting is how much longer QUIC is not to be tried.
+func (t *Trial) Resting(now time.Time) time.Duration { return max(t.restEnds.Sub(now), 0) }
+
+// Answered records the time to a reply's head on QUIC.
+func (t *Trial) Answered(now time.Time, took time.Duration) {
+	if t.failures = 0; t.since.IsZero() {
+		t.since, t.sampledAt = now, now
+	}
+	t.replies.Add(took)
+}
+
+// TimedOut records a request whose caller gave up after so long on QUIC.
+func (t *Trial) TimedOut(took time.Duration) { t.replies.Add(took) }
+
+// Failed records a request that QUIC lost, and reports whether to leave.
+func (t *Trial) Failed() bool {
+	t.failures++
+	return t.failures >= quicFailures
+}
+
+// Sample reports whether a request that QUIC could carry should go on TCP, to
+// compare the two and to keep the way back open.
+func (t *Trial) Sample(now time.Time) bool {
+	t.passed++
+	if t.passed < sampleEvery && (t.passed < sampleSoon || t.wins&1 == 0 && now.Sub(t.sampledAt) < time.Second) {
+		return false
+	}
+	t.passed, t.sampledAt = 0, now
+	return true
+}
+
+// Sampled records the time that such a request took, and reports whether QUIC
+// is clearly the slower.
+func (t *Trial) Sampled(took time.Duration) bool {
+	if t.wins <<= 1; took+took/2+2*time.Millisecond < t.replies.Quantile(0.5) {
+		t.wins |= 1
+	}
+	return bits.OnesCount16(t.wins) >= tcpWins
+}
