@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/internal/proxy/route"
@@ -31,6 +33,7 @@ type exchange struct {
 	start    time.Time
 
 	path, query string // as on the wire; query has its "?"
+	rewritten   string // the path to send
 	host        [1]string
 	kind        upstream.Kind
 	upgrade     []string
@@ -115,6 +118,8 @@ func (x *exchange) match() *failure {
 		return longPath
 	case target == "" || strings.IndexByte(target, ' ') >= 0 || strings.IndexByte(target, '#') >= 0:
 		return badTarget
+	case r.ProtoMajor > 1 && (!httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host)):
+		return badTarget // HTTP/1's server checks these itself
 	case passes(r.Header) >= maxPasses:
 		return looped
 	}
@@ -131,16 +136,15 @@ func (x *exchange) match() *failure {
 	default:
 		x.route = x.listener.rules[index]
 	}
-	path := x.path
+	x.rewritten = x.path
 	if whole {
-		path = "*"
+		x.rewritten = "*"
 	} else if x.route.from != x.route.to {
 		var ok bool
-		if path, ok = route.Rewrite(path, x.route.from, x.route.to); !ok {
+		if x.rewritten, ok = route.Rewrite(x.path, x.route.from, x.route.to); !ok {
 			return ambiguousPath
 		}
 	}
-	x.aim(path)
 	return nil
 }
 
@@ -159,24 +163,6 @@ func originForm(target string, u *url.URL) string {
 		return "/" + rest[i:]
 	}
 	return rest[i:]
-}
-
-// aim sets the URL so that the transport sends path and the query byte for byte.
-func (x *exchange) aim(path string) {
-	to := x.route.upstream.Config.URL
-	x.url = url.URL{Scheme: to.Scheme, Host: to.Host, Opaque: path}
-	if x.query != "" {
-		x.url.RawQuery, x.url.ForceQuery = x.query[1:], true
-	}
-	if !strings.HasPrefix(path, "//") {
-		return
-	}
-	// An Opaque that begins so is taken for a host.
-	x.url.Opaque, x.url.RawPath = "", path
-	x.url.Path, _ = url.PathUnescape(path) // if it fails, the paths differ below
-	if x.url.EscapedPath() != path {
-		x.url.Opaque = "//" + x.upstreamHost() + path
-	}
 }
 
 func (x *exchange) upstreamHost() string {

@@ -30,7 +30,7 @@ func (f *failure) Error() string { return f.reason }
 const statusCallerGone = 499
 
 var (
-	badTarget     = newFailure(400, "bad_target", "http_request_error", "the target must be a path, with no space or #")
+	badTarget     = newFailure(400, "bad_target", "http_request_error", "the method and host must be valid, and the target a path with no space or #")
 	ambiguousPath = newFailure(400, "ambiguous_path", "http_request_error", "once normalised, this path would lead elsewhere")
 	badBody       = newFailure(400, "bad_body", "http_request_error", "the request's body is cut short or malformed")
 	noRoute       = newFailure(404, "no_route", "destination_not_found", "no route matches this host and path")

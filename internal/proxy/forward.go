@@ -92,6 +92,7 @@ func (x *exchange) send() (*http.Response, *failure) {
 		x.r.Header["Connection"], x.r.Header["Upgrade"] = valueUpgrade, x.upgrade
 	}
 	x.out = http.Request{Method: x.r.Method, URL: &x.url, Host: x.upstreamHost(), Header: x.r.Header}
+	x.url = up.Target(x.kind, x.out.Host, x.rewritten, x.query)
 	if f := x.prepareBody(); f != nil {
 		return nil, f
 	}

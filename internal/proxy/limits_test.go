@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -8,6 +9,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 )
 
 func TestOversizedHeads(t *testing.T) {
@@ -113,4 +117,34 @@ func TestQuietGRPCStreamLives(t *testing.T) {
 		time.AfterFunc(10*time.Minute, func() { feed.Close() })
 		r.do(r.h2, r.request("POST", "/", body, "Content-Type", "application/grpc")).want(t, 200, "")
 	})
+}
+
+// Such a request would fail in the transport, and count against the upstream's breaker.
+func TestBadMethodOrHostOnHTTP2IsTheCallersFault(t *testing.T) {
+	t.Parallel()
+	r := start(t, simple(backend(t, says("")).URL, "preserve_host: true", "breaker: {failures: 1}"))
+	for _, c := range [][2]string{{"GET /x", "a"}, {"GET", "a/b c"}} {
+		w := r.dial("PRI * HTTP/2.0\n\nSM\n\n")
+		var block bytes.Buffer
+		encoder := hpack.NewEncoder(&block)
+		for name, value := range map[string]string{":method": c[0], ":authority": c[1], ":scheme": "http", ":path": "/"} {
+			_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value})
+		}
+		framer := http2.NewFramer(w, w.in)
+		framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
+		_ = framer.WriteSettings()
+		_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true})
+		for answered := false; !answered; {
+			switch frame := must(framer.ReadFrame()).(type) {
+			case *http2.RSTStreamFrame:
+				answered = true
+			case *http2.MetaHeadersFrame:
+				if answered = true; frame.PseudoValue("status") != "400" {
+					t.Errorf("%q: got %v", c, frame.Fields)
+				}
+			}
+		}
+		w.Close()
+	}
+	r.get("/").want(t, 200, "")
 }

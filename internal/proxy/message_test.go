@@ -185,3 +185,16 @@ func TestUnixSocket(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestEgressProxyIsToldOnlyTheUpstreamsName(t *testing.T) {
+	egress, seen := recorder(t)
+	t.Setenv("HTTP_PROXY", egress)
+	t.Setenv("NO_PROXY", "none")
+	r := start(t, simple("http://service.test", "preserve_host: true", ""))
+	for _, target := range []string{"/a%2fb?c=%2B", "//a", "//a|b"} {
+		r.raw("GET "+target+" HTTP/1.1\nHost: chosen.test\n\n").want(t, 200, "")
+		if got := (<-seen).RequestURI; got != "http://service.test"+target {
+			t.Errorf("%s reached the egress proxy as %s", target, got)
+		}
+	}
+}

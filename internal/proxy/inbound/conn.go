@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
+
+	"evenkeel.example/evenkeel/internal/sock"
 )
 
 // Conn is a caller's connection.
@@ -29,7 +31,7 @@ type Conn struct {
 }
 
 func (l *Listener) newConn(socket net.Conn, s *security) *Conn {
-	c := &Conn{Conn: socket, socket: socket, listener: l, security: s}
+	c := &Conn{Conn: sock.Wrap(socket), socket: socket, listener: l, security: s}
 	if addr, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		c.Peer = addr.AddrPort().Addr().Unmap().WithZone("")
 		c.PeerText = []string{c.Peer.String()}
@@ -103,7 +105,10 @@ func (c *Conn) Hijack(w http.ResponseWriter, use func(ctx context.Context, conn 
 		return err
 	}
 	defer c.Close()
-	c.framing.state, c.refused = unframed, false
+	if c.refused { // bytes sent ahead of the switch were taken for a bad head, and dropped
+		return errFraming
+	}
+	c.framing.state = unframed
 	use(c.listener.alive, c, buffered.Reader)
 	return nil
 }

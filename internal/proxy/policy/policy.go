@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -24,7 +25,7 @@ func NewGuards(p config.Policy, old Guards) Guards {
 	if old.Limit != nil && old.Limit.settings == p.RateLimit {
 		g.Limit = old.Limit
 	} else if p.RateLimit.PerSecond > 0 {
-		g.Limit = &Limit{p.RateLimit, rate.NewLimiter(rate.Limit(p.RateLimit.PerSecond), p.RateLimit.Burst)}
+		g.Limit = &Limit{settings: p.RateLimit, bucket: rate.NewLimiter(rate.Limit(p.RateLimit.PerSecond), p.RateLimit.Burst)}
 	}
 	if old.Breaker != nil && old.Breaker.settings == p.Breaker {
 		g.Breaker = old.Breaker
@@ -37,14 +38,27 @@ func NewGuards(p config.Policy, old Guards) Guards {
 // Limit is a token bucket.
 type Limit struct {
 	settings config.RateLimit
-	bucket   *rate.Limiter
+
+	mu     sync.Mutex // guards the rest
+	bucket *rate.Limiter
+	latest time.Time
 }
 
 // Allow takes a token, or says how long it will be until there is one.
 func (l *Limit) Allow(now time.Time) (wait time.Duration, ok bool) {
-	if l == nil || l.bucket.AllowN(now, 1) {
+	if l == nil {
 		return 0, true
 	}
-	seconds := (1 - l.bucket.TokensAt(now)) / l.settings.PerSecond
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Requests overtake each other, and a bucket that is told of an earlier
+	// time earns the tokens since then again.
+	if now.After(l.latest) {
+		l.latest = now
+	}
+	if l.bucket.AllowN(l.latest, 1) {
+		return 0, true
+	}
+	seconds := (1 - l.bucket.TokensAt(l.latest)) / l.settings.PerSecond
 	return time.Duration(min(seconds, 1e9) * float64(time.Second)), false
 }

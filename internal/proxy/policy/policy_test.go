@@ -58,3 +58,16 @@ func TestBudgetSavesNoMoreThanItsReserve(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestRequestsOutOfOrderEarnNoTokens(t *testing.T) {
+	limit := NewGuards(config.Policy{RateLimit: config.RateLimit{PerSecond: 100, Burst: 100}}, Guards{}).Limit
+	start, allowed := time.Now(), 0
+	for i := range 1000 {
+		if _, ok := limit.Allow(start.Add(time.Duration(i%2) * 50 * time.Millisecond)); ok {
+			allowed++
+		}
+	}
+	if allowed > 105 {
+		t.Errorf("allowed %d in 50 ms, want the burst of 100 and 5 more at most", allowed)
+	}
+}

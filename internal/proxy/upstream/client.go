@@ -36,6 +36,7 @@ type Client struct {
 	identity  string // all that its transports were made from
 	byKind    [3]*evenkeel.Transport
 	discovery *discovery // nil if the transports look the URL's host up
+	egress    egress
 
 	// Transports has each transport once, under a suffix for its name.
 	Transports map[string]*evenkeel.Transport
@@ -52,11 +53,14 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 	client := &Client{identity: identity, Transports: map[string]*evenkeel.Transport{}}
 	if discovers {
 		client.discovery = newDiscovery()
+	} else {
+		client.egress = egressFor(c.URL)
 	}
 	add := func(suffix string, p config.Protocol) *evenkeel.Transport {
 		t := newTransport(c, p, tls)
+		t.Proxy = client.egress.proxy
 		if discovers {
-			t.Resolver, t.Proxy = client.discovery, http.ProxyURL(nil)
+			t.Resolver = client.discovery
 		}
 		if zone != nil {
 			t.PreferAddr = func(a netip.AddrPort) bool { return within(zone, a.Addr()) }
