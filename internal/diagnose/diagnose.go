@@ -111,9 +111,15 @@ func (p *Page) Findings(all []Finding) {
 	if len(all) == 0 {
 		p.Linef("\n%s", p.Paint(Green, "No findings."))
 	}
+	advised := make(map[string]string) // the first peer that had each advice
 	for _, f := range all {
 		p.Linef("\n%s  %s", p.Paint(Yellow, f.ID), f.Peer)
 		p.Wrap("  Evidence:", f.Evidence)
-		p.Wrap("  Advice:  ", f.Advice)
+		if peer, repeated := advised[f.Advice]; repeated {
+			p.Wrap("  Advice:  ", "As for "+peer+".")
+		} else {
+			p.Wrap("  Advice:  ", f.Advice)
+			advised[f.Advice] = f.Peer
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -29,6 +30,32 @@ func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
 		p.Findings([]Finding{{ID: "id"}})
 		if got := strings.Contains(p.String(), "\x1b"); got != c.want {
 			t.Errorf("%+v: colour is %v", c, got)
+		}
+	}
+}
+
+func TestAdviceIsGivenOnce(t *testing.T) {
+	var p Page
+	p.Findings([]Finding{{Peer: "a:1", Advice: "Mend it."}, {Peer: "b:2", Advice: "Mend it."}, {Peer: "b:2", Advice: "Wait."}})
+	if text := p.String(); strings.Count(text, "Mend it.") != 1 || !strings.Contains(text, "As for a:1.") || !strings.Contains(text, "Wait.") {
+		t.Error(text)
+	}
+}
+
+func TestRedact(t *testing.T) {
+	for arg, want := range map[string]string{
+		"https://me:hunter2@host/a?key=hunter2": "https://***@host/a?...",
+		"https://hunter2@host":                  "https://***@host",
+		` me:hun"ter@2@host`:                    " ***@host",
+		"--rate=host?to=me:hunter2@other":       "--rate=host?...",
+		"https://host/@me":                      "https://host/@me",
+		"me@home.html":                          "me@home.html",
+		"":                                      "",
+	} {
+		for _, format := range []string{"unknown %s", "unknown %q"} {
+			if got := Redact(fmt.Sprintf(format, arg), []string{"lab", arg}); got != fmt.Sprintf(format, want) {
+				t.Errorf("%s became: %s", arg, got)
+			}
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package diagnosis tests the probe and sockets commands, as built, against
-// real servers and clients.
+// Package diagnosis tests the probe and sockets commands, as built, and a
+// transport's own outputs, against real servers and clients.
 package diagnosis
 
 import (

@@ -36,11 +36,18 @@ type target struct {
 	secrets []string
 }
 
-var schemePrefix = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+var (
+	schemePrefix = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+	// mistypedScheme would otherwise be read as a host named http or https.
+	mistypedScheme = regexp.MustCompile(`(?i)^https?(:/[^/]|//|:?\\)`)
+)
 
 func parseTarget(raw string, headers []string) (*target, error) {
 	t := &target{header: make(http.Header)}
 	raw = strings.TrimSpace(strings.TrimPrefix(raw, "\uFEFF"))
+	if mistypedScheme.MatchString(raw) {
+		return nil, errors.New("the URL's scheme should end in ://, as in https://host:port/path")
+	}
 	if t.guessed = !schemePrefix.MatchString(raw); t.guessed {
 		if addr, err := netip.ParseAddr(raw); err == nil && addr.Is6() {
 			raw = "[" + raw + "]"

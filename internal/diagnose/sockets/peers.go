@@ -12,7 +12,8 @@ import (
 type Report struct {
 	PID       int       `json:"pid,omitempty"`
 	PortRange PortRange `json:"port_range"`
-	// Peers has those with the most sockets first.
+	// Peers has those with the most sockets first, but the process's own
+	// before any that may not be.
 	Peers    []*Peer            `json:"peers"`
 	Findings []diagnose.Finding `json:"findings"`
 }
@@ -100,6 +101,12 @@ func analyse(t table, earlier map[socket]bool) *Report {
 		}
 	}
 	slices.SortFunc(r.Peers, func(a, b *Peer) int {
+		if a.ours != b.ours {
+			if a.ours {
+				return -1
+			}
+			return 1
+		}
 		return cmp.Or(cmp.Compare(b.Total, a.Total), a.Addr.Compare(b.Addr), cmp.Compare(b.Direction, a.Direction))
 	})
 	r.Findings = findings(r)

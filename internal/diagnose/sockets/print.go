@@ -22,7 +22,10 @@ func (r *Report) Print(page *diagnose.Page) {
 	} else {
 		page.Linef("%s", page.Paint(diagnose.Bold, fmt.Sprintf(row, width, "PEER", "DIRECTION", "ESTABLISHED", "TIME_WAIT", "CLOSE_WAIT", "OTHER")))
 	}
-	for _, p := range shown {
+	for i, p := range shown {
+		if !p.ours && (i == 0 || shown[i-1].ours) {
+			page.Linef("Closed, by this process or another:")
+		}
 		e, t, c := p.States[established], p.States[timeWait], p.States[closeWait]
 		page.Linef(row, width, p.Addr, p.Direction, e, t, c, p.Total-e-t-c)
 	}

@@ -116,6 +116,15 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+func TestPeersOfTheProcessComeFirst(t *testing.T) {
+	s := newScript().out(50, timeWait, 0).in(1, "198.51.100.1", established, mine).with(func(t *table) { t.pid = 7 })
+	var page diagnose.Page
+	analyse(s.table, nil).Print(&page)
+	if own, doubtful, _ := strings.Cut(page.String(), "Closed, by"); !strings.Contains(own, service) || !strings.Contains(doubtful, there) {
+		t.Error(page.String())
+	}
+}
+
 func TestSocketsPassingThroughCloseWaitAreNoLeak(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScript()

@@ -119,7 +119,7 @@ func newPanel(title, x, y string) *plot.Plot {
 	sans := func(size vg.Length) font.Font { return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size} }
 	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 6
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), plainTicks{}
+		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), plainTicks{least: 0.1}
 		axis.Min, axis.Max = 0, 1
 	}
 	grid := plotter.NewGrid()
@@ -129,10 +129,13 @@ func newPanel(title, x, y string) *plot.Plot {
 }
 
 // plainTicks are at round numbers, written as the tables write them.
-type plainTicks struct{}
+type plainTicks struct{ least float64 }
 
-func (plainTicks) Ticks(low, high float64) (ticks []plot.Tick) {
-	step := 0.1
+// wholeTicks are for counts.
+var wholeTicks = plainTicks{least: 1}
+
+func (t plainTicks) Ticks(low, high float64) (ticks []plot.Tick) {
+	step := t.least
 	for i := 0; (high-low)/step > 6; i++ {
 		step *= [...]float64{2, 2.5, 2}[i%3]
 	}

@@ -104,6 +104,9 @@ func notes(r *lab.Result) []string {
 			}
 		}
 	}
+	if slices.Contains(r.Scenario.Columns, lab.P99) && slices.ContainsFunc(r.Rows, func(row lab.Row) bool { return row.Get(lab.Errors) > 0 }) {
+		all = append(all, "in percentiles, a failed request counts as at least the deadline")
+	}
 	return all
 }
 

@@ -76,6 +76,16 @@ Some work.
 	}
 }
 
+func TestAPercentileThatCountsFailuresSaysSo(t *testing.T) {
+	for errors, want := range map[float64]bool{0: false, 1: true} {
+		r := example().Results[0]
+		r.Scenario.Columns, r.Rows[0].Trials[0].Figures[lab.Errors.Key] = []lab.Figure{lab.P99}, errors
+		if text := written(t, func(w io.Writer) error { return Text(w, r) }).String(); strings.Contains(text, "in percentiles") != want {
+			t.Errorf("with %v errors:\n%s", errors, text)
+		}
+	}
+}
+
 func TestJSONLeavesOutWhatWasNotMeasured(t *testing.T) {
 	var got jsonReport
 	if err := json.NewDecoder(written(t, example().JSON)).Decode(&got); err != nil {

@@ -83,6 +83,7 @@ func connectionsFigure(r *lab.Result) figure {
 		addLine(made, append(total, plotter.XY{X: max(last.X, t.Outcome.To.Seconds()), Y: last.Y}), lineOf(r, i))
 		addLine(open, now, lineOf(r, i))
 	}
+	made.Y.Tick.Marker, open.Y.Tick.Marker = wholeTicks, wholeTicks
 	made.Y.Max, open.Y.Max = made.Y.Max*1.1, open.Y.Max*1.1
 	f.panels = append(f.panels, made)
 	if len(r.Rows[0].Trials[0].Logs) > 0 {
