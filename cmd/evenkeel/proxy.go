@@ -11,6 +11,7 @@ import (
 
 	"evenkeel.example/evenkeel/internal/proxy"
 	"evenkeel.example/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/internal/proxy/footprint"
 )
 
 func newProxyCommand() *cobra.Command {
@@ -87,6 +88,7 @@ func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config,
 		return err
 	}
 	defer server.Shutdown()
+	go footprint.Keep(cmd.Context())
 	for {
 		select {
 		case <-hangups:

@@ -2,6 +2,7 @@
 package sidecar
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"evenkeel.example/evenkeel/internal/lab/child"
 	"evenkeel.example/evenkeel/internal/proxy"
 	"evenkeel.example/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/internal/proxy/footprint"
 )
 
 // The files in which [Folder] puts the stage's identity.
@@ -109,6 +111,7 @@ var role = child.NewRole("proxy", func(parent *child.Pipe) error {
 	if err != nil {
 		return err
 	}
+	go footprint.Keep(context.Background()) // for the life of the process
 	if o.Setup.Profile != "" {
 		file, err := os.Create(o.Setup.Profile)
 		if err != nil {

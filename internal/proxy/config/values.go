@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -81,10 +82,11 @@ func parseShare(s string) (float64, error) {
 	return f, nil
 }
 
-var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,99}$`)
+// namePattern leaves the length out: a counted repeat of these classes compiles to 4 MB.
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 
 func parseName(s string) (string, error) {
-	if !namePattern.MatchString(s) {
+	if !namePattern.MatchString(s) || utf8.RuneCountInString(s) > 100 {
 		return "", fmt.Errorf("%q is not a name; use up to 100 letters, digits, dots, hyphens and underscores", clip(s))
 	}
 	return s, nil
