@@ -26,6 +26,7 @@ var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection
 // or replaced, or when nothing can want it any more. A nil Body stands for none
 // in Open, Rewind, Settle, Close and AfterClose.
 type Body struct {
+	ctx      context.Context // the request's
 	getBody  func() (io.ReadCloser, error)
 	inMemory bool
 	first    Reader // saves the usual request an allocation
@@ -39,7 +40,8 @@ type Body struct {
 	// reading is set across a Read of source, which may block. One that outlives
 	// its attempt thus leaves its bytes in kept before the next begins.
 	reading bool
-	rested  sync.Cond // signals the end of that Read
+	closing bool      // the source's Close is running on a goroutine of its own
+	rested  sync.Cond // signals the end of that Read, or of that Close
 	touched bool      // a Read of source has begun
 	closed  bool
 	read    int64 // from source
@@ -54,12 +56,16 @@ func NewBody(req *http.Request) *Body {
 	if req.Body == nil || req.Body == http.NoBody {
 		return nil
 	}
-	b := &Body{getBody: req.GetBody, source: req.Body, length: req.ContentLength}
+	return newBody(req.Context(), req.Body, req.GetBody, req.ContentLength)
+}
+
+func newBody(ctx context.Context, source io.ReadCloser, getBody func() (io.ReadCloser, error), length int64) *Body {
+	b := &Body{ctx: ctx, getBody: getBody, source: source, length: length}
 	b.rested.L = &b.mu
 	if b.length <= 0 {
 		b.length = -1
 	}
-	switch unwrap(req.Body).(type) {
+	switch unwrap(source).(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
 		b.inMemory = true
 	}
@@ -117,7 +123,27 @@ func (b *Body) Rewind() (*Body, error) {
 	if b.getBody == nil {
 		return nil, ErrNotRewindable
 	}
+	if !b.awaitRest() {
+		return nil, ContextError(b.ctx)
+	}
 	return b.Again()
+}
+
+// awaitRest waits, while the request lasts, until nothing runs in a closed
+// source. GetBody often seeks back in the same file, and a Read that came after
+// that would take bytes from the next attempt.
+func (b *Body) awaitRest() bool {
+	defer context.AfterFunc(b.ctx, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.rested.Broadcast()
+	})()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for (b.reading || b.closing) && b.ctx.Err() == nil {
+		b.rested.Wait()
+	}
+	return !b.reading && !b.closing
 }
 
 // Again returns an independent body from GetBody.
@@ -129,7 +155,7 @@ func (b *Body) Again() (*Body, error) {
 	if source == nil || source == http.NoBody {
 		source = io.NopCloser(new(bytes.Reader))
 	}
-	return NewBody(&http.Request{Body: source, GetBody: b.getBody, ContentLength: b.length}), nil
+	return newBody(b.ctx, source, b.getBody, b.length), nil
 }
 
 // Settle says that the current attempt is the last. The source is closed as
@@ -140,15 +166,19 @@ func (b *Body) Settle() {
 	}
 	b.mu.Lock()
 	b.settled = true
-	done := b.current.done
+	done, brief := b.current.done, b.closed || b.inMemory
 	b.mu.Unlock()
-	if done {
+	switch {
+	case done && brief:
 		b.Close()
+	case done:
+		go b.Close() // a server's body reads on as it is closed, and the response must not wait
 	}
 }
 
 // Close ends the current attempt's reading and closes the source, which is all
-// that can interrupt a Read of it.
+// that can interrupt a Read of it. It does not wait for such a Read, as the
+// source's own Close may.
 func (b *Body) Close() {
 	if b == nil {
 		return
@@ -163,12 +193,24 @@ func (b *Body) Close() {
 
 func (b *Body) closeSource() {
 	b.mu.Lock()
-	closed, then := b.closed, b.onClose
-	b.closed, b.onClose = true, nil
+	again, then := b.closed, b.onClose
+	aside := !again && b.reading
+	b.closed, b.onClose, b.closing = true, nil, b.closing || aside
 	b.mu.Unlock()
-	if !closed {
-		b.source.Close()
+	switch {
+	case aside:
+		go b.finishClose(then)
+	case !again:
+		b.finishClose(then)
 	}
+}
+
+func (b *Body) finishClose(then func()) {
+	b.source.Close()
+	b.mu.Lock()
+	b.closing = false
+	b.rested.Broadcast()
+	b.mu.Unlock()
 	if then != nil {
 		then()
 	}
