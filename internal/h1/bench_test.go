@@ -23,7 +23,7 @@ func answerAll(peer net.Conn) {
 		if _, err := peer.Read(heard); err != nil {
 			return
 		}
-		peer.Write(reply)
+		_, _ = peer.Write(reply)
 	}
 }
 

@@ -40,8 +40,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	returned := false
 	defer func() {
 		if !returned { // the user's conn has panicked
-			x.seal(errBodyClosed)
-			x.end(exchange.Broken)
+			x.quit(errBodyClosed, exchange.Broken)
 		}
 	}()
 	unframed := x.reply.stage == inUnframed
@@ -135,6 +134,7 @@ func (b *body) Close() error {
 	x.mu.Lock()
 	x.closed, x.rest = true, nil
 	x.abortAndUnlock(errBodyClosed)
+	x.upload.halt() // whoever is ending the call, the caller may now reuse its request
 	return nil
 }
 

@@ -30,7 +30,6 @@ type call struct {
 	ctx     context.Context
 	unwatch func() bool // stops the watch on ctx
 	trace   tracer
-	upload  *upload // nil unless the request needed a goroutine, or its write failed
 	reply   decoder
 
 	written   bool // some of the request has been written inline
@@ -51,6 +50,9 @@ type call struct {
 	err     error      // what the caller gets after rest; set once
 	rest    *remnant
 	timer   *time.Timer // limits the wait for the head
+	// upload is nil unless the request needed a goroutine, or its write failed.
+	// It is set at most once, by the caller, who needs no lock to read it.
+	upload *upload
 }
 
 // RoundTrip implements exchange.Conn.
@@ -68,10 +70,7 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 	returned := false
 	defer func() {
 		if !returned { // a hook has panicked
-			x.seal(errBodyClosed)
-			if !x.ended {
-				x.end(exchange.Broken)
-			}
+			x.quit(errBodyClosed, exchange.Broken)
 			a.Body.Done()
 		}
 	}()
@@ -187,16 +186,14 @@ func (x *call) deliver() bool {
 
 // refuse ends a call on a conn that was unfit before it began.
 func (x *call) refuse(a *exchange.Attempt, reason exchange.Reason) (exchange.Outcome, error) {
-	x.seal(errServerClosedIdle)
-	x.end(reason)
+	x.quit(errServerClosedIdle, reason)
 	a.Body.Done()
 	return exchange.Stale, errServerClosedIdle
 }
 
 // withdraw ends a call that has written nothing, and keeps the conn.
 func (x *call) withdraw(a *exchange.Attempt, err error) (exchange.Outcome, error) {
-	x.seal(err)
-	x.end(0)
+	x.quit(err, 0)
 	a.Body.Done()
 	return exchange.Withdrawn, err
 }
@@ -211,7 +208,7 @@ func (x *call) fail(err error) (exchange.Outcome, error) {
 		outcome, lost = exchange.Withdrawn, exchange.Unsent
 	}
 	if aborted == errWriteFailed {
-		aborted, err = nil, io.EOF
+		aborted, err = nil, sent.writeErr
 	} else if aborted == nil && x.ctx.Err() != nil { // the watch has yet to run
 		aborted = message.ContextError(x.ctx)
 	}

@@ -27,7 +27,9 @@ func (x *call) abortAndUnlock(err error) {
 	x.err = err
 	c := x.conn
 	if x.reading {
-		doomed := !c.wire.interrupt()
+		// TLS may answer a record as it reads, and so wait behind a write that
+		// no read deadline reaches. Half a request is past saving anyway.
+		doomed := !c.wire.interrupt() || x.upload.state().underWay()
 		x.doomed = doomed
 		x.mu.Unlock()
 		if doomed {
@@ -70,6 +72,14 @@ func (x *call) stopTimer() {
 	}
 }
 
+// setUpload lets an abort see that the request is being sent on a goroutine.
+func (x *call) setUpload(u *upload) *upload {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.upload = u
+	return u
+}
+
 // seal keeps the call for the caller's goroutine, which is about to end it: no
 // abort has any effect afterwards. It returns the error of one that came before.
 func (x *call) seal(err error) (aborted error) {
@@ -92,7 +102,9 @@ func (x *call) finish() {
 		x.upload.await(writeGrace)
 	}
 	trace := x.trace
-	if offered, err := x.end(x.unfit()); offered {
+	reason := x.unfit()
+	x.detach()
+	if offered, err := x.release(reason); offered {
 		trace.putIdleConn(err)
 	}
 }
@@ -118,9 +130,17 @@ func (x *call) detach() {
 }
 
 // end releases the conn, and closes it if there is a reason to.
-func (x *call) end(reason exchange.Reason) (offered bool, err error) {
+func (x *call) end(reason exchange.Reason) {
 	x.detach()
-	return x.release(reason)
+	x.release(reason) //nolint:errcheck // PutIdleConn is only for a caller that saw the reply through
+}
+
+// quit ends a call that is still the caller's, which from now on gets err.
+func (x *call) quit(err error, reason exchange.Reason) {
+	x.seal(err) //nolint:errcheck // an abort that came first changes nothing
+	if !x.ended {
+		x.end(reason)
+	}
 }
 
 func (x *call) release(reason exchange.Reason) (offered bool, err error) {

@@ -117,7 +117,7 @@ func echoIDs(peer net.Conn, d dice) {
 		if err != nil {
 			return
 		}
-		io.Copy(io.Discard, req.Body)
+		_, _ = io.Copy(io.Discard, req.Body)
 		id := req.Header.Get("Id")
 		data := strings.Repeat(id, []int{0, 1, 30, 2000}[d.IntN(4)])
 		reply := fmt.Sprintf("%sId: %s\r\nSize: %d\r\n", statusOK, id, len(data))
@@ -131,7 +131,7 @@ func echoIDs(peer net.Conn, d dice) {
 			if d.dawdle(4); d.IntN(60) == 0 {
 				return
 			}
-			io.WriteString(peer, piece)
+			_, _ = io.WriteString(peer, piece)
 		}
 	}
 }

@@ -240,7 +240,7 @@ func TestUpgradeGivesTheConnAway(t *testing.T) {
 
 		tunnel := resp.Body.(io.ReadWriteCloser)
 		defer tunnel.Close()
-		io.WriteString(tunnel, "question")
+		_, _ = io.WriteString(tunnel, "question")
 		equal(r, tunnel.(interface{ CloseWrite() error }).CloseWrite(), nil)
 		equal(r, r.readAll(r.heard), "question")
 		r.say("answer")

@@ -271,7 +271,7 @@ func (r *rig) readAll(body io.Reader) string {
 	return string(b)
 }
 
-func (r *rig) say(text string) { io.WriteString(r.peer, text) }
+func (r *rig) say(text string) { _, _ = io.WriteString(r.peer, text) }
 
 // ask plays one exchange up to the end of RoundTrip.
 func (r *rig) ask(req *http.Request, reply string) result {

@@ -126,7 +126,9 @@ func TestUnreadBodyIsDrained(t *testing.T) {
 	t.Run("at once if it has come", func(t *testing.T) {
 		everywhere(t, func(r *rig) {
 			for _, reply := range []string{okReply, chunkedReply + "2\r\nok\r\n0\r\n\r\n"} {
-				r.answered(r.ask(r.get(), reply)).Body.Close()
+				resp := r.answered(r.ask(r.get(), reply))
+				resp.Body.(*body).upload.await(time.Minute) // the reply can overtake a writer's report
+				resp.Body.Close()
 				equal(r, len(r.released), 1)
 				r.kept()
 			}

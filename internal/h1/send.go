@@ -62,8 +62,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 		return x.sendInline(a, head, poll)
 	}
 	x.last = x.last || p.length < 0 && !p.chunked
-	x.upload = newUpload(x, a, p, expect)
-	x.upload.start(head)
+	x.setUpload(newUpload(x, a, p, expect)).start(head)
 	return 0, nil
 }
 
@@ -116,11 +115,9 @@ func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange
 	a.Body.Done()
 	switch {
 	case got.err != nil:
-		x.upload = newUpload(x, &exchange.Attempt{Request: a.Request}, plan{}, false)
-		x.upload.conclude(got.err)
+		x.setUpload(newUpload(x, &exchange.Attempt{Request: a.Request}, plan{}, false)).conclude(got.err)
 	case got.backlog:
-		x.upload = newUpload(x, &exchange.Attempt{Request: a.Request}, plan{}, false)
-		x.upload.startFlush()
+		x.setUpload(newUpload(x, &exchange.Attempt{Request: a.Request}, plan{}, false)).startFlush()
 	default:
 		x.trace.wroteRequest(nil)
 	}

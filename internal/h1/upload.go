@@ -69,7 +69,9 @@ func (u *upload) start(head []byte) {
 
 // startFlush sends what the socket had no room for, of a request written inline.
 func (u *upload) startFlush() {
+	u.mu.Lock()
 	u.progress.ending = true
+	u.mu.Unlock()
 	go func() { u.conclude(u.conn.wire.socket.Flush()) }()
 }
 
@@ -86,6 +88,7 @@ func (u *upload) conclude(err error) {
 		u.progress.bodyErr, u.progress.writeErr = bodyErr, writeErr
 	}
 	u.progress.whole, u.request = err == nil, nil
+	u.progress.ending = u.progress.ending || err == nil // sendfile does not say which write is its last
 	stopped := u.stopped
 	u.mu.Unlock()
 
@@ -116,6 +119,9 @@ func (u *upload) state() progress {
 	return u.progress
 }
 
+// underWay reports whether there may be a write in progress, now or later.
+func (p progress) underWay() bool { return !p.whole && p.writeErr == nil }
+
 func (u *upload) awaitsVerdict() bool { return u != nil && u.verdict != nil && !u.decided }
 
 // proceed ends the wait for a 100, if there is one.
@@ -137,15 +143,14 @@ func (u *upload) halt() progress {
 	u.stopped, u.request = true, nil
 	sent := u.progress
 	u.mu.Unlock()
-	if again {
-		return sent
+	if !again {
+		close(u.halted)
 	}
-	close(u.halted)
 	switch {
 	case u.body == nil || u.finished():
 	case u.body.InMemory():
-		u.body.Done()
-	default:
+		u.body.Done() // each time, as the first halt may not have come so far
+	case !again:
 		go u.body.Done() // the body's Close may wait for its Read, as a server's does
 	}
 	return sent

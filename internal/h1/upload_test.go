@@ -95,7 +95,7 @@ func TestFullDuplex(t *testing.T) {
 			resp := r.answered(<-done)
 			for _, word := range []string{"ping", "pong"} {
 				p := make([]byte, 4)
-				io.WriteString(to, word)
+				_, _ = io.WriteString(to, word)
 				must(io.ReadFull(heard, p))
 				r.say(string(p))
 				must(io.ReadFull(resp.Body, p))
@@ -149,7 +149,7 @@ func TestBodyOfUnknownLengthOnAGetIsProbed(t *testing.T) {
 		}{{"", 0, 0, false}, {"query", 0, 0, true}, {"", time.Hour, probeWait, true}, {"query", time.Hour, probeWait, true}} {
 			from, to := io.Pipe()
 			time.AfterFunc(c.delay, func() {
-				io.Copy(to, strings.NewReader(c.text))
+				_, _ = io.Copy(to, strings.NewReader(c.text))
 				to.Close()
 			})
 			start := time.Now()

@@ -43,13 +43,13 @@ func TestWrapLeavesAUsersConnAlone(t *testing.T) {
 
 func TestTurnMissesNoArrival(t *testing.T) {
 	c, far := socketPair(t)
-	go io.Copy(far, struct{ io.Reader }{far})
+	go func() { _, _ = io.Copy(far, struct{ io.Reader }{far}) }()
 	p := make([]byte, 1)
 	for range 1000 {
 		var polled error
 		err := c.Turn(func() bool {
 			_, polled = c.Read(p)
-			c.Write(p)
+			_, _ = c.Write(p)
 			return true
 		})
 		if n, readErr := c.Read(p); polled != ErrWouldBlock || err != nil || n != 1 {
@@ -61,17 +61,17 @@ func TestTurnMissesNoArrival(t *testing.T) {
 func TestBacklogKeepsItsPlace(t *testing.T) {
 	c, far := socketPair(t)
 	first := bytes.Repeat([]byte("0123456"), 3<<20)
-	c.Turn(func() bool {
-		c.Write(first)
-		c.Write([]byte("second"))
+	_ = c.Turn(func() bool {
+		_, _ = c.Write(first)
+		_, _ = c.Write([]byte("second"))
 		return false
 	})
 	if !c.Backlog() {
 		t.Fatal("the socket took 21 MiB")
 	}
 	go func() {
-		c.Write([]byte("third"))
-		c.CloseWrite()
+		_, _ = c.Write([]byte("third"))
+		_ = c.CloseWrite()
 	}()
 	if got, err := io.ReadAll(far); err != nil || !bytes.Equal(got, append(first, "secondthird"...)) || c.Backlog() {
 		t.Errorf("read %d bytes, %v", len(got), err)
@@ -87,11 +87,11 @@ func TestErrorsArePackageNets(t *testing.T) {
 			t.Errorf("got %v, want %v from %s", err, want, op)
 		}
 	}
-	c.SetDeadline(time.Unix(1, 0))
+	_ = c.SetDeadline(time.Unix(1, 0))
 	check("read", c.Read, os.ErrDeadlineExceeded)
 	check("write", c.Write, os.ErrDeadlineExceeded)
-	c.SetDeadline(time.Time{})
-	far.SetLinger(0)
+	_ = c.SetDeadline(time.Time{})
+	_ = far.SetLinger(0)
 	far.Close()
 	check("read", c.Read, syscall.ECONNRESET)
 	check("write", c.Write, syscall.EPIPE)
@@ -102,8 +102,8 @@ func TestErrorsArePackageNets(t *testing.T) {
 func TestMeterCountsOnlyWhileOn(t *testing.T) {
 	c, _ := socketPair(t)
 	wait := func() time.Duration {
-		c.SetReadDeadline(time.Now().Add(10 * time.Millisecond))
-		c.Read(make([]byte, 1))
+		_ = c.SetReadDeadline(time.Now().Add(10 * time.Millisecond))
+		_, _ = c.Read(make([]byte, 1))
 		return c.Blocked()
 	}
 	off := wait()
