@@ -1,0 +1,82 @@
+package evenkeel_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "evenkeel.example/evenkeel"
+
+// under reports whether a package is one of the trees, or lies in one. Ours are
+// named as from the top of the module, and the package there is "root".
+func under(pkg string, trees ...string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
+}
+
+var (
+	engines  = []string{"./internal/h1", "./internal/h2", "./internal/h3"}
+	commands = []string{"./internal/proxy", "./internal/diagnose", "./internal/lab", "./cmd"}
+	// x/text is what x/net/idna needs.
+	light = []string{"./internal", "golang.org/x/net", "golang.org/x/sys", "golang.org/x/text"}
+)
+
+// brokenRule names the rule, if any, against pkg linking dep.
+func brokenRule(pkg, dep string, direct bool) string {
+	beneathRoot := under(pkg, "./internal") && !under(pkg, commands...)
+	switch {
+	case pkg == "root" && !under(dep, light...):
+		return "the root package needs only the standard library, x/net and x/sys"
+	case under(dep, "github.com/quic-go") && !under(pkg, commands...) && !under(pkg, "./h3", "./internal/h3"):
+		return "quic-go is linked only by those who ask for HTTP/3"
+	case (beneathRoot || pkg == "root") && (dep == "root" || under(dep, commands...) || under(dep, "./admit", "./h3", "./metrics")):
+		return "imports point down"
+	case under(pkg, "./internal/pool", "./internal/dial", "./internal/tune", "./internal/exchange", "./internal/message") && under(dep, engines...):
+		return "the pool and what lies beneath it know no engine"
+	case under(pkg, engines...) && under(dep, "./internal/pool"):
+		return "no engine knows the pool"
+	case under(pkg, "./internal/tune") && under(dep, "./internal/pool", "./internal/dial", "./internal/sock"):
+		return "policy does no I/O"
+	case under(pkg, commands...) && direct && (under(dep, engines...) || under(dep, "./internal/pool")):
+		return "the commands use the public API"
+	case under(pkg, "./admit", "./h3", "./metrics") && under(dep, commands...):
+		return "a library links no command"
+	case under(dep, "./internal/memnet", "./internal/testcert") && !strings.HasSuffix(pkg, "test"):
+		return "only tests use the test helpers"
+	}
+	return ""
+}
+
+func TestImportRules(t *testing.T) {
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f",
+		`{{if not .Standard}}{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}{{end}}`, "./...")
+	var complaint strings.Builder
+	list.Stderr = &complaint
+	out, err := list.Output()
+	if err != nil {
+		t.Fatalf("go list: %v\n%s", err, &complaint)
+	}
+	text := strings.NewReplacer(module+"/", "./", module, "root").Replace(string(out))
+	links := map[string][]string{}
+	for line := range strings.Lines(text) {
+		pkg, rest, _ := strings.Cut(line, "|")
+		imports, deps, _ := strings.Cut(rest, "|")
+		if pkg != "root" && !under(pkg, ".") {
+			continue
+		}
+		links[pkg] = strings.Fields(deps)
+		for _, dep := range links[pkg] {
+			first, _, _ := strings.Cut(dep, "/")
+			if standard := dep != "root" && !strings.Contains(first, "."); standard {
+				continue
+			}
+			if rule := brokenRule(pkg, dep, slices.Contains(strings.Fields(imports), dep)); rule != "" {
+				t.Errorf("%s links %s, but %s", pkg, dep, rule)
+			}
+		}
+	}
+	if !slices.Contains(links["root"], "./internal/pool") || !slices.Contains(links["./cmd/evenkeel"], "root") {
+		t.Errorf("the listing was not understood:\n%s", text)
+	}
+}
