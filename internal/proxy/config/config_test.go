@@ -96,6 +96,11 @@ func TestErrorsNameTheLineAndTheMend(t *testing.T) {
 		{"timeout: 2s", "timeout: [2s]", 9, "a single value"},
 		{"timeout: 2s", "timeout: “2s”", 9, "straight"},
 		{"timeout: 2s", "path: /other", 9, "already given on line 6"},
+		{"timeout: 2s", "timeout:\u00a02s", 9, "no-break space"},
+		{"version: 1", "```yaml", 1, "Markdown fence"},
+		{"https://orders.example.com", "unix:/run/orders.sock", 13, "only a listener"},
+		{"https://orders.example.com", "https:/orders.example.com", 13, "mistyped"},
+		{"https://orders.example.com", "http//orders.example.com", 13, "mistyped"},
 		{"timeout: 2s", "retries: 11", 9, "from 0 to 10"},
 		{"        timeout", "\ttimeout", 9, "use plain spaces"},
 		{"        timeout", "       timeout", 9, "check the indentation"},
@@ -242,4 +247,15 @@ func FuzzParse(f *testing.F) {
 			t.Error("a config without listeners")
 		}
 	})
+}
+
+func TestBarePortsAreOnLoopback(t *testing.T) {
+	for to, want := range map[string]string{"3000": "http://127.0.0.1:3000", ":3000/v1": "http://127.0.0.1:3000/v1"} {
+		if c, err := (Flags{Listen: "8080", To: to}).Config(); err != nil || c.Upstreams[0].URL.String() != want {
+			t.Errorf("%s: got %+v, %v", to, c, err)
+		}
+	}
+	if _, err := (Flags{Listen: "8080", To: "3000", Admin: ":8080"}).Config(); err == nil {
+		t.Error("the admin port may be the listener's")
+	}
 }

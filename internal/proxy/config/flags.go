@@ -29,6 +29,9 @@ func (f Flags) Config() (*Config, error) {
 	u.URL = flag(&errs, "--to", f.To, parseBaseURL)
 	if f.Admin != "" {
 		c.Admin = flag(&errs, "--admin", f.Admin, parseAddress)
+		if c.Admin == l.Address && !strings.HasSuffix(c.Admin.Addr, ":0") && errs == nil {
+			errs = append(errs, errors.New("--admin is the same as --listen; choose another address"))
+		}
 	}
 	if f.CA != "" || f.Insecure {
 		u.TLS = &TLS{CA: f.CA, Insecure: f.Insecure, place: Place{Source: "--ca"}}

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -99,9 +100,21 @@ func parseNetwork(s string) (netip.Prefix, error) {
 	return network.Masked(), nil
 }
 
+// barePort stands for loopback, as it does in a listener's address.
+var barePort = regexp.MustCompile(`^:?\d+(/|$)`)
+
 // parseURL reads an http or https URL. Its errors never quote the URL, which
 // may hold a secret.
 func parseURL(s string) (*url.URL, error) {
+	if scheme, _, _ := strings.Cut(s, ":/"); strings.EqualFold(scheme, "unix") {
+		return nil, errors.New("only a listener can be a Unix socket; write a URL such as http://127.0.0.1:3000")
+	}
+	if barePort.MatchString(s) {
+		s = "127.0.0.1:" + strings.TrimPrefix(s, ":")
+	}
+	if scheme, _, _ := strings.Cut(strings.ToLower(s), "/"); !strings.Contains(s, "://") && slices.Contains([]string{"http", "https", "http:", "https:"}, scheme) {
+		return nil, errors.New("the scheme is mistyped; begin the URL with http:// or https://")
+	}
 	typed := strings.Contains(s, "://")
 	if !typed {
 		s = "https://" + s

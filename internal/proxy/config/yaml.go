@@ -34,6 +34,8 @@ func document(file string, data []byte) (*yaml.Node, error) {
 			lines[i] = strings.TrimLeft(lines[i], " \t\u00a0")
 		} else if strings.Trim(indent, " ") != "" {
 			return nil, Place{file, i + 1}.errorf("this line is indented with a tab or a no-break space; use plain spaces")
+		} else if code, _, _ := strings.Cut(line, "#"); strings.Contains(code, ":\u00a0") || strings.Contains(code, "-\u00a0") {
+			return nil, Place{file, i + 1}.errorf("this line has a no-break space; use a plain one")
 		}
 	}
 
@@ -82,8 +84,11 @@ func syntaxError(file string, lines []string, err error) error {
 		}
 	}
 	mend := "check the indentation, quotes and brackets, and that a space follows each key's colon"
-	if bareStar.MatchString(lines[line-1]) {
+	switch text := lines[line-1]; {
+	case bareStar.MatchString(text):
 		mend = `put a wildcard in quotes, as in "*.example.com"`
+	case strings.HasPrefix(text, "```"):
+		mend = "remove this Markdown fence"
 	}
 	return Place{file, line}.errorf("%s; %s", problem(err), mend)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"time"
 )
 
@@ -17,46 +16,58 @@ const (
 	// not grow with the heap.
 	headroom = 8 << 20
 
-	interval = time.Second
-	// busyBytes, allocated in an interval, is about two collections' worth.
-	busyBytes = 4 << 20
-	// calmIntervals in a row end the headroom.
-	calmIntervals = 10
+	// A collection within busyGap of the last one starts the headroom, and
+	// calmTime without such a one ends it.
+	busyGap  = time.Second
+	calmTime = 10 * time.Second
 )
 
 // Keep runs until ctx ends. It is for a process that is only a proxy.
 func Keep(ctx context.Context) {
 	unmapProgram()
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	keep(ctx, func() uint64 {
-		metrics.Read(sample)
-		return sample[0].Value.Uint64()
-	}, func() {
+	collections := make(chan struct{}, 1)
+	announce(ctx, collections)
+	keep(ctx, collections, func() {
 		debug.FreeOSMemory()
 		unmapProgram()
 	})
 }
 
-func keep(ctx context.Context, allocated func() uint64, release func()) {
-	// The collector counts the ballast as live. Nothing touches it, so it takes
-	// no memory itself.
-	var ballast []byte
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for before, calm := allocated(), 0; ; before = allocated() {
+// announce sends after each garbage collection, until ctx ends.
+func announce(ctx context.Context, collections chan<- struct{}) {
+	runtime.AddCleanup(new(*byte), func(struct{}) {
+		select {
+		case collections <- struct{}{}:
+		default:
+		}
+		if ctx.Err() == nil {
+			announce(ctx, collections)
+		}
+	}, struct{}{})
+}
+
+func keep(ctx context.Context, collections <-chan struct{}, release func()) {
+	var (
+		// The collector counts the ballast as live, though it holds nothing.
+		ballast []byte
+		last    time.Time
+	)
+	calm := time.NewTimer(calmTime)
+	calm.Stop()
+	for {
 		select {
 		case <-ctx.Done():
 			runtime.KeepAlive(ballast)
 			return
-		case <-ticker.C:
-		}
-		if calm++; allocated()-before >= busyBytes {
-			calm = 0
-		}
-		if calm == 0 && ballast == nil {
-			ballast = make([]byte, headroom)
-		} else if calm == calmIntervals && ballast != nil {
-			ballast = nil
+		case <-collections:
+			if time.Since(last) < busyGap {
+				if calm.Reset(calmTime); ballast == nil {
+					ballast = make([]byte, headroom)
+				}
+			}
+			last = time.Now()
+		case <-calm.C:
+			ballast, last = nil, time.Time{}
 			release()
 		}
 	}

@@ -10,13 +10,13 @@ import (
 
 func TestHeadroomLastsAsLongAsTheWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var allocated, releases atomic.Uint64
-		go keep(t.Context(), allocated.Load, func() { releases.Add(1) })
-		time.Sleep(interval / 2)
-		step := func(what string, bytes uint64, intervals int, wantHeadroom bool, wantReleases uint64) {
-			for range intervals {
-				allocated.Add(bytes)
-				time.Sleep(interval)
+		var releases atomic.Int64
+		collections := make(chan struct{})
+		go keep(t.Context(), collections, func() { releases.Add(1) })
+		step := func(what string, count int, gap time.Duration, wantHeadroom bool, wantReleases int64) {
+			for range count {
+				collections <- struct{}{}
+				time.Sleep(gap)
 			}
 			runtime.GC()
 			var heap runtime.MemStats
@@ -25,10 +25,27 @@ func TestHeadroomLastsAsLongAsTheWork(t *testing.T) {
 				t.Errorf("%s: a heap of %d bytes, and %d releases", what, heap.HeapAlloc, releases.Load())
 			}
 		}
-		step("light work", busyBytes/2, 100, false, 0)
-		step("heavy work", busyBytes, 1, true, 0)
-		step("a lull", 0, calmIntervals-1, true, 0)
-		step("heavy work again", busyBytes, 100, true, 0)
-		step("idle", 0, 100, false, 1)
+		step("light work", 100, 2*busyGap, false, 0)
+		step("heavy work", 2, busyGap/2, true, 0)
+		step("a lull", 1, calmTime/2, true, 0)
+		step("heavy work again", 100, busyGap/2, true, 0)
+		step("light work again", 100, 2*busyGap, false, 1)
 	})
+}
+
+func TestEveryCollectionIsAnnounced(t *testing.T) {
+	collections := make(chan struct{}, 1)
+	announce(t.Context(), collections)
+	deadline := time.Now().Add(30 * time.Second)
+	for heard := 0; heard < 3; {
+		runtime.GC()
+		select {
+		case <-collections:
+			heard++
+		default:
+			if time.Now().After(deadline) {
+				t.Fatalf("heard of %d collections", heard)
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -23,6 +24,8 @@ const (
 	// eagerInterval is the longest wait between checks while no address is
 	// healthy, as when a sidecar starts before its program.
 	eagerInterval = time.Second
+	// maxHealthBody is ample for a status page.
+	maxHealthBody = 64 << 10
 )
 
 // checker tests each address of an upstream.
@@ -110,6 +113,7 @@ func (k *checker) probe(ctx context.Context, addr netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
+	_, _ = io.CopyN(io.Discard, res.Body, maxHealthBody) // keeps the connection; only the status counts
 	res.Body.Close()
 	if res.StatusCode < 200 || res.StatusCode > 399 {
 		return fmt.Errorf("status %d", res.StatusCode)
