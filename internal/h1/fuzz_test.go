@@ -110,6 +110,11 @@ func FuzzHead(f *testing.F) {
 func FuzzChunks(f *testing.F) {
 	f.Add("5;a=b\r\nhello\r\nA \r\n0123456789\r\n0\r\nA: b\r\n c\r\n\r\nrest", uint8(0))
 	f.Add("0000000000000001\r\na\r\n0\r\n\r\n", uint8(9))
+	for _, c := range badReplies {
+		if chunks, ok := strings.CutPrefix(c.wire, chunkedReply); ok && len(chunks) < smallestBuffer {
+			f.Add(chunks, uint8(2))
+		}
+	}
 	for _, n := range []int{4091, 4092, 4093} {
 		f.Add("1;"+strings.Repeat("x", n)+"\r\na\r\n0\r\n\r\n", uint8(200))
 	}
@@ -136,6 +141,7 @@ func TestKeepAliveHint(t *testing.T) {
 
 func FuzzKeepAliveHint(f *testing.F) {
 	f.Add("timeout=5, max=100", uint16(3))
+	f.Add(`max=1,Timeout = "7",,timeout=99999999999999999999`, uint16(60))
 	f.Fuzz(func(t *testing.T, value string, seconds uint16) {
 		alone, want := keepAliveHint([]string{value}), time.Duration(seconds)*time.Second
 		if alone != noHint {
