@@ -74,7 +74,9 @@ func TestFirstUploadIsRouted(t *testing.T) {
 		{upload{method: "POST", size: large}, 3 << 20, "HTTP/2.0", 2},
 		{upload{method: "POST", size: 200 << 10}, 1 << 20, "HTTP/2.0", 1},
 		{upload{method: "POST", size: small}, small, "HTTP/2.0", 1},
-		{upload{method: "PUT", size: large, unknown: true}, small, "HTTP/1.1", 2},
+		{upload{method: "PATCH", mediaType: "application/octet-stream", size: large, unknown: true}, small, "HTTP/1.1", 2},
+		{upload{method: "PUT", size: large, unknown: true}, small, "HTTP/2.0", 2},
+		{upload{method: "POST", mediaType: "application/octet-stream", size: large, unknown: true}, small, "HTTP/2.0", 2},
 		{upload{method: "POST", mediaType: "Multipart/Form-Data; boundary=x", size: large, unknown: true}, small, "HTTP/1.1", 2},
 		{upload{method: "PUT", mediaType: "application/zip", size: small, unknown: true}, small, "HTTP/2.0", 1},
 		{upload{method: "POST", mediaType: "application/grpc", size: large, unknown: true}, small, "HTTP/2.0", 1},
@@ -123,6 +125,22 @@ func TestUploadStaysOnHTTP2WhereItMust(t *testing.T) {
 			}
 		})
 	}
+}
+
+// An echo that fits the window ends before its reply begins, as an upload does.
+func TestPromptEchoStaysOnHTTP2(t *testing.T) {
+	const window = 256 << 10
+	inWorld(t, func(w *world) {
+		w.distantServer(window, func(s *http.Server) {
+			s.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { _, _ = io.Copy(rw, r.Body) })
+		})
+		for _, size := range []int64{window / 2, 8 * window, window / 2, 8 * window} {
+			resp, echo, err := fetch(w, newRequest(w.Context(), "PUT", secureURL, io.LimitReader(endless{}, size)))
+			if err != nil || int64(len(echo)) != size || resp.ProtoMajor != 2 {
+				w.Fatalf("%d of %d bytes came back, with %v", len(echo), size, err)
+			}
+		}
+	})
 }
 
 func TestFullDuplexStaysOnHTTP2(t *testing.T) {

@@ -76,5 +76,5 @@ func (o *Origin) Look(kind tune.Kind) (look tune.Look, ok bool) {
 func (o *Origin) BodyEnded(kind tune.Kind, sent int64, whole bool) {
 	o.lock()
 	defer o.unlock()
-	o.uploads.bodies.Ended(kind, sent, whole)
+	o.uploads.bodies.Ended(kind, sent, whole, o.uploads.window)
 }

@@ -55,10 +55,9 @@ type Look uint8
 
 // The looks, from least to most like a file.
 const (
-	Stream   Look = iota // messages, perhaps in both directions at once
-	Unclear              // nothing says
-	Filelike             // its method or its type is that of a file
-	File                 // both are, or earlier ones like it were large
+	Stream  Look = iota // messages, perhaps in both directions at once
+	Unclear             // it may be either
+	File                // the server takes all of it before it replies
 )
 
 // Kind is what bodies are told apart by.
@@ -105,28 +104,31 @@ func (b *Bodies) Look(k Kind) Look {
 	if look, ok := b.seen[k]; ok {
 		return look
 	}
-	look := Unclear
-	if k.Method == http.MethodPut || k.Method == http.MethodPatch {
-		look++
+	// The method or the type alone is too little: many HTTP/1.1 servers drop
+	// the rest of a body once its reply has begun.
+	stores := k.Method == http.MethodPut || k.Method == http.MethodPatch
+	if stores && k.among(fileTypes) || k.MediaType == "multipart/form-data" {
+		return File
 	}
-	if k.among(fileTypes) {
-		look++
-	}
-	return look
+	return Unclear
 }
 
-// Ended records how much of a body had been sent when a successful reply came,
-// and whether that was all of it.
-func (b *Bodies) Ended(k Kind, sent int64, whole bool) {
-	if b.seen == nil || len(b.seen) >= mostKinds {
+// Ended records how much of a body had been read when a successful reply came,
+// and whether that was all of it. What fits the server's window and our own
+// read-ahead can be gone before even an immediate reply, and so proves nothing.
+func (b *Bodies) Ended(k Kind, sent int64, whole bool, window int64) {
+	was, seen := b.seen[k]
+	if b.seen == nil || !seen && len(b.seen) >= mostKinds {
 		b.seen = make(map[Kind]Look)
 	}
-	switch {
+	switch large := sent > window+2*SmallBody; {
 	case !whole:
 		b.seen[k] = Stream
-	case sent > SmallBody:
+	case large && seen && was != File: // some of this kind are answered early
+		b.seen[k] = Unclear
+	case large:
 		b.seen[k] = File
-	default:
+	case sent <= SmallBody && was == File:
 		delete(b.seen, k)
 	}
 }
@@ -137,7 +139,7 @@ func (l Look) Judge(have int, whole bool) Upload {
 	case l == Stream || whole && !large:
 		return Upload{}
 	case large || l == File:
-		return Upload{Size: -1, MayLeave: l >= Filelike}
+		return Upload{Size: -1, MayLeave: l == File}
 	}
 	return Upload{}
 }
