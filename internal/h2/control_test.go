@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/memnet"
 )
 
 func TestSettling(t *testing.T) {
@@ -245,6 +246,24 @@ func TestWriteErrorDoesNotHideAReply(t *testing.T) {
 	})
 }
 
+func TestFailedPrefaceIsAFailedSetUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := memnet.Pipe()
+		defer server.Close()
+		failer := &writeFailer{Conn: client}
+		failer.failing.Store(true)
+		s := &script{T: t, keeper: newKeeper(t, failer, exchange.Settings{})}
+		a := s.attempt("POST", zeros(10))
+		a.Trace = &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { t.Error("GotConn fired") }}
+		s.start(a).fails(exchange.Withdrawn, "closed pipe")
+		a.Reused = true
+		s.start(a).fails(exchange.Stale, "closed pipe")
+		time.Sleep(lastWords)
+		s.closedFor(exchange.PeerClosed)
+		s.audit()
+	})
+}
+
 // clog fills the socket, so that later requests stay in the conn's queue.
 func (s *script) clog(ctx context.Context) *call {
 	s.openWindows()
@@ -275,6 +294,18 @@ func TestQueuedRequestsAreUnprocessed(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRequestThatComesToABlockedConnIsUnsent(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		s.clog(s.Context())
+		time.Sleep(time.Second)
+		began := time.Now()
+		s.start(s.attempt("POST", zeros(10))).fails(exchange.Unsent, "takes no bytes")
+		if waited := time.Since(began); waited > 0 {
+			s.Errorf("it waited %v", waited)
+		}
+	})
 }
 
 func TestRunningOutOfStreamIDs(t *testing.T) {

@@ -78,7 +78,7 @@ func TestWaitingRequestsShareOneWrite(t *testing.T) {
 		defer s.conn.Close(exchange.Shutdown)
 		synctest.Wait()
 		for range 20 {
-			s.start(s.attempt("POST", zeros(100)))
+			s.start(exchange.Attempt{Request: newRequest(t.Context(), "POST", zeros(100)), Reused: true})
 		}
 		var err error
 		s.peer, err = h2test.New(server)

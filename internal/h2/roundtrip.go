@@ -70,6 +70,10 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 		s.end(exchange.Unsent, c.refusal)
 		return c.refusal
 	}
+	if c.watch.blocked { // since the pool chose this conn
+		s.end(exchange.Unsent, errWriteBlocked)
+		return errWriteBlocked
+	}
 	s.fields, s.unsent, s.trailers, s.last = d.fields, d.body, d.trailers, !pumped
 	if pumped {
 		s.upload, s.pumpWake = a.Body, newSignal()
