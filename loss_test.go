@@ -1,0 +1,86 @@
+package evenkeel_test
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// lossyPath delays what the client writes by a round trip. While it loses, some
+// writes take a retransmission's time longer, and hold up those behind them.
+// It has no descriptor, so the transport must learn of loss from PINGs.
+type lossyPath struct {
+	losing atomic.Bool
+	writes atomic.Int64
+}
+
+type delayedWrite struct {
+	data []byte
+	due  time.Time
+}
+
+type lossyConn struct {
+	net.Conn
+	path *lossyPath
+	rtt  time.Duration
+	line chan delayedWrite
+}
+
+func (c lossyConn) Write(p []byte) (int, error) {
+	delay := c.rtt
+	if c.path.losing.Load() && c.path.writes.Add(1)%16 == 0 {
+		delay += 200 * time.Millisecond
+	}
+	c.line <- delayedWrite{slices.Clone(p), time.Now().Add(delay)}
+	return len(p), nil
+}
+
+func (w *world) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath {
+	path := new(lossyPath)
+	w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := w.dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		c := lossyConn{conn, path, rttTo(addr), make(chan delayedWrite, 256)}
+		go func() {
+			for {
+				select {
+				case write := <-c.line:
+					time.Sleep(time.Until(write.due))
+					_, _ = conn.Write(write.data)
+				case <-w.over:
+					return
+				}
+			}
+		}()
+		return c, nil
+	}
+	return path
+}
+
+func TestLossSpreadsRequestsUntilItEnds(t *testing.T) {
+	const rate = 100
+	inWorld(t, func(w *world) {
+		path := w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond })
+		h := w.serve("10.0.0.1", true, sayOK)
+		failed := w.load(rate, 3*time.Second, time.Minute)
+		if o := w.origin(); h.conns.Load() != 1 || o.Nudges > 0 {
+			w.Fatalf("on a clean path: %+v", o)
+		}
+
+		path.losing.Store(true)
+		failed += w.load(rate, 6*time.Second, time.Minute)
+		within(w, "conns under loss", h.open.Load(), 5, 12)
+		within(w, "nudges", w.origin().Nudges, 50, w.origin().Requests)
+
+		path.losing.Store(false)
+		failed += w.load(rate/2, 65*time.Second, time.Minute)
+		if o := w.origin(); h.open.Load() != 1 || failed > 0 || h.requests.Load() != int64(o.Requests) {
+			w.Errorf("%d conns are left; %d requests failed and %d arrived: %+v", h.open.Load(), failed, h.requests.Load(), o)
+		}
+	})
+}
