@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
-	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -71,10 +70,7 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	if want.Avoid != nil {
 		l = fresh
 	}
-	o.waiters++
-	w := &waiter{number: o.waiters, ctx: ctx, want: want, ready: make(chan struct{})}
-	w.Since = now
-	w.Deadline, _ = ctx.Deadline()
+	w := o.newWaiter(ctx, want, now)
 	o.enqueue(w, l, now)
 	o.dispatch(now)
 	o.tend(ctx, now)
@@ -120,43 +116,6 @@ func (o *Origin) laneFor(want *Want) lane {
 		return o.uploadLane(want.Upload)
 	}
 	return general
-}
-
-func (o *Origin) await(w *waiter, lease *Lease) error {
-	select {
-	case <-w.ready:
-	case <-w.ctx.Done():
-		now := o.lock()
-		if w.queued {
-			o.finish(w, now)
-		}
-		o.unlock()
-	}
-	*lease = w.lease
-	if w.err == errExpired {
-		return expiredError(w.ctx)
-	}
-	if w.ctx.Err() == nil {
-		return w.err
-	}
-	if c := lease.Conn; c != nil {
-		lease.Conn = nil
-		_ = c.Release(-1) // unused, so nobody is told why it was not kept
-	}
-	return message.ContextError(w.ctx)
-}
-
-// expiredError gives the timer of a context whose deadline has passed a moment
-// to fire, since only then is its cause known.
-func expiredError(ctx context.Context) error {
-	if ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(10 * time.Millisecond):
-			return context.DeadlineExceeded
-		}
-	}
-	return message.ContextError(ctx)
 }
 
 // grant puts an attempt on c.

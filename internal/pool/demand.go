@@ -18,13 +18,14 @@ type demand struct {
 	queueSince time.Time  // since when there have been waiters without a break
 	queued     tune.Tally // seconds with waiters, over queueSpan
 
-	grownAt   time.Time // when a dial last took the pool above level
-	level     int       // the size that the pool may regain without a pause
-	permits   int       // handshakes that the gate has granted
-	atGate    bool
-	failed    steps // of the last dial that failed
-	failedAt  time.Time
-	starvedAt time.Time // when one last failed for want of a descriptor
+	grownAt     time.Time // when a dial last took the pool above level
+	pausedUntil time.Time // before which nothing can have ended a pause
+	level       int       // the size that the pool may regain without a pause
+	permits     int       // handshakes that the gate has granted
+	atGate      bool
+	failed      steps // of the last dial that failed
+	failedAt    time.Time
+	starvedAt   time.Time // when one last failed for want of a descriptor
 }
 
 const (
@@ -32,6 +33,8 @@ const (
 	// has too few conns, however briefly each of them waited.
 	queueSpan    = time.Second
 	chronicShare = 0.25
+	// pauseReview is how often a pause in growth is reconsidered.
+	pauseReview = 5 * time.Millisecond
 )
 
 func (d *demand) freed(now time.Time) { d.releases.Add(now, d.setup.Patience(), 1) }
@@ -52,6 +55,10 @@ func (o *Origin) dialForWaiters(now time.Time) {
 	if len(o.addrs) == 0 {
 		o.resolveForWaiters(now)
 		return
+	}
+	if d := &o.demand; len(o.dials) == 0 && len(o.conns) >= d.level && now.Before(d.pausedUntil) && o.waiting == o.queues[general].len {
+		o.wake(now, d.pausedUntil)
+		return // as in nearly every call during an overload
 	}
 	o.markOverdue(now)
 	if o.unresolved == "" && slices.ContainsFunc(o.dials, func(d *dialing) bool { return d.overdue }) {
@@ -190,6 +197,7 @@ func (o *Origin) paced(w *waiter, now time.Time) bool {
 		return true
 	}
 	if at := d.grownAt.Add(pause); now.Before(at) {
+		d.pausedUntil = now.Add(min(at.Sub(now), pauseReview))
 		o.wake(now, at)
 		return false
 	}

@@ -39,6 +39,7 @@ type Origin struct {
 	dials    []*dialing
 	queues   [lanes]queue
 	waiting  int
+	spare    []*waiter
 	waiters  uint64 // there have been
 	inFlight int
 	draining int // multiplexed conns that are retired

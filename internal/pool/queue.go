@@ -1,8 +1,6 @@
 package pool
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/tune"
@@ -22,23 +20,6 @@ const (
 	// connLanes are the ones that conns belong to.
 	connLanes = fresh
 )
-
-// waiter is a request without a conn. Whoever takes it off its queue sets lease
-// or err and closes ready, unless that is the request itself.
-type waiter struct {
-	tune.Waiting
-	number uint64 // among the origin's waiters; a clock can give two the same time
-	ctx    context.Context
-	want   Want
-	lane   lane
-	dial   *dialing // the one that it caused, while that is under way
-	ready  chan struct{}
-	lease  Lease
-	err    error
-
-	queued       bool
-	older, newer *waiter
-}
 
 // queue is a list of waiters in the order of their coming.
 type queue struct {
@@ -113,7 +94,7 @@ func (o *Origin) finish(w *waiter, now time.Time) {
 func (o *Origin) fail(w *waiter, err error, now time.Time) {
 	o.finish(w, now)
 	w.err = err
-	close(w.ready)
+	w.ready <- struct{}{}
 }
 
 func (o *Origin) failWaiters(err error, which func(*waiter) bool) {
@@ -134,9 +115,6 @@ func (q *queue) newestFirst(now time.Time) bool {
 	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
 }
 
-// errExpired stands for the error of a context that is about to end.
-var errExpired = errors.New("expired")
-
 // next is the waiter whose turn it is. It drops those that have expired, whose
 // goroutines may not run for a while in a process that is short of CPU.
 func (o *Origin) next(l lane, now time.Time) *waiter {
@@ -149,13 +127,9 @@ func (o *Origin) next(l lane, now time.Time) *waiter {
 		if !w.expired(now) {
 			return w
 		}
-		o.fail(w, errExpired, now)
+		o.finish(w, now) // its context wakes it, and says why
 	}
 	return nil
-}
-
-func (w *waiter) expired(now time.Time) bool {
-	return !w.Deadline.IsZero() && !now.Before(w.Deadline)
 }
 
 // dispatch gives waiters the conns that are free, and dials for the rest.
@@ -180,5 +154,5 @@ func (o *Origin) dispatch(now time.Time) {
 func (o *Origin) hand(w *waiter, c *Conn, now time.Time) {
 	o.grant(c, &w.want, &w.lease, now)
 	o.finish(w, now)
-	close(w.ready)
+	w.ready <- struct{}{}
 }

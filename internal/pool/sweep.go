@@ -41,6 +41,9 @@ func (o *Origin) sweep(now time.Time) (inspect []*Conn) {
 	o.markOverdue(now)
 	o.watchAddresses(now)
 	busy := o.inFlight > 0 || now.Sub(o.usedAt) < busySweep
+	if !busy {
+		o.spare = nil
+	}
 	for _, c := range slices.Clone(o.conns) {
 		if c.inFlight > 0 {
 			if c.shared || now.Sub(c.busyAt) > settled {
