@@ -15,6 +15,7 @@ const descriptorLimit = 256
 // underALimit runs the test in a child that may have 256 descriptors.
 func underALimit(t *testing.T, test func(t *testing.T, origin func(int) string)) {
 	inEveryFlavor(t, func(t *testing.T, f flavor) {
+		t.Parallel()
 		if childsURL() == "" {
 			runInChild(t, serveLocally(t, f, sayOK).URL)
 			return

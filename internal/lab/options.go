@@ -21,6 +21,7 @@ type Options struct {
 	Rate, Slow, Loss               Setting[float64]
 	Deadline, Duration, RTT, Think Setting[time.Duration]
 	Congestion                     Setting[string]
+	Seed                           Setting[uint64]
 }
 
 // A Setting is a value that the user may have given. The zero value is one

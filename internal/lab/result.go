@@ -28,7 +28,7 @@ type Trial struct {
 
 	Start   time.Time
 	Plan    load.Plan
-	Outcome *load.Outcome
+	Outcome *load.Outcome // nil if the scenario does not use [Stage.Drive]
 	// Logs has one for each server, in the order in which they were started.
 	Logs []*server.Log
 	// Stats are Evenkeel's, from the caller or else from a tier.

@@ -51,6 +51,7 @@ func (f *flags) define(cmd *cobra.Command) {
 	setting(f, cmd, &f.RTT, "rtt", "give the path this round-trip `TIME`", parseDelay)
 	setting(f, cmd, &f.Loss, "loss", "lose this `SHARE` of packets each way", parseShare)
 	setting(f, cmd, &f.Congestion, "congestion", "use this TCP congestion control on the wire (`NAME`; cubic unless given)", parseCongestion)
+	setting(f, cmd, &f.Seed, "seed", "soak: draw requests and faults from seed `N`", parseSeed)
 	setting(f, cmd, &f.Sweep, "sweep", "storms: also run a range of rates; loss: run a grid of delays and losses", strconv.ParseBool)
 	sweep := set.Lookup("sweep")
 	sweep.NoOptDefVal, sweep.Value = "true", switchValue{sweep.Value}
@@ -181,6 +182,14 @@ func parseTime(text string, least, most time.Duration) (time.Duration, error) {
 		return 0, fmt.Errorf("want a time with a unit, such as 30ms or 5s, from %v to %v", least, most)
 	}
 	return d, nil
+}
+
+func parseSeed(text string) (uint64, error) {
+	seed, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, errors.New("want a whole number that is not negative")
+	}
+	return seed, nil
 }
 
 func parseCongestion(text string) (string, error) {

@@ -20,6 +20,9 @@ func (rep *Report) CSV(w io.Writer) error {
 	for _, r := range rep.Results {
 		for _, row := range r.Rows {
 			for run, t := range row.Trials {
+				if t.Outcome == nil {
+					continue
+				}
 				attack := fmt.Sprintf("%s/%s/%d", r.Title(), row.Contender.Name, run+1)
 				for n := range t.Outcome.Samples {
 					if err := out.Write(vegetaRecord(attack, t, n)); err != nil {

@@ -50,7 +50,10 @@ func (rep *Report) HTML(w io.Writer) error {
 
 // figures are the plots that suit a result.
 func figures(r *lab.Result) (all []figure) {
-	if len(r.Rows[0].Trials[0].Outcome.Samples) == 1 { // nothing changes over time
+	switch first := r.Rows[0].Trials[0].Outcome; {
+	case first == nil:
+		return nil
+	case len(first.Samples) == 1: // nothing changes over time
 		return []figure{barFigure(r)}
 	}
 	for _, kind := range PlotKinds {

@@ -35,7 +35,7 @@ var (
 	grey    = color.NRGBA{0x66, 0x66, 0x66, 0xff}
 	others  = []color.NRGBA{{0xe6, 0x9f, 0x00, 0xff}, {0xcc, 0x79, 0xa7, 0xff}, {0x00, 0x9e, 0x73, 0xff}, {0x56, 0xb4, 0xe9, 0xff}, {0, 0, 0, 0xff}}
 	dashes  = []vg.Length{4, 3}
-	errNone = errors.New("no scenario ran, so there is nothing to plot")
+	errNone = errors.New("no scenario ran that times its requests, so there is nothing to plot")
 )
 
 // A figure is panels that are drawn together, three to a row at most.
@@ -64,7 +64,7 @@ func newFigure(r *lab.Result, kind string) figure {
 // Plot writes one of [PlotKinds] for the first result, as "svg" or "png".
 func (rep *Report) Plot(w io.Writer, kind, format string) error {
 	for _, r := range rep.Results {
-		if r.Skipped == "" {
+		if r.Skipped == "" && r.Rows[0].Trials[0].Outcome != nil {
 			return newFigure(r, kind).write(w, format)
 		}
 	}

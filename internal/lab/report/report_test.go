@@ -146,3 +146,19 @@ func TestPlotsSurviveFewSamples(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAScenarioWithoutSamplesHasTablesAlone(t *testing.T) {
+	rep := example()
+	for _, row := range rep.Results[0].Rows {
+		row.Trials[0].Outcome = nil
+	}
+	if page := written(t, rep.HTML).String(); !strings.Contains(page, "90.0%") || strings.Contains(page, "<img") {
+		t.Errorf("the page is %s", page)
+	}
+	if rows := written(t, rep.CSV); rows.Len() > 0 {
+		t.Errorf("the CSV has %s", rows)
+	}
+	if err := rep.Plot(io.Discard, "latency", "svg"); err != errNone {
+		t.Errorf("the plot gave %v", err)
+	}
+}

@@ -44,6 +44,7 @@ func All() []lab.Scenario {
 		admission(),
 		chain(),
 		gateway(),
+		soaking(),
 	}
 }
 

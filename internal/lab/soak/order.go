@@ -1,0 +1,133 @@
+package soak
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// An order is all that is to happen to one request. Caller and server each work
+// it out from the seed and the request's id.
+type order struct {
+	method string
+	keyed  bool // it has an Idempotency-Key
+	source source
+	upload []byte
+	expect bool
+	record bool
+
+	reply         []byte
+	framing       framing
+	hints         bool // a 103 comes first
+	think, midway time.Duration
+	fault         fault
+
+	ending ending
+	after  time.Duration // when the caller leaves, if it does
+}
+
+// source is how a request's body is given to the transport.
+type source uint8
+
+const (
+	noBody   source = iota
+	inMemory        // with GetBody
+	streamed        // of known length
+	unsized         // and with a trailer
+)
+
+type framing uint8
+
+const (
+	sized   framing = iota
+	chunked         // and with a trailer
+	zipped
+	closing // sized, and the last on its conn
+)
+
+// fault is what the server does wrong on purpose.
+type fault uint8
+
+const (
+	noFault fault = iota
+	resetBeforeHead
+	resetInBody
+	dropConn // with whatever else is on it
+)
+
+// ending is how the caller leaves.
+type ending uint8
+
+const (
+	readWhole ending = iota
+	cancel
+	expire
+	clientTimeout
+	closeEarly
+	closeElsewhere // while it reads
+)
+
+// pick returns the index of a weight, or len(weights) for the rest of 10,000.
+func pick(r *rand.Rand, weights ...int) int {
+	n := r.IntN(10_000)
+	for i, w := range weights {
+		if n -= w; n < 0 {
+			return i
+		}
+	}
+	return len(weights)
+}
+
+// largest is above every window, buffer and limit of salvage that starts small.
+const largest = 600 << 10
+
+// noise is what bodies are cut from. Each starts at a random place in it, so
+// that no part of one passes for another's.
+var noise = sync.OnceValue(func() []byte {
+	b := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // it cannot fail
+	return b
+})
+
+func someBytes(r *rand.Rand) []byte {
+	size := r.IntN([]int{largest, 80 << 10, 8 << 10, 1, 500}[pick(r, 5, 60, 800, 300)])
+	return noise()[r.IntN(len(noise())-largest):][:size]
+}
+
+func somePause(r *rand.Rand) time.Duration {
+	return time.Duration(r.Int64N(int64([]time.Duration{300 * time.Millisecond, 5 * time.Millisecond, 1}[pick(r, 5, 500)])))
+}
+
+func newOrder(seed, id uint64, calm bool) order {
+	r := rand.New(rand.NewPCG(seed, id*0x9e3779b97f4a7c15)) // neighbouring ids get distant states
+	o := order{
+		method:  []string{http.MethodPost, http.MethodPut, http.MethodHead, http.MethodGet}[pick(r, 3000, 500, 200)],
+		record:  r.IntN(4) == 0,
+		reply:   someBytes(r),
+		framing: []framing{chunked, zipped, closing, sized}[pick(r, 1500, 30, 5)],
+		hints:   r.IntN(100) == 0,
+		think:   somePause(r), midway: somePause(r),
+		ending: []ending{cancel, expire, clientTimeout, closeEarly, closeElsewhere, readWhole}[pick(r, 200, 100, 100, 300, 100)],
+		after:  1 + time.Duration(r.Int64N(int64(10*time.Millisecond))),
+	}
+	if o.method == http.MethodPost || o.method == http.MethodPut {
+		o.source = []source{noBody, streamed, unsized, inMemory}[pick(r, 500, 1500, 1500)]
+		o.keyed, o.expect = r.IntN(8) == 0, o.source != noBody && r.IntN(50) == 0
+	}
+	if o.source != noBody {
+		o.upload = someBytes(r)
+	}
+	if o.method == http.MethodHead {
+		o.reply, o.framing = nil, sized
+	}
+	if !calm {
+		o.fault = []fault{resetBeforeHead, resetInBody, dropConn, noFault}[pick(r, 10, 10, 2)]
+	}
+	return o
+}
+
+// unsafe reports whether the server must not get the request twice.
+func (o *order) unsafe() bool {
+	return (o.method == http.MethodPost || o.method == http.MethodPut) && !o.keyed
+}

@@ -1,0 +1,68 @@
+package soak
+
+import (
+	"crypto/tls"
+	"net/http"
+	"time"
+
+	"evenkeel.example/evenkeel"
+)
+
+// An origin is one name, with replicas of its own.
+type origin struct {
+	name    string
+	speaks  dialect
+	through setup
+	// calm origins have no faults, so no request to one may fail unless its
+	// caller leaves.
+	calm bool
+}
+
+type dialect uint8
+
+const (
+	cleartextHTTP1 dialect = iota
+	secureHTTP1
+	cleartextHTTP2
+	secureHTTP2 // and HTTP/1.1, for uploads
+)
+
+func (o origin) secure() bool { return o.speaks != cleartextHTTP1 && o.speaks != cleartextHTTP2 }
+
+// A setup is one of the caller's transports.
+type setup uint8
+
+const (
+	usual setup = iota
+	// tight has hedging and every limit, so that conns pass from hand to hand.
+	tight
+	priorKnowledge
+	setups
+)
+
+var origins = []origin{
+	{"plain.test", cleartextHTTP1, usual, false},
+	{"plain-tight.test", cleartextHTTP1, tight, false},
+	{"plain-calm.test", cleartextHTTP1, usual, true},
+	{"h1.test", secureHTTP1, usual, false},
+	{"h1-tight.test", secureHTTP1, tight, false},
+	{"h1-calm.test", secureHTTP1, tight, true},
+	{"h2.test", secureHTTP2, usual, false},
+	{"h2-tight.test", secureHTTP2, tight, false},
+	{"h2-calm.test", secureHTTP2, usual, true},
+	{"h2c.test", cleartextHTTP2, priorKnowledge, false},
+}
+
+func (s setup) transport(trust *tls.Config, resolver evenkeel.Resolver) *evenkeel.Transport {
+	t := &evenkeel.Transport{Proxy: http.ProxyURL(nil), TLSClientConfig: trust, Resolver: resolver, ExpectContinueTimeout: time.Second}
+	switch s {
+	case tight:
+		t.Hedge, t.MaxConnsPerHost = true, callersEach/2
+		t.MaxConnAge, t.IdleConnTimeout = 3*time.Second, 500*time.Millisecond
+		t.BodyIdleTimeout, t.ResponseHeaderTimeout = patience, patience
+	case priorKnowledge:
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return t
+}

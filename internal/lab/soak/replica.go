@@ -1,0 +1,197 @@
+package soak
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A replica is one address of an origin. It keeps its port while it is down,
+// since another program could otherwise take that and get the load.
+type replica struct {
+	origin origin
+	seed   uint64
+	ledger *ledger
+	cert   tls.Certificate
+	port   net.Listener
+	listed atomic.Bool // the directory names it
+	silent atomic.Bool
+
+	mu    sync.Mutex // guards the rest
+	life  *life      // nil while it is down
+	conns map[*conn]struct{}
+}
+
+// A life is a server from its start to its end, and that server's listener.
+type life struct {
+	server   *http.Server
+	addr     net.Addr
+	accepted chan net.Conn
+	over     context.Context
+	end      context.CancelFunc
+}
+
+func (l *life) Addr() net.Addr { return l.addr }
+
+func (l *life) Close() error {
+	l.end()
+	return nil
+}
+
+func (l *life) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.accepted:
+		return c, nil
+	case <-l.over.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+// accept runs for as long as the process.
+func (r *replica) accept() {
+	for {
+		accepted, err := r.port.Accept()
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // descriptors have run out
+			continue
+		}
+		c := &conn{Conn: accepted, replica: r}
+		r.mu.Lock()
+		l := r.life
+		r.conns[c] = struct{}{}
+		r.mu.Unlock()
+		if l == nil {
+			c.reset()
+			continue
+		}
+		select {
+		case l.accepted <- c:
+		case <-l.over.Done():
+			c.reset()
+		}
+	}
+}
+
+type connKey struct{}
+
+// start begins a new life, which knows no TLS session of an earlier one.
+func (r *replica) start() {
+	l := &life{addr: r.port.Addr(), accepted: make(chan net.Conn), server: &http.Server{
+		Handler: r, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{r.cert}},
+		// A small window sends uploads to conns of their own.
+		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10},
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
+	}}
+	l.over, l.end = context.WithCancel(context.Background())
+	l.server.Protocols.SetHTTP1(true)
+	l.server.Protocols.SetHTTP2(r.origin.speaks >= secureHTTP2)
+	l.server.Protocols.SetUnencryptedHTTP2(r.origin.speaks == cleartextHTTP2)
+	if !r.origin.calm {
+		l.server.IdleTimeout = 300 * time.Millisecond // which races with reuse
+		l.server.HTTP2.MaxConcurrentStreams = callersEach * 2 / 3
+	}
+	r.mu.Lock()
+	r.life = l
+	r.mu.Unlock()
+	if r.origin.secure() {
+		go l.server.ServeTLS(l, "", "") //nolint:errcheck // it ends with the life
+	} else {
+		go l.server.Serve(l) //nolint:errcheck // likewise
+	}
+}
+
+// stop gives requests under way the grace to finish, and resets what is left.
+func (r *replica) stop(grace time.Duration) {
+	r.mu.Lock()
+	l := r.life
+	r.life = nil
+	r.mu.Unlock()
+	if l.end(); grace > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		_ = l.server.Shutdown(ctx) // running out of time is part of the fault
+	}
+	r.resetConns()
+}
+
+func (r *replica) resetConns() {
+	r.mu.Lock()
+	conns := slices.Collect(maps.Keys(r.conns))
+	r.mu.Unlock()
+	for _, c := range conns {
+		c.reset()
+	}
+}
+
+// A conn that is used while its replica is silent carries nothing ever after,
+// and does not even tell of its end.
+type conn struct {
+	net.Conn
+	replica *replica
+	lost    atomic.Bool
+}
+
+func (c *conn) isLost() bool {
+	if c.replica.silent.Load() {
+		c.lost.Store(true)
+	}
+	return c.lost.Load()
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(p); err != nil || !c.isLost() {
+			return n, err
+		}
+	}
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if c.isLost() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *conn) Close() error {
+	if !c.isLost() {
+		return c.close()
+	}
+	go func() { // ends when the caller gives up on the conn, or it is reset
+		_ = c.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, c.Conn)
+		_ = c.close()
+	}()
+	return nil
+}
+
+func (c *conn) close() error {
+	c.replica.mu.Lock()
+	delete(c.replica.conns, c)
+	c.replica.mu.Unlock()
+	return c.Conn.Close()
+}
+
+func (c *conn) reset() {
+	_ = c.Conn.(*net.TCPConn).SetLinger(0) // it may be closed already
+	_ = c.close()
+}
+
+func dropConnOf(req *http.Request) {
+	accepted := req.Context().Value(connKey{})
+	if secure, ok := accepted.(*tls.Conn); ok {
+		accepted = secure.NetConn()
+	}
+	if c, ok := accepted.(*conn); ok {
+		c.reset()
+	}
+}
