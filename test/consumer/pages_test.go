@@ -1,0 +1,71 @@
+// Package consumer meets the project as a new user does: through the examples
+// in its manual, and as a module outside the checkout.
+package consumer
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"evenkeel.example/evenkeel/internal/proxy/config"
+)
+
+const (
+	modulePath = "evenkeel.example/evenkeel"
+	checkout   = "../.."
+)
+
+// block is a fenced block of a page.
+type block struct {
+	page string
+	line int // of its first line of text
+	text string
+}
+
+func pages(t *testing.T) map[string]string {
+	t.Helper()
+	all := map[string]string{}
+	for _, pattern := range []string{"*.md", "docs/*.md"} {
+		files, _ := filepath.Glob(filepath.Join(checkout, pattern))
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			check(t, err)
+			all[file] = strings.ReplaceAll(string(text), "\r\n", "\n")
+		}
+	}
+	return all
+}
+
+var fence = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+
+func blocks(t *testing.T, language string) (all []block) {
+	t.Helper()
+	for page, text := range pages(t) {
+		for _, at := range fence.FindAllStringSubmatchIndex(text, -1) {
+			if text[at[2]:at[3]] == language {
+				all = append(all, block{page, 1 + strings.Count(text[:at[4]], "\n"), text[at[4]:at[5]]})
+			}
+		}
+	}
+	if len(all) == 0 {
+		t.Fatalf("the manual has no %s", language)
+	}
+	return all
+}
+
+func TestYAMLExamplesAreValidConfig(t *testing.T) {
+	for _, b := range blocks(t, "yaml") {
+		if _, err := config.Parse(b.page, []byte(strings.Repeat("\n", b.line-1)+b.text)); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
