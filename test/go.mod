@@ -100,6 +100,7 @@ require (
 	gonum.org/v1/plot v0.17.0 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20261202194610-22e8acf14972 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
+	pgregory.net/rapid v1.3.0 // indirect
 )
 
 replace evenkeel.example/evenkeel => ..
