@@ -1,0 +1,112 @@
+package h3
+
+import (
+	"io"
+	"maps"
+	"net/http"
+
+	"evenkeel.example/evenkeel/internal/fields"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// body is a stream's Response.Body.
+type body struct {
+	stream   *stream
+	borrowed *message.Reader // the caller's memory, which the pump may be reading
+
+	// These are Read's own.
+	remaining int64 // of the declared length, or negative
+	inFrame   int64 // of the current DATA frame
+	trailer   http.Header
+	err       error
+}
+
+// Read gives an error together with bytes only if it is io.EOF.
+func (b *body) Read(p []byte) (n int, err error) {
+	s := b.stream
+	s.conn.mu.Lock()
+	left, cause := s.left, s.err
+	s.conn.mu.Unlock()
+	switch {
+	case left:
+		return 0, cause
+	case b.err != nil || len(p) == 0:
+		return 0, b.err
+	}
+	if n, err = b.read(p); err == nil && b.inFrame == 0 && s.in.atEnd() {
+		err = b.nextData()
+	}
+	switch err {
+	case nil:
+		return n, nil
+	case io.EOF:
+		b.err = err
+		b.copyTrailer()
+		return n, err
+	}
+	if b.err = s.fail(err); n > 0 {
+		return n, nil
+	}
+	return 0, b.err
+}
+
+func (b *body) read(p []byte) (int, error) {
+	if err := b.nextData(); err != nil {
+		return 0, err
+	}
+	if b.remaining == 0 {
+		return 0, errResponseTooLong
+	}
+	most := min(int64(len(p)), b.inFrame)
+	if b.remaining > 0 {
+		most = min(most, b.remaining)
+	}
+	n, err := b.stream.in.Read(p[:most])
+	if b.inFrame -= int64(n); b.remaining > 0 {
+		b.remaining -= int64(n)
+	}
+	return n, truncated(err)
+}
+
+// nextData moves to the next byte of content, and gives io.EOF at a proper end.
+func (b *body) nextData() error {
+	s := b.stream
+	for b.inFrame == 0 {
+		kind, length, err := s.in.knownFrame()
+		switch {
+		case err == io.EOF && b.remaining > 0:
+			return io.ErrUnexpectedEOF
+		case err != nil:
+			return err
+		case b.trailer != nil || kind != frameData && kind != frameHeaders:
+			return misplaced(kind)
+		case kind == frameData:
+			b.inFrame = length
+			continue
+		}
+		section, err := readFields(&s.in, length, s.conn.headerLimit)
+		if err != nil {
+			return err
+		}
+		if section.HasStatus {
+			return fields.Malformed("pseudo header in trailers")
+		}
+		b.trailer = section.Header
+	}
+	return nil
+}
+
+func (b *body) copyTrailer() {
+	if res := &b.stream.response; res.Trailer != nil {
+		maps.Copy(res.Trailer, b.trailer)
+	} else if len(b.trailer) > 0 {
+		res.Trailer = b.trailer
+	}
+}
+
+// Close resets a stream that is still open. It waits for nothing on the network.
+func (b *body) Close() error {
+	b.stream.abandon(errBodyClosed)
+	b.borrowed.Done()
+	return nil
+}

@@ -1,0 +1,207 @@
+// Package h3 is one HTTP/3 connection (RFC 9114), on quic-go's QUIC and QPACK.
+//
+// The framing is ours because quic-go's client shows neither GOAWAY nor the
+// server's limit on streams, and sends no trailers on a stream of the caller's.
+package h3
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quic-go/quic-go"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
+	"evenkeel.example/evenkeel/internal/sock"
+)
+
+const (
+	// These two are as for HTTP/2.
+	defaultHeaderLimit = 10 << 20
+	headerLimitSlack   = 10 * fields.Overhead
+	// noHint tells Keeper.Release that there was no Keep-Alive header.
+	noHint = -1
+)
+
+// A conn is an exchange.QUICLink, and once started an exchange.Muxed.
+type conn struct {
+	session     *quic.Conn
+	hangUp      func() // frees the socket
+	tls         tls.ConnectionState
+	settings    *exchange.Settings
+	headerLimit int64
+
+	control       *quic.SendStream
+	settled       chan struct{} // closed once peerHeadLimit is set
+	peerHeadLimit int64
+
+	lost atomic.Uint32 // the most packets that have been thought lost
+
+	// The parts of Status, which are written under mu.
+	capacity, retired, resets atomic.Int32
+	stalled, pinging          atomic.Bool
+
+	mu      sync.Mutex // guards the rest, and the state of each stream
+	keeper  exchange.Keeper
+	streams map[*stream]struct{} // those that hold a slot
+	reserve reserve
+	watch   watch
+	refusal error           // why it takes no new exchange
+	ended   exchange.Reason // why it is closed
+	failure error           // what that means to its exchanges
+	goAway  *goAwayError
+	claimed [streamDecoder + 1]bool // the kinds of stream that the server has opened
+}
+
+func newConn(session *quic.Conn, settings *exchange.Settings, hangUp func()) *conn {
+	c := &conn{
+		session:     session,
+		hangUp:      hangUp,
+		tls:         session.ConnectionState().TLS,
+		settings:    settings,
+		headerLimit: defaultHeaderLimit,
+		settled:     make(chan struct{}),
+		streams:     map[*stream]struct{}{},
+	}
+	if n := settings.MaxResponseHeaderBytes; n > 0 {
+		c.headerLimit = min(n, math.MaxInt32/4) + headerLimitSlack
+	}
+	go c.acceptStreams()
+	return c
+}
+
+// Start implements exchange.QUICLink.
+func (c *conn) Start(keeper exchange.Keeper) exchange.Muxed {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keeper = keeper
+	switch {
+	case c.ended != 0:
+		go keeper.Closed(c.ended)
+		return c
+	case c.refusal != nil:
+		go keeper.Changed()
+	}
+	c.refill()
+	c.startWatch()
+	return c
+}
+
+// Discard implements exchange.QUICLink.
+func (c *conn) Discard() { c.Close(exchange.Surplus) }
+
+// TLS implements exchange.QUICLink.
+func (c *conn) TLS() tls.ConnectionState { return c.tls }
+
+// RemoteAddr implements exchange.QUICLink.
+func (c *conn) RemoteAddr() net.Addr { return c.session.RemoteAddr() }
+
+// Path implements exchange.QUICLink.
+func (c *conn) Path() sock.Path {
+	stats := c.session.ConnectionStats()
+	lost := uint32(stats.PacketsLost) // falls when a packet turns out to have arrived
+	most := c.lost.Load()
+	if int32(lost-most) > 0 {
+		c.lost.CompareAndSwap(most, lost)
+		most = lost
+	}
+	return sock.Path{RTT: stats.MinRTT, Sent: uint32(stats.PacketsSent), Received: uint32(stats.PacketsReceived), Resent: most}
+}
+
+// Status implements exchange.Muxed. QUIC does not show the server's window, and
+// servers grow it to the path, so it is given as no limit.
+func (c *conn) Status() exchange.Status {
+	return exchange.Status{
+		Streams: int(c.capacity.Load()),
+		Settled: true,
+		Window:  math.MaxInt32,
+		Retired: exchange.Reason(c.retired.Load()),
+		Stalled: c.stalled.Load(),
+		Pinging: c.pinging.Load(),
+		Resets:  int(c.resets.Load()),
+	}
+}
+
+// Alive implements exchange.Conn.
+func (c *conn) Alive() bool {
+	if c.session.Context().Err() != nil {
+		c.sessionEnded(context.Cause(c.session.Context()))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ended == 0
+}
+
+// Close implements exchange.Conn.
+func (c *conn) Close(reason exchange.Reason) { c.shut(reason, errClosed) }
+
+// retire stops the conn from opening streams. It needs conn.mu.
+func (c *conn) retire(reason exchange.Reason, refusal error) {
+	if c.refusal == nil {
+		c.refusal = refusal
+		c.retired.Store(int32(reason))
+	}
+}
+
+// shut ends the conn, and every exchange on it with err. A violation is
+// reported to the server.
+func (c *conn) shut(reason exchange.Reason, err error) {
+	c.mu.Lock()
+	if c.ended != 0 {
+		c.mu.Unlock()
+		return
+	}
+	c.ended, c.failure = reason, err
+	c.retire(reason, err)
+	c.watch.stop()
+	c.reserve.streams = nil
+	keeper, streams := c.keeper, slices.Collect(maps.Keys(c.streams))
+	c.mu.Unlock()
+
+	farewell := &violation{code: codeNoError}
+	errors.As(err, &farewell)
+	go func() { // ends once the packet is written
+		_ = c.session.CloseWithError(quic.ApplicationErrorCode(farewell.code), farewell.detail) // it never fails
+		c.hangUp()
+	}()
+	if keeper != nil {
+		keeper.Closed(reason)
+	}
+	for _, s := range streams {
+		s.interrupt(exchange.Unanswered, err)
+	}
+}
+
+// sessionEnded shuts a conn that QUIC has closed.
+func (c *conn) sessionEnded(cause error) {
+	reason, err := exchange.Broken, plain(cause)
+	var (
+		idle      *quic.IdleTimeoutError
+		transport *quic.TransportError
+		closed    *quic.ApplicationError
+	)
+	c.mu.Lock()
+	switch {
+	case errors.As(cause, &idle):
+		reason, err = exchange.Dead, errLost
+	case errors.As(cause, &transport) && !transport.Remote:
+		reason = exchange.ProtocolError
+	case c.goAway != nil:
+		reason, err = exchange.GoAway, c.goAway
+	case len(c.streams) == 0:
+		reason = exchange.PeerClosed
+	}
+	c.mu.Unlock()
+	if reason != exchange.GoAway && errors.As(cause, &closed) && (closed.ErrorCode == 0 || code(closed.ErrorCode) == codeNoError) {
+		err = io.ErrUnexpectedEOF
+	}
+	c.shut(reason, err)
+}

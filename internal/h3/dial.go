@@ -1,0 +1,113 @@
+package h3
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
+
+const (
+	// handshakeSilence outlasts four losses in a row of the first packet.
+	handshakeSilence = 5 * time.Second
+	// A reply's window starts at streamWindow, and grows with the path to what
+	// fills a gigabit at 130 ms. An unread body leaves room for many others.
+	streamWindow, mostStreamWindow = 1 << 20, 16 << 20
+	connWindow                     = 1 << 30
+	// A server needs three streams of its own, and may add some that mean nothing.
+	serverStreams = 16
+)
+
+// Dial is for exchange.QUIC. It returns once the path is proven: the server has
+// sent its SETTINGS, and has answered after it saw the end of our handshake.
+func Dial(ctx context.Context, addr netip.AddrPort, config *tls.Config, settings *exchange.Settings) (exchange.QUICLink, error) {
+	remote, network := net.UDPAddrFromAddrPort(addr), "udp6"
+	if addr.Addr().Unmap().Is4() {
+		network = "udp4"
+	}
+	// A socket for each conn lets routers and servers' cores spread the conns,
+	// and leaves nothing behind the last.
+	var c *conn
+	socket, err := net.ListenUDP(network, nil)
+	if err == nil {
+		c, err = dialOn(ctx, Quiet(socket), remote, config, settings)
+	}
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: "udp", Addr: remote, Err: err}
+	}
+	return c, nil
+}
+
+// dialOn owns the socket.
+func dialOn(ctx context.Context, socket net.PacketConn, remote net.Addr, config *tls.Config, settings *exchange.Settings) (*conn, error) {
+	transport := &quic.Transport{Conn: socket}
+	hangUp := func() {
+		transport.Close()
+		socket.Close()
+	}
+	session, err := transport.Dial(ctx, remote, config, &quic.Config{
+		HandshakeIdleTimeout:           handshakeSilence,
+		MaxIdleTimeout:                 2*quietProbe + deadAfter(settings),
+		KeepAlivePeriod:                2 * quietProbe, // for servers that would not wait for our probe
+		InitialStreamReceiveWindow:     streamWindow,
+		MaxStreamReceiveWindow:         mostStreamWindow,
+		InitialConnectionReceiveWindow: connWindow,
+		MaxConnectionReceiveWindow:     connWindow,
+		MaxIncomingStreams:             -1,
+		MaxIncomingUniStreams:          serverStreams,
+	})
+	if err != nil {
+		hangUp()
+		return nil, plain(err)
+	}
+	c := newConn(session, settings, hangUp)
+	if err := c.prove(ctx); err != nil {
+		c.Discard()
+		return nil, plain(err)
+	}
+	return c, nil
+}
+
+// prove finds the paths that carry only a handshake, and the servers that refuse
+// our certificate, which a client of TLS 1.3 learns only after it has finished.
+func (c *conn) prove(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeSilence, errUnproven)
+	defer cancel()
+	wait := func(settled <-chan struct{}, passed <-chan time.Time) error {
+		select {
+		case <-settled:
+		case <-passed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-c.session.Context().Done():
+			return context.Cause(c.session.Context())
+		}
+		return nil
+	}
+	if err := c.greet(); err != nil {
+		return err
+	}
+	if err := wait(c.settled, nil); err != nil {
+		return err
+	}
+	// What comes in the next round trip left the server too soon to be an answer.
+	rtt := c.session.ConnectionStats().MinRTT
+	step := max(rtt/4, time.Millisecond)
+	if err := wait(nil, time.After(rtt+step)); err != nil {
+		return err
+	}
+	heard := c.heard()
+	c.sendProbe()
+	for c.heard() == heard {
+		if err := wait(nil, time.After(step)); err != nil {
+			return err
+		}
+		step += step / 8
+	}
+	return context.Cause(c.session.Context())
+}

@@ -1,0 +1,123 @@
+package h3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/quic-go/quic-go"
+	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// A code is an error code of RFC 9114, section 8.1, or RFC 9204, section 6.
+type code uint64
+
+const (
+	codeNoError code = 0x100 + iota
+	codeProtocol
+	codeInternal
+	codeStreamCreation
+	codeClosedCritical
+	codeFrameUnexpected
+	codeFrameError
+	codeExcessiveLoad
+	codeIDError
+	codeSettingsError
+	codeMissingSettings
+	codeRejected
+	codeCancelled
+	codeIncomplete
+	codeMessage
+	codeConnect
+	codeVersionFallback
+
+	codeDecompression code = 0x200
+)
+
+// The phrases are those of HTTP/2, on which callers match.
+var (
+	errUnusable        = errors.New("http3: client conn not usable")
+	errClosed          = errors.New("http3: client conn is closed")
+	errLost            = errors.New("http3: client connection lost")
+	errGoAway          = errors.New("http3: Transport received Server's graceful shutdown GOAWAY")
+	errFromPeer        = errors.New("received from peer")
+	errBodyClosed      = errors.New("http3: response body closed")
+	errRequestTooLong  = errors.New("http3: request body larger than specified content length")
+	errResponseTooLong = errors.New("net/http: server replied with more than declared Content-Length; truncated")
+	errRequestHeaders  = errors.New("http3: request header list larger than peer's advertised limit")
+	errInterimHeaders  = errors.New("http3: 1xx header list too large")
+	errPanicked        = errors.New("http3: request abandoned by a panic")
+)
+
+const (
+	errHeaderTimeout = message.Timeout("http3: timeout awaiting response headers")
+	errUnproven      = message.Timeout("http3: no answer after the handshake")
+)
+
+// goAwayError is for the streams that a GOAWAY left open, if the server then hangs up.
+type goAwayError struct{ first quic.StreamID }
+
+func (e *goAwayError) Error() string {
+	return fmt.Sprintf("http3: server sent GOAWAY and closed the connection; StreamID=%d", e.first)
+}
+
+// A violation is a connection error that the server caused.
+type violation struct {
+	code   code
+	detail string
+}
+
+func (v *violation) Error() string {
+	return fmt.Sprintf("http3: connection error %#x: %s", uint64(v.code), v.detail)
+}
+
+func unexpected(frame uint64) error {
+	return &violation{codeFrameUnexpected, fmt.Sprintf("frame of type %#x", frame)}
+}
+
+// streamError gives a reset as HTTP/2 would (RFC 9114, appendix A.4), so that a
+// caller's handling of it does not depend on which protocol was chosen.
+func streamError(id quic.StreamID, c code, cause error) error {
+	e := http2.StreamError{StreamID: uint32(id), Code: http2.ErrCodeInternal, Cause: cause}
+	switch c {
+	case codeNoError:
+		e.Code = http2.ErrCodeNo
+	case codeProtocol, codeFrameUnexpected, codeFrameError, codeIncomplete, codeMessage:
+		e.Code = http2.ErrCodeProtocol
+	case codeExcessiveLoad:
+		e.Code = http2.ErrCodeEnhanceYourCalm
+	case codeRejected:
+		e.Code = http2.ErrCodeRefusedStream
+	case codeCancelled:
+		e.Code = http2.ErrCodeCancel
+	case codeConnect:
+		e.Code = http2.ErrCodeConnect
+	case codeVersionFallback:
+		e.Code = http2.ErrCodeHTTP11Required
+	}
+	return e
+}
+
+// plain keeps quic-go's types from the caller, and TLS's and the system's for it.
+func plain(err error) error {
+	if transport, ok := errors.AsType[*quic.TransportError](err); ok && transport.ErrorCode.IsCryptoError() {
+		for _, inner := range transport.Unwrap() {
+			if inner != nil && inner != net.ErrClosed {
+				return inner
+			}
+		}
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op
+	}
+	if _, ours := err.(message.Timeout); ours || err == context.Canceled || err == context.DeadlineExceeded {
+		return err
+	}
+	if timeout, ok := err.(net.Error); ok && timeout.Timeout() {
+		return message.Timeout("http3: " + err.Error())
+	}
+	return errors.New("http3: " + err.Error())
+}

@@ -1,0 +1,166 @@
+package h3
+
+import (
+	"io"
+	"net/http"
+	"net/textproto"
+	"sync"
+
+	"github.com/quic-go/qpack"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
+)
+
+var collectors = sync.Pool{New: func() any { return new(fields.Collector) }}
+
+// readFields reads the payload of a HEADERS frame.
+func readFields(in *input, length, limit int64) (fields.Section, error) {
+	if length > limit {
+		return fields.Section{}, fields.ErrTooLarge
+	}
+	payload, err := in.payload(length)
+	if err != nil {
+		return fields.Section{}, err
+	}
+	collector := collectors.Get().(*fields.Collector)
+	defer collectors.Put(collector)
+	collector.Limit = limit
+	for next := qpack.NewDecoder().Decode(payload); err == nil; {
+		var f qpack.HeaderField
+		if f, err = next(); err == nil {
+			err = collector.Add(f.Name, f.Value)
+		} else if err != io.EOF {
+			err = &violation{codeDecompression, err.Error()}
+		}
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return collector.Take(), err
+}
+
+// misplaced is the error for a frame that has no place where it came in a reply.
+func misplaced(frame uint64) error {
+	if frame == framePushPromise {
+		return &violation{codeIDError, "PUSH_PROMISE"}
+	}
+	return unexpected(frame)
+}
+
+// readHead returns when the final head has come, or the stream has failed.
+func (s *stream) readHead(a *exchange.Attempt) error {
+	c, trace := s.conn, a.Trace
+	if err := s.in.fill(); err != nil {
+		return s.fail(truncated(err))
+	}
+	c.mu.Lock()
+	s.heard = true
+	if len(c.streams) == 0 {
+		c.watch.asking = false
+	}
+	c.mu.Unlock()
+	fire(trace.GotFirstResponseByte)
+
+	for interim := int64(0); ; {
+		head, code, err := s.nextHead()
+		switch {
+		case err != nil:
+			return s.fail(err)
+		case code >= http.StatusOK:
+			return s.deliver(a, code, head.Header)
+		case code == http.StatusContinue:
+			fire(trace.Got100Continue)
+			s.letProceed()
+		}
+		if trace.Got1xxResponse == nil {
+			if interim += head.Size; interim > c.headerLimit {
+				return s.fail(errInterimHeaders)
+			}
+		} else if err := trace.Got1xxResponse(code, textproto.MIMEHeader(head.Header)); err != nil {
+			s.abandon(err)
+			return err
+		}
+	}
+}
+
+func (s *stream) nextHead() (head fields.Section, code int, err error) {
+	kind, length, err := s.in.knownFrame()
+	switch {
+	case err != nil:
+		return head, 0, truncated(err)
+	case kind != frameHeaders:
+		return head, 0, misplaced(kind)
+	}
+	if head, err = readFields(&s.in, length, s.conn.headerLimit); err == nil {
+		code, err = head.Code()
+	}
+	return head, code, err
+}
+
+func (s *stream) letProceed() {
+	select {
+	case s.proceed <- struct{}{}:
+	default:
+	}
+}
+
+// deliver makes the response.
+func (s *stream) deliver(a *exchange.Attempt, code int, header http.Header) error {
+	c, res := s.conn, &s.response
+	c.mu.Lock()
+	s.answered = !s.left
+	s.stopTimeout()
+	left, err := s.left, s.err
+	c.mu.Unlock()
+	if left {
+		return err
+	}
+	*res = http.Response{
+		Status:        fields.StatusLine(code),
+		StatusCode:    code,
+		Proto:         "HTTP/3.0",
+		ProtoMajor:    3,
+		Header:        header,
+		Trailer:       fields.DeclaredTrailers(header),
+		ContentLength: fields.DeclaredLength(header),
+		Body:          http.NoBody,
+		Request:       a.Request,
+		TLS:           &c.tls,
+	}
+	if code > 299 {
+		s.stopSending()
+	} else {
+		s.letProceed()
+	}
+	if a.Request.Method == http.MethodHead { // nobody need close this body, so nothing may depend on that
+		s.reset(codeNoError)
+		a.Body.Done()
+		return nil
+	}
+
+	b := &body{stream: s, remaining: res.ContentLength}
+	if code == http.StatusNoContent || code == http.StatusNotModified {
+		b.remaining = 0
+	}
+	if a.Body != nil && a.Body.InMemory() {
+		b.borrowed = a.Body
+	}
+	c.mu.Lock()
+	sending, receiving := s.sending, s.receiving
+	c.mu.Unlock()
+	if receiving {
+		s.quic.SetReceiveFinalSizeCallback(func(int64) { go s.in.drain() })
+	}
+	empty := b.remaining <= 0 && s.in.atEnd()
+	if empty {
+		res.ContentLength = max(res.ContentLength, 0)
+	}
+	if empty && !sending { // while an upload goes on, closing the body is the way to stop it
+		s.releaseIfDone()
+		b.borrowed.Done()
+	} else {
+		res.Body = b
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package h3
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+var noTrace httptrace.ClientTrace
+
+// RoundTrip implements exchange.Conn. The caller's goroutine writes a small
+// request and reads the reply; any other body has a pump.
+func (c *conn) RoundTrip(a exchange.Attempt) (res *http.Response, outcome exchange.Outcome, err error) {
+	s := &stream{conn: c, replayable: message.Replayable(a.Request)}
+	if a.Trace == nil {
+		a.Trace = &noTrace
+	}
+	defer func() {
+		if res == nil {
+			s.abandon(errPanicked) // does nothing to a stream that has failed
+			a.Body.Done()
+		}
+	}()
+	if !c.Alive() || c.retired.Load() != 0 {
+		return nil, exchange.Stale, errUnusable
+	}
+	if a.Trace.GotConn != nil {
+		a.Trace.GotConn(httptrace.GotConnInfo{Conn: handle{c}, Reused: a.Reused, WasIdle: a.WasIdle, IdleTime: a.IdleTime})
+	}
+	if outcome, err = s.send(&a); err == nil {
+		if err = s.readHead(&a); err == nil {
+			return &s.response, exchange.Answered, nil
+		}
+		outcome, err = s.verdict(&a)
+	}
+	s.wroteRequest(a.Trace, err)
+	return nil, outcome, err
+}
+
+// verdict says how far a stream that has failed had got.
+func (s *stream) verdict(a *exchange.Attempt) (exchange.Outcome, error) {
+	if a.Context.Err() != nil { // the caller leaves, and wants no retry
+		return exchange.Failed, message.ContextError(a.Context)
+	}
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if s.heard {
+		return exchange.Failed, s.err
+	}
+	return s.outcome, s.err
+}
+
+// send writes the head, and sees to the rest. Its outcome is for an error.
+func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
+	c, d := s.conn, newDraft()
+	defer d.recycle()
+	waits := a.Body != nil && c.settings.ExpectContinueTimeout > 0 && message.ExpectsContinue(a.Request)
+	pumped := a.Body != nil && (waits || !fitsInline(a.Body))
+
+	err := d.head.Write(a)
+	if err == nil {
+		err = d.addFields(d.head.List, c.peerHeadLimit, a.Trace)
+	}
+	headSize := len(d.frames)
+	if err == nil && !pumped {
+		if err = d.addBody(a.Body); err == nil {
+			err = d.addTrailers(a.Request.Trailer, c.peerHeadLimit, a.Trace)
+		}
+	}
+	if err == nil && a.Context.Err() != nil {
+		err = message.ContextError(a.Context)
+	}
+	if err != nil {
+		return exchange.Withdrawn, err
+	}
+	if err := c.open(s); err != nil {
+		return exchange.Unsent, err
+	}
+	s.watchContext(a.Context)
+
+	var rest []byte
+	if err = s.quic.TryWriteAll(d.frames); errors.Is(err, quic.ErrWouldBlock) {
+		rest = slices.Clone(d.frames[headSize:])
+		err = s.writeBlocked(d.frames[:headSize])
+	} else if err != nil && a.Context.Err() == nil {
+		return exchange.Unsent, s.fail(err)
+	}
+	if err != nil { // the server may have answered a head that it did not read to the end
+		s.stopSending()
+		s.startTimeout()
+		a.Body.Done()
+		s.wroteRequest(a.Trace, message.ErrAbandoned)
+		return exchange.Answered, nil
+	}
+	fire(a.Trace.WroteHeaders)
+
+	if !pumped && len(rest) == 0 {
+		s.endRequest(a.Trace)
+		return exchange.Answered, nil
+	}
+	p := &pump{stream: s, request: a.Request, trace: a.Trace, frames: rest}
+	if pumped {
+		p.source.body = a.Body
+	}
+	if waits {
+		s.proceed = make(chan struct{}, 1)
+		fire(a.Trace.Wait100Continue)
+	}
+	go p.run()
+	return exchange.Answered, nil
+}
+
+// writeBlocked waits for the server's window. A limiter, even one that allows
+// everything, keeps quic-go from returning while the bytes are in its buffer.
+func (s *stream) writeBlocked(head []byte) error {
+	s.conn.addBlocked(1)
+	defer s.conn.addBlocked(-1)
+	_, err := s.quic.WriteWithLimit(head, func(allowed int) int { return allowed })
+	return err
+}
+
+// endRequest follows the last byte of a request.
+func (s *stream) endRequest(trace *httptrace.ClientTrace) {
+	if s.finish(&s.sending) {
+		if s.quic.Close() == nil {
+			s.wroteRequest(trace, nil)
+		}
+		s.startTimeout()
+	}
+	s.releaseIfDone()
+}
+
+func (s *stream) wroteRequest(trace *httptrace.ClientTrace, err error) {
+	if trace.WroteRequest != nil && !s.wrote.Swap(true) {
+		trace.WroteRequest(httptrace.WroteRequestInfo{Err: err})
+	}
+}
+
+func fire(hook func()) {
+	if hook != nil {
+		hook()
+	}
+}
+
+// A handle stands for the conn in the GotConn hook, where callers read its
+// addresses, and a few close it.
+type handle struct{ conn *conn }
+
+func (h handle) LocalAddr() net.Addr  { return h.conn.session.LocalAddr() }
+func (h handle) RemoteAddr() net.Addr { return h.conn.session.RemoteAddr() }
+
+func (h handle) Close() error {
+	h.conn.Close(exchange.Broken)
+	return nil
+}
+
+func (handle) Read([]byte) (int, error)         { return 0, errors.ErrUnsupported }
+func (handle) Write([]byte) (int, error)        { return 0, errors.ErrUnsupported }
+func (handle) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (handle) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (handle) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
