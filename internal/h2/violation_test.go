@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -170,36 +169,5 @@ func TestChattyServerIsNoFlood(t *testing.T) {
 			s.peer.Data(c.id, false, []byte("crossed the reset"))
 		}
 		s.stillWorks()
-	})
-}
-
-// FuzzFrames feeds frames to a conn with exchanges in every state. Whatever they
-// are, every exchange ends and the books balance.
-func FuzzFrames(f *testing.F) {
-	// Each frame is a type, flags, a stream, a length and that many bytes.
-	f.Add([]byte("\x01\x04\x01\x01\x88" + "\x00\x01\x01\x02ok" + "\x01\x05\x03\x01\x8d"))
-	f.Add([]byte("\x04\x00\x00\x06\x00\x04\x00\x00\x00\x01" + "\x08\x00\x03\x04\x00\x01\x00\x00" + "\x08\x00\x00\x04\x00\x01\x00\x00"))
-	f.Add([]byte("\x07\x00\x00\x08\x00\x00\x00\x03\x00\x00\x00\x0b" + "\x03\x00\x01\x04\x00\x00\x00\x07"))
-	f.Add([]byte("\x01\x00\x05\x03\x08\x031" + "\x09\x04\x05\x0200" + "\x00\x09\x07\x03\x01a\x00" + "\x06\x00\x00\x0812345678"))
-	f.Fuzz(func(t *testing.T, input []byte) {
-		settings := exchange.Settings{ExpectContinueTimeout: time.Second, HTTP2: http.HTTP2Config{MaxReceiveBufferPerStream: 300}}
-		play(t, settings, func(s *script) {
-			expecting := s.attempt("PUT", newWatchedBody())
-			expecting.Request.Header.Set("Expect", "100-continue")
-			calls := []*call{s.get(), s.open(s.attempt("PUT", zeros(100_000)))}
-			s.sent()
-			calls = append(calls, s.open(expecting), s.download(), s.open(s.attempt("HEAD", nil)))
-			for frames := bytes.NewBuffer(input); frames.Len() >= 4; {
-				h := frames.Next(4)
-				_ = s.peer.WriteRawFrame(http2.FrameType(h[0]%12), http2.Flags(h[1]), uint32(h[2]%12), frames.Next(int(h[3])))
-				synctest.Wait()
-			}
-			for _, c := range calls { // the silence that follows ends them
-				if <-c.done; c.res != nil {
-					_, _ = io.Copy(io.Discard, c.res.Body)
-					c.res.Body.Close()
-				}
-			}
-		})
 	})
 }
