@@ -30,6 +30,7 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 		c.retired = reason
 	}
 	c.refusal = err
+	c.prefaces.giveUp()
 	c.publish()
 	c.watch.alarm.stop()
 	c.nudges.alarm.stop()

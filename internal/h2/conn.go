@@ -10,7 +10,6 @@ package h2
 
 import (
 	"bytes"
-	"context"
 	"math"
 	"net/http"
 	"sync"
@@ -20,7 +19,6 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"evenkeel.example/evenkeel/internal/exchange"
-	"evenkeel.example/evenkeel/internal/message"
 )
 
 type conn struct {
@@ -32,10 +30,7 @@ type conn struct {
 	status status
 	source source
 
-	preface struct {
-		done chan struct{} // closed once the writer has set err
-		err  error
-	}
+	prefaces prefaces
 
 	// mu guards the rest, and every stream. Release it with unlock, which
 	// tells the keeper of what happened meanwhile.
@@ -84,7 +79,7 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 		outflow: outflow{window: initialWindow, granted: initialWindow},
 		noise:   noise{allowance: noiseBurst},
 	}
-	c.preface.done = make(chan struct{})
+	c.prefaces = prefaces{written: make(chan struct{}), heard: make(chan struct{})}
 	c.source.conn, c.source.water.set = c, lowWaterSetter(link.Raw)
 	c.inflow.window = window{size: c.config.connWindow, open: c.config.connWindow}
 	c.out.pending = new(bytes.Buffer)
@@ -123,27 +118,14 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 		_ = c.keeper.Release(noHint)
 		return nil, outcome, err
 	}
-	if !a.Reused {
-		if err := c.awaitPreface(a.Context); err != nil {
-			return decline(exchange.Withdrawn, err)
-		}
+	if err := c.prefaces.await(&a); err != nil {
+		return decline(exchange.Withdrawn, err)
 	}
 	s, headerLimit, err := c.begin(&a)
 	if err != nil {
 		return decline(exchange.Stale, err)
 	}
 	return s.roundTrip(&a, headerLimit)
-}
-
-// awaitPreface ends the conn's set-up. As in net/http, if that fails, so does the
-// request that the conn was dialled for.
-func (c *conn) awaitPreface(ctx context.Context) error {
-	select {
-	case <-c.preface.done:
-		return c.preface.err
-	case <-ctx.Done():
-		return message.ContextError(ctx)
-	}
 }
 
 // begin takes one of the server's stream slots, if the pool's still exists.

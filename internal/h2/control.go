@@ -32,6 +32,7 @@ func (c *conn) onSettings(frame *http2.SettingsFrame) error {
 	p := &c.peer
 	if !p.known {
 		p.known, p.maxStreams = true, unlimitedStreams
+		c.prefaces.hear()
 	}
 	window := p.streamWindow
 	for i := range frame.NumSettings() {

@@ -264,6 +264,32 @@ func TestFailedPrefaceIsAFailedSetUp(t *testing.T) {
 	})
 }
 
+func TestTrailersWaitForTheStreamLimit(t *testing.T) {
+	withTrailer := func(s *script) *call {
+		a := s.attempt("POST", zeros(10))
+		a.Request.Trailer = http.Header{"Sum": {"0"}}
+		c := s.start(a)
+		s.expectNothing()
+		return c
+	}
+	playCold(t, exchange.Settings{}, func(s *script) {
+		s.get()
+		c := withTrailer(s)
+		s.announce(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 1})
+		c.fails(exchange.Stale, "not usable")
+	})
+	playCold(t, exchange.Settings{}, func(s *script) {
+		withTrailer(s)
+		s.announce()
+		s.expect(http2.FrameHeaders)
+	})
+	playCold(t, exchange.Settings{}, func(s *script) {
+		c := withTrailer(s)
+		s.peer.Conn.Close()
+		c.fails(exchange.Stale, "EOF")
+	})
+}
+
 // clog fills the socket, so that later requests stay in the conn's queue.
 func (s *script) clog(ctx context.Context) *call {
 	s.openWindows()

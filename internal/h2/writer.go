@@ -51,7 +51,6 @@ func (c *conn) wakeWriter() {
 func (c *conn) writeLoop() {
 	batch := new(bytes.Buffer)
 	c.mu.Lock()
-	defer c.prefaceWritten(nil) // if the conn closed first, requests find it stale
 	for !c.closed && c.out.err == nil {
 		if c.holdsBack() {
 			c.sleep()
@@ -77,9 +76,7 @@ func (c *conn) writeLoop() {
 		err := c.write(batch.Bytes())
 		c.mu.Lock()
 		c.endWrite(batch.Len(), err)
-		if !c.closed {
-			c.prefaceWritten(err)
-		}
+		c.prefaces.wrote(err)
 		if batch.Reset(); batch.Cap() > 4*batchSize { // after a huge head
 			batch = new(bytes.Buffer)
 		}
@@ -91,16 +88,6 @@ func (c *conn) writeLoop() {
 		if farewell.Stop() {
 			c.hangUp()
 		}
-	}
-}
-
-// prefaceWritten is for the writer alone. Only its first call counts.
-func (c *conn) prefaceWritten(err error) {
-	select {
-	case <-c.preface.done:
-	default:
-		c.preface.err = err
-		close(c.preface.done)
 	}
 }
 
