@@ -3,8 +3,10 @@
 package consumer
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,6 +61,17 @@ func TestYAMLExamplesAreValidConfig(t *testing.T) {
 	for _, b := range blocks(t, "yaml") {
 		if _, err := config.Parse(b.page, []byte(strings.Repeat("\n", b.line-1)+b.text)); err != nil {
 			t.Error(err)
+		}
+	}
+}
+
+// A new release of Go may add a field, which From would then drop in silence.
+func TestMigrationPageHasEveryFieldOfNetHTTP(t *testing.T) {
+	_, table, _ := strings.Cut(pages(t)[filepath.Join(checkout, "docs", "migrating.md")], "## Fields")
+	table, _, _ = strings.Cut(table, "\n## ")
+	for field := range reflect.TypeFor[http.Transport]().Fields() {
+		if field.IsExported() && !regexp.MustCompile(`(?m)^\|[^|]*\b`+field.Name+`\b`).MatchString(table) {
+			t.Errorf("no row for %s", field.Name)
 		}
 	}
 }
