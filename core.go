@@ -75,6 +75,7 @@ func newCore(t *Transport) *core {
 		}
 	}
 	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
+	_, wholeFleet := t.Resolver.(EndpointResolver)
 	c.pool = pool.New(pool.Config{
 		Dial: c.dialer.Dial,
 		Start: func(r dial.Result, keeper exchange.Keeper) exchange.Conn {
@@ -87,7 +88,7 @@ func newCore(t *Transport) *core {
 			return h1.New(r.Link, keeper, settings)
 		},
 		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr, QUIC: quic,
-		OwnResolver: !names.isDNS(), OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
+		OwnResolver: !names.isDNS(), WholeFleet: wholeFleet, OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
 		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0)),
 		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),
 		MaxAge:      cmp.Or(t.MaxConnAge, defaultMaxAge),

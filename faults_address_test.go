@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
@@ -293,5 +294,33 @@ func TestDeadIdleConnsAreDropped(t *testing.T) {
 				w.Error(err)
 			}
 		})
+	})
+}
+
+func TestReplicaThatResetsEveryStreamIsLeft(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serve("10.0.0.1", true, after(20*time.Millisecond))
+		w.serve("10.0.0.2", true, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+		w.answer("10.0.0.1", "10.0.0.2")
+		w.load(200, 5*time.Second, time.Second)
+		within(w, "failures of 4,000", w.load(200, 20*time.Second, time.Second), 0, 100)
+	})
+}
+
+func TestTransportsThatShareASessionCacheKeepTheirIdentities(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(rw, r.TLS.PeerCertificates[0].Subject.CommonName)
+		}, func(s *http.Server) { s.TLSConfig.ClientAuth = tls.RequireAnyClientCert })
+		shared := &tls.Config{RootCAs: serverRoots, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
+		for _, tenant := range []string{"first", "second"} {
+			rt := &evenkeel.Transport{Proxy: http.ProxyURL(nil), DialContext: w.dial, Resolver: w, TLSClientConfig: shared}
+			cert, _ := testcert.New(tenant)
+			rt.SetClientCertificate(cert)
+			if _, got, err := fetch(rt, newRequest(w.Context(), "GET", secureURL, nil)); got != tenant {
+				w.Errorf("the server saw %q (%v), want %q", got, err, tenant)
+			}
+			rt.Close()
+		}
 	})
 }

@@ -2,18 +2,11 @@ package evenkeel_test
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/testcert"
 )
 
 func TestOldConnWithAnEndlessStreamDoesNotBlockAFullPool(t *testing.T) {
@@ -63,75 +56,6 @@ func TestHangingDialDoesNotHoldTheOnlyPlace(t *testing.T) {
 	})
 }
 
-func TestNameIsResolvedAgainBeforeARequestFails(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		hosts, ips := w.fleet(2, http2, sayOK)
-		w.answer(ips[0])
-		w.get(secureURL)
-		time.Sleep(500 * time.Millisecond)
-		hosts[0].refuse.Store(true)
-		hosts[0].stop()
-		w.answer(ips[1])
-		time.Sleep(100 * time.Millisecond)
-		w.get(secureURL)
-	})
-}
-
-func TestNameIsResolvedAgainWhileADialHangs(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		hosts, ips := w.fleet(2, http2, sayOK)
-		hosts[0].silent.Store(true)
-		w.answer(ips[0])
-		time.AfterFunc(time.Second, func() { w.answer(ips[1]) })
-		if err := w.try("GET", secureURL, 5*time.Second); err != nil {
-			w.Error(err)
-		}
-	})
-}
-
-func TestDeletedNameGivesADNSErrorUnderTraffic(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.serve("10.0.0.1", false, sayOK)
-		w.get(secureURL)
-		w.resolveWith(func(context.Context) ([]netip.Addr, error) { return nil, nil })
-		h.refuse.Store(true)
-		h.stop()
-		w.load(1, time.Minute, time.Second)
-		err := w.try("GET", secureURL, time.Second)
-		if _, ok := errors.AsType[*net.DNSError](err); !ok {
-			w.Errorf("the error is %v, want a DNSError", err)
-		}
-	})
-}
-
-func TestReplicaThatResetsEveryStreamIsLeft(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("10.0.0.1", true, after(20*time.Millisecond))
-		w.serve("10.0.0.2", true, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-		w.answer("10.0.0.1", "10.0.0.2")
-		w.load(200, 5*time.Second, time.Second)
-		within(w, "failures of 4,000", w.load(200, 20*time.Second, time.Second), 0, 100)
-	})
-}
-
-func TestTransportsThatShareASessionCacheKeepTheirIdentities(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
-			_, _ = io.WriteString(rw, r.TLS.PeerCertificates[0].Subject.CommonName)
-		}, func(s *http.Server) { s.TLSConfig.ClientAuth = tls.RequireAnyClientCert })
-		shared := &tls.Config{RootCAs: serverRoots, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
-		for _, tenant := range []string{"first", "second"} {
-			rt := &evenkeel.Transport{Proxy: http.ProxyURL(nil), DialContext: w.dial, Resolver: w, TLSClientConfig: shared}
-			cert, _ := testcert.New(tenant)
-			rt.SetClientCertificate(cert)
-			if _, got, err := fetch(rt, newRequest(w.Context(), "GET", secureURL, nil)); got != tenant {
-				w.Errorf("the server saw %q (%v), want %q", got, err, tenant)
-			}
-			rt.Close()
-		}
-	})
-}
-
 func TestWarmAlwaysReturns(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true}
@@ -172,5 +96,28 @@ func TestLastReplayIsNotStarvedInAFullPool(t *testing.T) {
 		if err := <-done; err != nil {
 			w.Error(err)
 		}
+	})
+}
+
+func TestDistantOriginWithManyAddressesIsReachedInAFullPool(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.MaxConnsPerHost = 1
+		w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			time.Sleep(400 * time.Millisecond)
+			return w.dial(ctx, network, addr)
+		}
+		w.fleet(8, true, sayOK)
+		start := time.Now()
+		w.get(secureURL)
+		within(w, "time", time.Since(start), 0, time.Second)
+	})
+}
+
+func TestMaxConnsHoldsWithoutKeepAlives(t *testing.T) {
+	inBothProtocols(t, func(w *world, http2 bool) {
+		w.MaxConnsPerHost, w.DisableKeepAlives = 2, true
+		h := w.serve("10.0.0.1", http2, after(time.Second))
+		time.AfterFunc(time.Second/2, func() { within(w, "conns", h.open.Load(), 1, 2) })
+		together(20, func() { w.get(secureURL) })
 	})
 }

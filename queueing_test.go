@@ -2,6 +2,7 @@ package evenkeel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -164,5 +165,41 @@ func TestHedgesStayWithinTheBudget(t *testing.T) {
 			w.get(secureURL)
 		}
 		within(w, "requests that the server saw, of 500", h.requests.Load(), 520, 550)
+	})
+}
+
+func TestConnsLostToCancelsAreReplacedBeforeAnyoneWaits(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var n atomic.Int64
+		w.serve("10.0.0.1", false, func(http.ResponseWriter, *http.Request) {
+			if time.Sleep(20 * time.Millisecond); n.Add(1)%50 == 0 {
+				time.Sleep(time.Second)
+			}
+		})
+		w.DisableSalvage = true
+		if err := w.Warm(w.Context(), secureURL, 40); err != nil {
+			w.Fatal(err)
+		}
+		before := w.origin()
+		within(w, "timeouts", w.load(1000, 3*time.Second, 50*time.Millisecond), 60, 60)
+		after := w.origin()
+		within(w, "requests that waited", after.Queued-before.Queued, 0, 0)
+		within(w, "dials", after.Dials-before.Dials, 40, 60)
+	})
+}
+
+func TestExpiredWaiterGetsItsContextsCause(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.MaxConnsPerHost = 1
+		w.serve("10.0.0.1", false, after(time.Second))
+		go w.get(secureURL)
+		synctest.Wait()
+		cause := errors.New("out of patience")
+		ctx, cancel := context.WithTimeoutCause(w.Context(), time.Second, cause)
+		defer cancel()
+		if _, _, err := fetch(w.Transport, post(ctx)); !errors.Is(err, cause) || !errors.Is(err, context.DeadlineExceeded) {
+			w.Errorf("the error is %v", err)
+		}
+		time.Sleep(time.Second)
 	})
 }

@@ -124,9 +124,15 @@ func (w *recorder) attempted(outcome exchange.Outcome) {
 
 // retrying puts the request back in the queue.
 func (w *recorder) retrying() {
-	if w != nil {
-		w.update(func(s *Summary) { s.Phase = PhaseQueued })
+	if w == nil {
+		return
 	}
+	w.update(func(s *Summary) {
+		if w.settled == Answered { // with a 421, which says that nothing was done
+			w.settled = NotProcessed
+		}
+		s.Phase, s.Delivery = PhaseQueued, w.settled
+	})
 }
 
 // hedged records a second copy, and its reply and conn if it won.

@@ -14,9 +14,10 @@ type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-// An EndpointResolver is a [Resolver] for discovery in which the replicas of
-// a service differ in port too. The transport then calls LookupEndpoints
-// instead of LookupNetIP, with the host and port of the URL.
+// An EndpointResolver is a [Resolver] for service discovery. The transport calls
+// LookupEndpoints instead of LookupNetIP, with the host and port of the URL, and
+// does so every second while the origin has connections. Replicas may differ in
+// port, and each answer is taken to name all of them.
 type EndpointResolver interface {
 	Resolver
 	LookupEndpoints(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error)

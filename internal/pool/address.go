@@ -26,6 +26,7 @@ type address struct {
 	conns    int
 	general  int // conns in that lane
 	inFlight int
+	lost     int  // conns that cancels have cost it, and no dial has made up for
 	promised bool // the next place in a full pool
 	missed   bool // it was chosen, and had no conn free
 

@@ -33,6 +33,7 @@ type Conn struct {
 	idleAt   time.Time
 	busyAt   time.Time
 	polling  bool
+	draining bool            // it counts in origin.draining
 	retired  exchange.Reason // why it takes no new exchange
 	worn     exchange.Reason // why it is to be replaced, while it is still used
 	gone     exchange.Reason // why the origin no longer has it
@@ -99,7 +100,7 @@ func (c *Conn) leave(reason exchange.Reason) {
 	o.conns = o.conns[:len(o.conns)-1]
 	o.pool.open.Add(-1)
 	if c.shared {
-		if a.shared = remove(a.shared, c); c.retired != 0 {
+		if a.shared = remove(a.shared, c); c.draining {
 			o.draining--
 		}
 	} else if c.inFlight == 0 {
@@ -128,7 +129,9 @@ func (c *Conn) close(reason exchange.Reason) {
 // retire closes c once it carries no request.
 func (c *Conn) retire(reason exchange.Reason) {
 	if c.retired == 0 && c.gone == 0 {
-		if c.retired = reason; c.shared {
+		// One that was made for a single request keeps its place in MaxConns.
+		if c.retired = reason; c.shared && (reason != exchange.NotReusable || c.inFlight > 1) {
+			c.draining = true
 			c.origin.draining++
 		}
 	}
@@ -203,6 +206,9 @@ func (c *Conn) Closed(reason exchange.Reason) {
 	}
 	if reason == exchange.Dead {
 		o.log(slog.LevelWarn, "connection lost to a silent peer", c.addr.attr())
+	}
+	if a := c.addr; (reason == exchange.Cancelled || reason == exchange.SalvageFailed) && c.lane == general {
+		a.lost = min(a.lost+1, a.inFlight)
 	}
 	if reason == exchange.Upgraded {
 		c.liftUserTimeout() // no sweep will see it again

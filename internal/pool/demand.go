@@ -21,6 +21,7 @@ type demand struct {
 	grownAt     time.Time // when a dial last took the pool above level
 	pausedUntil time.Time // before which nothing can have ended a pause
 	level       int       // the size that the pool may regain without a pause
+	abandoned   int       // hanging dials, since one succeeded
 	permits     int       // handshakes that the gate has granted
 	atGate      bool
 	failed      steps // of the last dial that failed

@@ -154,7 +154,7 @@ func (o *Origin) startDial(ctx context.Context, a *address, l lane, now time.Tim
 	}
 	o.dials = append(o.dials, d)
 	a.dialing++
-	a.promised = false
+	a.promised, a.lost = false, max(a.lost-1, 0)
 	o.counts.Dials++
 	o.pool.open.Add(1)
 	o.wake(now, now.Add(o.demand.setup.Overdue()))
@@ -236,6 +236,7 @@ func (o *Origin) connected(d *dialing, r dial.Result, path sock.Path, now time.T
 	} else if r.TLS != nil {
 		o.counts.FullHandshakes++
 	}
+	o.demand.abandoned = 0
 	o.reached(a, now)
 
 	c := &Conn{origin: o, addr: a, link: r, protocol: r.Protocol, lane: d.lane, setup: d.steps, path: path, userTimeout: r.UserTimeout}

@@ -62,7 +62,11 @@ func (o *Origin) resolveAhead(ctx context.Context, now time.Time) {
 // forgetStaleAnswer makes an origin that has long been unused resolve before it
 // dials, as its old addresses may be someone else's by now.
 func (o *Origin) forgetStaleAnswer(now time.Time) {
-	if o.unresolved == "" && len(o.addrs) > 0 && o.empty() && now.Sub(o.lookup.askedAt) > staleAnswer {
+	stale := staleAnswer
+	if o.config.WholeFleet {
+		stale = time.Second
+	}
+	if o.unresolved == "" && len(o.addrs) > 0 && o.empty() && now.Sub(o.lookup.askedAt) > stale {
 		o.forgetAddresses()
 	}
 }
@@ -126,6 +130,9 @@ func (o *Origin) resolved(serial int, answer []netip.AddrPort, preferred map[net
 		return
 	}
 	l.awaited = len(o.addrs) == 0
+	if o.config.WholeFleet {
+		l.roster = tune.Roster{}
+	}
 	o.relist(l.roster.Update(now, answer), preferred, now)
 	o.dispatch(now)
 	l.awaited = false

@@ -38,6 +38,7 @@ type Config struct {
 	QUIC       *exchange.QUIC            // nil without HTTP/3
 
 	OwnResolver bool // Lookup is the user's, and is asked every second
+	WholeFleet  bool // each of its answers names every address
 	OwnDialer   bool // the user's dialer may need a request's context values
 	OwnTLS      bool // the user's dialer decides what ALPN offers
 

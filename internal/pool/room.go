@@ -35,10 +35,17 @@ func (o *Origin) room() bool {
 // salvage. Waiters that wanted a special conn make do with a general one.
 func (o *Origin) makeRoom(l lane, target *address, now time.Time) bool {
 	for _, d := range o.dials {
-		if d.overdue && d.addr != target && target.health.State < tune.Silent {
-			o.abandonDial(d)
-			return true
+		if !d.overdue || d.addr == target || target.health.State >= tune.Silent {
+			continue
 		}
+		// Each gets longer than the last, in case all addresses are just far.
+		if at := d.steps[Connect].Add(tune.Stagger << min(o.demand.abandoned, 5)); now.Before(at) {
+			o.wake(now, at)
+			continue
+		}
+		o.demand.abandoned++
+		o.abandonDial(d)
+		return true
 	}
 	if l == bulkHTTP1 || l == bulkHTTP2 {
 		o.makeDo(l, now)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -40,6 +41,13 @@ func (o *Origin) sweep(now time.Time) (inspect []*Conn) {
 	}
 	o.markOverdue(now)
 	o.watchAddresses(now)
+	if o.config.WholeFleet && len(o.conns) > 0 && !o.stopped() {
+		// A rare request is to meet neither an old answer, nor only conns to
+		// addresses that have gone.
+		if o.refresh(context.Background(), now); len(o.choices) == 0 {
+			o.tend(context.Background(), now)
+		}
+	}
 	busy := o.inFlight > 0 || now.Sub(o.usedAt) < busySweep
 	if !busy {
 		o.spare = nil

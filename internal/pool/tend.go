@@ -35,12 +35,26 @@ func (o *Origin) tend(ctx context.Context, now time.Time) {
 			}
 		case len(a.shared) > 0:
 			o.replace(ctx, a, now)
-		case a.missed && a.dialing == 0 && !o.demand.setup.Congested(o.reply.Value()):
+		case o.demand.setup.Congested(o.reply.Value()):
+		case a.missed && a.dialing == 0:
 			o.dialAhead(ctx, a, now)
+		default:
+			o.restock(ctx, a, now)
 		}
 		a.missed = false
 	}
 	o.tendAt = now.Add(tendEvery)
+}
+
+// leastBusy requests in flight show that a lost conn will soon be wanted again.
+const leastBusy = 8
+
+// restock replaces the conns that cancels have cost a busy address. If that were
+// left until a request waits, the pool would never have any to spare.
+func (o *Origin) restock(ctx context.Context, a *address, now time.Time) {
+	for a.lost > 0 && a.inFlight >= leastBusy && len(a.idle[general]) < a.inFlight && o.dialAhead(ctx, a, now) {
+		a.tendAt = time.Time{}
+	}
 }
 
 // replace gives an address the multiplexed conns that it should have.
