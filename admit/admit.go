@@ -18,29 +18,24 @@ import (
 	"net/http"
 )
 
-// An Option changes what [Handler] does.
-type Option func(*handler)
+// An Option changes what [Handler] does. The zero value changes nothing.
+type Option struct {
+	exempt  func(*http.Request) bool
+	observe func(*http.Request)
+}
 
 // Exempt passes the requests for which match returns true, such as health
 // checks, however busy the server is. A request is exempt if any Exempt option
 // matches it. Match is called concurrently, and only while the server is busy.
 func Exempt(match func(*http.Request) bool) Option {
-	return func(h *handler) {
-		if match != nil {
-			h.exempt = append(h.exempt, match)
-		}
-	}
+	return Option{exempt: match}
 }
 
 // OnRefuse calls observe for each refused request, before the refusal is
 // written. It is called concurrently and when CPU is scarce, so it should do
 // little more than count. Several observers are called in the order given.
 func OnRefuse(observe func(*http.Request)) Option {
-	return func(h *handler) {
-		if observe != nil {
-			h.observers = append(h.observers, observe)
-		}
-	}
+	return Option{observe: observe}
 }
 
 // Handler returns a handler that passes requests to next, untouched, unless the
@@ -53,7 +48,12 @@ func OnRefuse(observe func(*http.Request)) Option {
 func Handler(next http.Handler, options ...Option) http.Handler {
 	h := &handler{next: next, gate: newGate(new(marker).lap, runnable, procs)}
 	for _, option := range options {
-		option(h)
+		if option.exempt != nil {
+			h.exempt = append(h.exempt, option.exempt)
+		}
+		if option.observe != nil {
+			h.observers = append(h.observers, option.observe)
+		}
 	}
 	return h
 }

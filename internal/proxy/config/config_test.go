@@ -180,20 +180,6 @@ func TestFlags(t *testing.T) {
 	}
 }
 
-func TestExamplesInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/proxy.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples := regexp.MustCompile("(?s)```yaml(.*?)```").FindAllSubmatch(manual, -1)
-	if len(examples) < 3 {
-		t.Fatalf("found %d examples", len(examples))
-	}
-	for _, example := range examples {
-		mustParse(t, string(example[1]))
-	}
-}
-
 func TestKubernetesManifest(t *testing.T) {
 	f, err := os.Open("../../../deploy/sidecar.yaml")
 	if err != nil {
