@@ -35,6 +35,8 @@ type Tick struct {
 	Full, Resumed int64
 	// Requests counts arrivals at each site.
 	Requests []int64
+	// OnHTTP3 counts those of them that came by HTTP/3.
+	OnHTTP3 int64
 	// Repeats counts numbered requests that had arrived before, and BodyBytes
 	// the bytes of request bodies. Only [Origin] counts these.
 	Repeats, BodyBytes int64
@@ -66,6 +68,7 @@ func (l *Log) Between(from, to time.Duration) Tick {
 		Open: b.Open, Accepted: b.Accepted - a.Accepted,
 		Full: b.Full - a.Full, Resumed: b.Resumed - a.Resumed,
 		Repeats: b.Repeats - a.Repeats, BodyBytes: b.BodyBytes - a.BodyBytes,
+		OnHTTP3: b.OnHTTP3 - a.OnHTTP3,
 	}
 	for i := range b.Requests {
 		d.Requests = append(d.Requests, b.Requests[i]-a.Requests[i])
@@ -84,8 +87,8 @@ func (l *Log) Busy(from, to time.Duration) float64 {
 
 // counters are shared by the sites of one process.
 type counters struct {
-	run                                               atomic.Pointer[schedule]
-	open, accepted, full, resumed, repeats, bodyBytes atomic.Int64
+	run                                                        atomic.Pointer[schedule]
+	open, accepted, full, resumed, repeats, bodyBytes, onHTTP3 atomic.Int64
 }
 
 func (c *counters) countConn(_ net.Conn, state http.ConnState) {
@@ -113,6 +116,7 @@ func (c *counters) tick(sites []*Site) Tick {
 		Open: c.open.Load(), Accepted: c.accepted.Load(),
 		Full: c.full.Load(), Resumed: c.resumed.Load(),
 		Repeats: c.repeats.Load(), BodyBytes: c.bodyBytes.Load(),
+		OnHTTP3: c.onHTTP3.Load(),
 	}
 	for _, s := range sites {
 		t.Requests = append(t.Requests, s.requests.Load())

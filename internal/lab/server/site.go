@@ -51,6 +51,11 @@ func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
 		if err := furnish(s); err != nil {
 			return err
 		}
+		if l.HTTP3 {
+			if err := s.offerHTTP3(); err != nil {
+				return err
+			}
+		}
 		go s.serve(l.Cleartext) // ends with the process
 	}
 	if err := parent.Send(addrs); err != nil {

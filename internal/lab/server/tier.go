@@ -23,6 +23,8 @@ type Listen struct {
 	Cleartext bool
 	// HTTP2 offers HTTP/2 as well.
 	HTTP2 bool
+	// HTTP3 offers HTTP/3 as well, which no event befalls.
+	HTTP3 bool
 	// Window is HTTP/2's receive window, for streams and for connections.
 	// Zero is Go's default.
 	Window int
