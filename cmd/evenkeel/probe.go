@@ -20,7 +20,7 @@ func newProbeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "probe URL",
 		Short: "See where a request's time goes, and what a server offers",
-		Long: `Probe sends at most five GETs, one at a time. It shows the timing of a cold and
+		Long: `Probe sends at most six GETs, one at a time. It shows the timing of a cold and
 a reused connection and what the server offers, then findings with advice.
 
 The exit status is 0 if the server was probed, with or without findings, and 1

@@ -16,6 +16,7 @@ func TestCommands(t *testing.T) {
 	c := command(peer.Evenkeel(t))
 	t.Run("probe findings", c.testProbeFindings)
 	t.Run("probe text", c.testProbeText)
+	t.Run("probe HTTP3", c.testProbeHTTP3)
 	t.Run("failures", c.testFailures)
 	t.Run("sockets", c.testSockets)
 }

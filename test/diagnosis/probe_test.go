@@ -2,8 +2,10 @@ package diagnosis
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -101,14 +103,14 @@ func (c command) testProbeFindings(t *testing.T) {
 }
 
 func (c command) testProbeText(t *testing.T) {
-	server := nginx(`keepalive_timeout 75s 70s; add_header Alt-Svc 'h3=":443"';`)(t)
+	server := nginx(`keepalive_timeout 75s 70s; add_header Alt-Svc 'h2=":443"';`)(t)
 	_, port, _ := strings.Cut(server.Addr, ":")
 	out, errs, status := c.run(t, "probe", "--insecure", "  LOCALHOST:"+port+" ")
 	if status != 0 || strings.Contains(out, "\x1b") {
 		t.Fatalf("status %d: %q %s", status, out, errs)
 	}
 	for _, want := range []string{
-		"GET https://localhost:" + port, "Cold connection", "Reused connection", server.Addr, "hint: 70.0 s", `h3=":443"`,
+		"GET https://localhost:" + port, "Cold connection", "Reused connection", server.Addr, "hint: 70.0 s", `h2=":443"`,
 		"Stream limit    128", "64 KiB a stream", "10.5 Mbit/s at 50 ms", "small-upload-window",
 	} {
 		if !strings.Contains(out, want) {
@@ -116,4 +118,36 @@ func (c command) testProbeText(t *testing.T) {
 		}
 	}
 	t.Log("\n" + out)
+}
+
+func (c command) testProbeHTTP3(t *testing.T) {
+	t.Parallel()
+	caddy := peer.Start(t, peer.Loopback, `{
+	admin off
+	persist_config off
+	auto_https off
+	storage file_system {dir}
+}
+https://:{port} {
+	bind {host}
+	tls {cert} {key}
+	respond ok
+}`, "caddy", "run", "--adapter", "caddyfile", "--config", "{config}")
+	var r probe.Report
+	c.json(t, &r, "probe", "--ca", caddy.Cert.CertFile, caddy.Addr)
+	if h := r.HTTP3; h == nil || !h.Works || h.Peer != caddy.Addr || h.Status != http.StatusOK || len(r.Findings) > 0 {
+		t.Errorf("Caddy gave %+v and %+v", h, r.Findings)
+	}
+
+	// As behind a firewall that drops UDP.
+	deaf, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer deaf.Close()
+	server := nginx(fmt.Sprintf(`http2_body_preread_size 1m; add_header Alt-Svc 'h3="%s"';`, deaf.LocalAddr()))(t)
+	c.json(t, &r, "probe", "--timeout=5s", "--ca", server.Cert.CertFile, server.Addr)
+	if len(r.Findings) != 1 || r.Findings[0].ID != "broken-http3" || !strings.Contains(r.Findings[0].Evidence, deaf.LocalAddr().String()) {
+		t.Errorf("nginx gave %+v", r.Findings)
+	}
 }

@@ -112,15 +112,24 @@ func (p *prober) handshakeError(err error) error {
 }
 
 func (p *prober) certificateError(bad *tls.CertificateVerificationError) error {
-	why, cure := strings.TrimPrefix(bad.Err.Error(), "x509: "), "--insecure skips the check"
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](bad.Err); ok {
-		why, cure = "it is signed by an unknown authority", "--ca FILE trusts one, and "+cure
+	cure := "--insecure skips the check"
+	if isUnknownAuthority(bad) {
+		cure = "--ca FILE trusts one, and " + cure
 	}
-	if leaf := bad.UnverifiedCertificates[0]; time.Now().After(leaf.NotAfter) {
-		why = "it expired on " + leaf.NotAfter.UTC().Format(time.DateOnly)
-	}
-	return fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), p.show(why), cure)
+	return fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), p.certificateFault(bad), cure)
 }
+
+func (p *prober) certificateFault(bad *tls.CertificateVerificationError) string {
+	switch leaf := bad.UnverifiedCertificates[0]; {
+	case time.Now().After(leaf.NotAfter):
+		return "it expired on " + leaf.NotAfter.UTC().Format(time.DateOnly)
+	case isUnknownAuthority(bad):
+		return "it is signed by an unknown authority"
+	}
+	return p.show(strings.TrimPrefix(bad.Err.Error(), "x509: "))
+}
+
+func isUnknownAuthority(err error) bool { return errors.As(err, new(x509.UnknownAuthorityError)) }
 
 func (p *prober) requestError(err error) error {
 	for _, known := range []error{errNotHTTP, errWantsTLS, errMalformed, errHugeHead, errGoAway} {

@@ -52,6 +52,10 @@ var checks = []struct {
 		"Requests past the limit wait, or open more connections. Allow 100 or more (nginx: http2_max_concurrent_streams; " +
 			"HAProxy: tune.h2.max-concurrent-streams; Go: HTTP2Config.MaxConcurrentStreams). net/http assumes 100 on a new connection, " +
 			"so a burst has streams refused: give request bodies a GetBody, so that they can be sent again."},
+	{"broken-http3", brokenHTTP3,
+		"Clients that follow the header lose time, or fail. Let UDP reach that port through every firewall and load balancer, this host's " +
+			"included, and serve the origin's certificate and site there; or send Alt-Svc: clear. net/http ignores the header. " +
+			"evenkeel.Transport stays on TCP until a QUIC connection is proven."},
 }
 
 func findings(r *Report, peer string) []diagnose.Finding {
@@ -135,6 +139,13 @@ func smallWindow(r *Report) string {
 func lowStreamLimit(r *Report) string {
 	if h := r.HTTP2; h != nil && h.MaxStreams != nil && *h.MaxStreams < goodStreams {
 		return fmt.Sprintf("The server's limit on requests at once on an HTTP/2 connection is %d.", *h.MaxStreams)
+	}
+	return ""
+}
+
+func brokenHTTP3(r *Report) string {
+	if h := r.HTTP3; h != nil && !h.Works {
+		return fmt.Sprintf("Alt-Svc advertises HTTP/3 at %s, where %s.", h.Peer, h.Error)
 	}
 	return ""
 }

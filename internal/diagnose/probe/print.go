@@ -74,6 +74,11 @@ func (r *Report) printOffers(line func(label, text string)) {
 	} else {
 		line("Alt-Svc", r.AltSvc)
 	}
+	if h := r.HTTP3; h != nil && h.Works {
+		line("HTTP/3", fmt.Sprintf("works at %s: handshake in %v, status %d after %v", h.Peer, h.Handshake, h.Status, h.Waiting))
+	} else if h != nil {
+		line("HTTP/3", fmt.Sprintf("fails at %s: %s", h.Peer, h.Error))
+	}
 	if t := r.TLS; t != nil {
 		text := t.Version + ", " + t.Cipher
 		if !t.Verified {

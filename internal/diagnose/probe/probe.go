@@ -2,7 +2,8 @@
 // time goes and what would slow a client down.
 //
 // It sends at most five GETs, one at a time, on at most three connections, and
-// makes a bare TCP connection to each of the host's other addresses.
+// one more if HTTP/3 is advertised. It makes a bare TCP connection to each of
+// the host's other addresses.
 package probe
 
 import (
@@ -12,6 +13,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,6 +30,8 @@ type Options struct {
 	Timeout time.Duration
 	// Idle is how long to wait for the server to hang up, or zero not to.
 	Idle time.Duration
+
+	onlyTCP bool
 }
 
 // A prober holds the state of one try at one scheme.
@@ -41,6 +45,8 @@ type prober struct {
 	resolver resolver
 	// addr is the address that answered first, to which every connection goes.
 	addr netip.AddrPort
+	// altSvc is the first Alt-Svc header that came.
+	altSvc []string
 	// background waits for the other addresses' dials, and for idle watches.
 	background sync.WaitGroup
 }
@@ -130,6 +136,9 @@ func (p *prober) measure(ctx context.Context) error {
 	if s.name() == http2Name {
 		p.checkHTTP1(ctx)
 	}
+	if !p.onlyTCP {
+		p.checkHTTP3(ctx)
+	}
 	return nil
 }
 
@@ -167,7 +176,8 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 	protocol := &Protocol{Name: s.name(), Hint: keepAliveHint(first.header)}
 	p.report.Protocols = append(p.report.Protocols, protocol)
 	if p.report.AltSvc == "" {
-		p.report.AltSvc = p.show(first.joined("Alt-Svc"))
+		p.altSvc = first.header.Values("Alt-Svc")
+		p.report.AltSvc = p.show(strings.Join(p.altSvc, ", "))
 	}
 	second := p.reuse(s, first, protocol)
 	open := second != nil && !second.spoiled && second.closing == ""

@@ -226,9 +226,10 @@ func resolveTo(list string) resolver {
 }
 
 func TestJSONKeysAndCeiling(t *testing.T) {
-	s := startGo(t, withHeader("Alt-Svc", `h3=":443"`), withHTTP2(http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}))
+	altSvc := fmt.Sprintf(`h3=":%d"`, startHTTP3(t, originCert, ok))
+	s := startGo(t, withHeader("Alt-Svc", altSvc), withHTTP2(http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}))
 	r := mustProbe(t, Options{URL: s.URL, Idle: time.Millisecond})
-	if h := r.HTTP2; h.CeilingAt50 != 10.5 || h.StreamWindow != 64<<10 || h.ConnectionWindow != 1<<20 || r.AltSvc != `h3=":443"` {
+	if h := r.HTTP2; h.CeilingAt50 != 10.5 || h.StreamWindow != 64<<10 || h.ConnectionWindow != 1<<20 || r.AltSvc != altSvc {
 		t.Errorf("got %+v and Alt-Svc %q", h, r.AltSvc)
 	}
 	var doc any
@@ -237,7 +238,8 @@ func TestJSONKeysAndCeiling(t *testing.T) {
 	}
 	const timing = "{body_bytes connect_ms dns_ms receiving_ms sending_ms status tls_ms total_ms waiting_ms}"
 	const want = "{addresses[{addr connect_ms used}] alt_svc cold" + timing + " findings[{advice evidence id peer}] " +
-		"http2{connection_window max_streams stream_window upload_ceiling_at_50ms_mbit_s upload_ceiling_mbit_s} notes[] " +
+		"http2{connection_window max_streams stream_window upload_ceiling_at_50ms_mbit_s upload_ceiling_mbit_s} " +
+		"http3{handshake_ms peer status waiting_ms works} notes[] " +
 		"protocols[{idle{after_ms closed} keep_alive name}] reused" + timing + " rtt_ms tls{cipher resumed verified version} url}"
 	if got := shape(doc); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -23,6 +23,7 @@ type Report struct {
 	AltSvc    string      `json:"alt_svc,omitempty"`
 	TLS       *TLS        `json:"tls,omitempty"`
 	HTTP2     *HTTP2      `json:"http2,omitempty"`
+	HTTP3     *HTTP3      `json:"http3,omitempty"`
 
 	// Notes say what limited the probe.
 	Notes    []string           `json:"notes"`
@@ -113,4 +114,16 @@ func (h *HTTP2) window() int64 { return min(h.StreamWindow, h.ConnectionWindow) 
 // ceiling is one window a round trip, in Mbit/s.
 func (h *HTTP2) ceiling(rtt Millis) float64 {
 	return math.Round(float64(h.window())*8/1000/float64(max(rtt, 0.001))*10) / 10
+}
+
+// HTTP3 is the result of a request to the alternative that Alt-Svc names.
+type HTTP3 struct {
+	Peer  string `json:"peer"`
+	Works bool   `json:"works"`
+	// Error says why not.
+	Error     string `json:"error,omitempty"`
+	Handshake Millis `json:"handshake_ms,omitempty"`
+	// Status came after Waiting.
+	Status  int    `json:"status,omitempty"`
+	Waiting Millis `json:"waiting_ms,omitempty"`
 }

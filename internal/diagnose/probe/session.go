@@ -50,8 +50,6 @@ type reply struct {
 	start, sent, firstByte, end time.Time
 }
 
-func (r *reply) joined(name string) string { return strings.Join(r.header.Values(name), ", ") }
-
 // demandsTLS recognises what Go, nginx and Apache say to cleartext on a TLS port.
 func (r *reply) demandsTLS() bool {
 	return r.status == http.StatusBadRequest && r.closing != "" && bytes.Contains(r.opening, []byte("HTTPS"))
