@@ -84,6 +84,11 @@ func (l *Listener) handshake(c *Conn) {
 	l.queue.put(above)
 }
 
+// queueLength lets a burst of connections be accepted in one go. Handed over
+// singly, each would wait for a whole round of the scheduler, and a busy proxy
+// would fall behind callers that redial (lab scenario proxy-storm).
+const queueLength = 1024
+
 // queue is the net.Listener through which the server gets connections.
 type queue struct {
 	socket net.Listener
@@ -94,7 +99,7 @@ type queue struct {
 }
 
 func newQueue(socket net.Listener) *queue {
-	return &queue{socket: socket, conns: make(chan net.Conn), closed: make(chan struct{})}
+	return &queue{socket: socket, conns: make(chan net.Conn, queueLength), closed: make(chan struct{})}
 }
 
 func (q *queue) put(c net.Conn) {
@@ -117,6 +122,14 @@ func (q *queue) Accept() (net.Conn, error) {
 func (q *queue) Close() error {
 	q.once.Do(func() { close(q.closed) })
 	return nil
+}
+
+// discard closes the connections that the server never took. Nothing may be
+// putting or accepting.
+func (q *queue) discard() {
+	for len(q.conns) > 0 {
+		(<-q.conns).Close()
+	}
 }
 
 func (q *queue) Addr() net.Addr { return q.socket.Addr() }

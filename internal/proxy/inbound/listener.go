@@ -127,5 +127,6 @@ func (l *Listener) Drain(ctx context.Context) bool {
 	l.kill()
 	l.queue.Close()
 	l.loops.Wait()
+	l.queue.discard()
 	return ctx.Err() == nil
 }
