@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 )
 
 // Values that RFC 9113 fixes, in sections 5.1.1, 6.5.2 and 6.9.
@@ -18,7 +19,6 @@ const (
 	initialTable  = 4096
 	minFrameSize  = 1 << 14
 	maxFrameSize  = 1<<24 - 1
-	fieldOverhead = 32
 )
 
 // Values that are net/http's, so that nothing changes for its users.
@@ -27,7 +27,7 @@ const (
 	unlimitedStreams    = 1000 // if they name no limit
 	defaultStreamWindow = 4 << 20
 	defaultHeaderLimit  = 10 << 20
-	headerLimitSlack    = 10 * fieldOverhead // HTTP/1.1 counts no overhead
+	headerLimitSlack    = 10 * fields.Overhead // HTTP/1.1 counts no overhead
 	defaultPingTimeout  = 15 * time.Second
 )
 

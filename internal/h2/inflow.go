@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/fields"
 )
 
 const (
@@ -96,7 +98,7 @@ func (s *stream) receive(data []byte, last bool) int {
 		s.reject(http2.ErrCodeStreamClosed, nil)
 		return 0
 	case !s.answered:
-		s.reject(http2.ErrCodeProtocol, malformed("DATA before the response's HEADERS"))
+		s.reject(http2.ErrCodeProtocol, fields.Malformed("DATA before the response's HEADERS"))
 		return 0
 	case s.remaining >= 0 && int64(len(data)) > s.remaining:
 		data = data[:s.remaining]

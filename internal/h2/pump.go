@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -114,7 +115,7 @@ func (p *pump) offer(data []byte, last bool) (err error) {
 		c.wakeWriter()
 	}
 	c.unlock()
-	traceFields(p.trace, trailers)
+	fields.Trace(p.trace, trailers)
 	return err
 }
 

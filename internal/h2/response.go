@@ -2,11 +2,10 @@ package h2
 
 import (
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/fields"
 )
 
 // interimBacklog is how far 1xx heads may run ahead of the caller's hook, even
@@ -29,7 +28,7 @@ func (c *conn) onHeaders(frame http2.FrameHeader, block *fieldBlock, readErr err
 	c.pings.replied()
 	switch {
 	case s == nil:
-		frame.Length = uint32(min(block.size, maxFrameSize))
+		frame.Length = uint32(min(block.Size, maxFrameSize))
 		return c.tolerate(frame)
 	case s.whole:
 		s.reject(http2.ErrCodeStreamClosed, nil)
@@ -44,14 +43,9 @@ func (c *conn) onHeaders(frame http2.FrameHeader, block *fieldBlock, readErr err
 }
 
 func (s *stream) onHead(block *fieldBlock) {
-	code, err := strconv.Atoi(block.status)
-	switch {
-	case !block.hasStatus:
-		s.reject(http2.ErrCodeProtocol, malformed("missing status pseudo header"))
-	case err != nil || len(block.status) != 3 || code < 100:
-		s.reject(http2.ErrCodeProtocol, malformed("status pseudo header is not a three-digit code"))
-	case code == http.StatusSwitchingProtocols: // RFC 9113, section 8.6
-		s.reject(http2.ErrCodeProtocol, malformed("status 101, which HTTP/2 does not have"))
+	switch code, err := block.Code(); {
+	case err != nil:
+		s.reject(http2.ErrCodeProtocol, err)
 	case code < 200:
 		s.onInterim(code, block)
 	default:
@@ -64,13 +58,13 @@ func (s *stream) onInterim(code int, block *fieldBlock) {
 	if s.wantInterim {
 		limit = max(limit, interimBacklog)
 	}
-	switch s.interimSize += block.size; {
+	switch s.interimSize += block.Size; {
 	case block.endStream:
-		s.reject(http2.ErrCodeProtocol, malformed("1xx informational response with END_STREAM flag"))
+		s.reject(http2.ErrCodeProtocol, fields.Malformed("1xx informational response with END_STREAM flag"))
 	case s.interimSize > limit:
 		s.reject(http2.ErrCodeEnhanceYourCalm, errInterimHeaders)
 	case s.wantInterim:
-		s.interim = append(s.interim, interim{code, block.header})
+		s.interim = append(s.interim, interim{code, block.Header})
 	case code == http.StatusContinue && len(s.interim) == 0:
 		s.interim = append(s.interim, interim{code: code})
 	}
@@ -80,13 +74,13 @@ func (s *stream) onInterim(code int, block *fieldBlock) {
 func (s *stream) onFinal(code int, block *fieldBlock) {
 	c := s.conn
 	s.response = http.Response{
-		Status:        statusLine(code),
+		Status:        fields.StatusLine(code),
 		StatusCode:    code,
 		Proto:         "HTTP/2.0",
 		ProtoMajor:    2,
-		Header:        block.header,
-		Trailer:       declaredTrailers(block.header),
-		ContentLength: declaredLength(block.header["Content-Length"]),
+		Header:        block.Header,
+		Trailer:       fields.DeclaredTrailers(block.Header),
+		ContentLength: fields.DeclaredLength(block.Header),
 		Body:          (*body)(s),
 		TLS:           c.link.TLS,
 	}
@@ -126,49 +120,11 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 func (s *stream) onTrailers(block *fieldBlock) {
 	switch {
 	case !block.endStream:
-		s.reject(http2.ErrCodeProtocol, malformed("trailers without END_STREAM"))
-	case block.hasStatus:
-		s.reject(http2.ErrCodeProtocol, malformed("pseudo header in trailers"))
+		s.reject(http2.ErrCodeProtocol, fields.Malformed("trailers without END_STREAM"))
+	case block.HasStatus:
+		s.reject(http2.ErrCodeProtocol, fields.Malformed("pseudo header in trailers"))
 	default:
-		s.trailer = block.header
+		s.trailer = block.Header
 		s.endReply()
 	}
-}
-
-func statusLine(code int) string {
-	if code == http.StatusOK {
-		return "200 OK"
-	}
-	return strconv.Itoa(code) + " " + http.StatusText(code)
-}
-
-// declaredLength is -1 unless the values agree on a length. HTTP/2 does not
-// frame by it, so a bad one can do no harm.
-func declaredLength(values []string) int64 {
-	if len(values) == 0 || slices.ContainsFunc(values[1:], func(v string) bool { return v != values[0] }) {
-		return -1
-	}
-	n, err := strconv.ParseUint(values[0], 10, 63)
-	if err != nil {
-		return -1
-	}
-	return int64(n)
-}
-
-// declaredTrailers moves the Trailer field out of header, as keys with no values.
-func declaredTrailers(header http.Header) http.Header {
-	lines, ok := header["Trailer"]
-	if !ok {
-		return nil
-	}
-	delete(header, "Trailer")
-	trailer := make(http.Header)
-	for _, line := range lines {
-		for key := range strings.SplitSeq(line, ",") {
-			if key = trimSpace(key); key != "" {
-				trailer[http.CanonicalHeaderKey(key)] = nil
-			}
-		}
-	}
-	return trailer
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -42,13 +43,13 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 // submit gives the request to the writer, with its body if that is small.
 func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error {
 	c := s.conn
-	if err := d.writeHead(a); err != nil {
+	if err := d.head.Write(a); err != nil {
 		return err
 	}
-	if listSize(d.fields) > headerLimit {
+	if fields.Size(d.head.List) > headerLimit {
 		return errRequestHeaders
 	}
-	traceFields(a.Trace, d.fields)
+	fields.Trace(a.Trace, d.head.List)
 	pumped := a.Body != nil && (!fitsInline(a.Body) || c.waitsForContinue(a))
 	if !pumped {
 		err := d.readBody(a.Body)
@@ -58,7 +59,7 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 		if err != nil {
 			return err
 		}
-		traceFields(a.Trace, d.trailers)
+		fields.Trace(a.Trace, d.trailers)
 	}
 	if a.Context.Err() != nil {
 		return message.ContextError(a.Context)
@@ -74,7 +75,7 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 		s.end(exchange.Unsent, errWriteBlocked)
 		return errWriteBlocked
 	}
-	s.fields, s.unsent, s.trailers, s.last = d.fields, d.body, d.trailers, !pumped
+	s.fields, s.unsent, s.trailers, s.last = d.head.List, d.body, d.trailers, !pumped
 	if pumped {
 		s.upload, s.pumpWake = a.Body, newSignal()
 	}
