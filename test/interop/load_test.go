@@ -15,12 +15,13 @@ import (
 	"evenkeel.example/evenkeel/test/internal/peer"
 )
 
-// onBothPaths runs a test on loopback, and on the wire of the lab's loss scenario.
+// lossyWire is that of the lab's loss scenario.
+var lossyWire = link.Config{Delay: 10 * time.Millisecond, Loss: 0.03, Congestion: "cubic"}
+
+// onBothPaths runs a test on loopback, and on lossyWire.
 func onBothPaths(t *testing.T, test func(t *testing.T, site peer.Site, lossy bool)) {
 	t.Run("loopback", func(t *testing.T) { test(t, peer.Loopback, false) })
-	t.Run("lossy", func(t *testing.T) {
-		test(t, peer.Across(t, link.Config{Delay: 10 * time.Millisecond, Loss: 0.03, Congestion: "cubic"}), true)
-	})
+	t.Run("lossy", func(t *testing.T) { test(t, peer.Across(t, lossyWire), true) })
 }
 
 // newTransport returns the zero value, with trust for cert and a way to site.
@@ -40,14 +41,24 @@ func load(t *testing.T, transport *evenkeel.Transport, least int64, reached func
 	const workers, most, patience = 32, 50_000, time.Minute
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	stats := func() evenkeel.OriginStats { return transport.Stats().Origins[0] }
+	stats := func() (s evenkeel.OriginStats) {
+		if origins := transport.Stats().Origins; len(origins) > 0 {
+			s = origins[0]
+		}
+		return s
+	}
 	var ids, failures atomic.Int64
+	var met atomic.Bool // the state may pass again while the last requests end
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {
-			for failures.Load() == 0 {
+			for failures.Load() == 0 && !met.Load() {
 				id := ids.Add(1)
-				if id > most || id > least && reached(stats()) {
+				if id > most {
+					return
+				}
+				if id > least && reached(stats()) {
+					met.Store(true)
 					return
 				}
 				var record evenkeel.Record
@@ -60,7 +71,7 @@ func load(t *testing.T, transport *evenkeel.Transport, least int64, reached func
 	wg.Wait()
 	s := stats()
 	t.Logf("%d requests, %d lost, %d dials, %d retries, %d nudges, closes %v", s.Requests, failures.Load(), s.Dials, s.Retries, s.Nudges, s.Closes)
-	if !t.Failed() && !reached(s) {
+	if !t.Failed() && !met.Load() {
 		t.Errorf("the limit was never met, or the loss never noticed: %+v", s)
 	}
 	return s
