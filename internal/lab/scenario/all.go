@@ -48,6 +48,8 @@ func All() []lab.Scenario {
 		admission(),
 		chain(),
 		gateway(),
+		scaling(),
+		locks(),
 		soaking(),
 	}
 }
