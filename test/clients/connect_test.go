@@ -111,7 +111,7 @@ func TestConnectUnary(t *testing.T) {
 
 		// It finds the reset's code in the error's text.
 		_, err = client.CallUnary(t.Context(), say("crash"))
-		wantCode(t, err, []connect.Code{1: connect.CodeUnavailable, 2: connect.CodeInternal}[w.major])
+		wantCode(t, err, []connect.Code{1: connect.CodeUnavailable, 2: connect.CodeInternal, 3: connect.CodeInternal}[w.major])
 
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer cancel()
@@ -179,10 +179,13 @@ func TestConnectServerStream(t *testing.T) {
 		}
 		check(t, split(t.Context(), "", func() {}))
 		wantCode(t, split(t.Context(), "fail", func() {}), connect.CodeDataLoss)
-		if err := split(t.Context(), "crash", func() {}); w.major == 2 {
-			wantCode(t, err, connect.CodeInternal)
-		} else if !errors.Is(err, io.ErrUnexpectedEOF) {
-			t.Errorf("a stream that was cut ended with %v", err)
+		switch w.major { // in QUIC a reset may overtake the words before it
+		case 1:
+			if err := split(t.Context(), "crash", func() {}); !errors.Is(err, io.ErrUnexpectedEOF) {
+				t.Errorf("a stream that was cut ended with %v", err)
+			}
+		case 2:
+			wantCode(t, split(t.Context(), "crash", func() {}), connect.CodeInternal)
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		wantCode(t, split(ctx, "hang", cancel), connect.CodeCanceled)
@@ -218,5 +221,5 @@ func TestConnectBidiStream(t *testing.T) {
 			cancel()
 			return nil
 		}), connect.CodeCanceled)
-	}, 2)
+	}, 2, 3)
 }

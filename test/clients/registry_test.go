@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log"
@@ -69,11 +70,14 @@ func TestRegistryPushesAgainAfterAHangUp(t *testing.T) {
 // Clients of registries resume a download only after this very error.
 func TestRegistryDownloadCutShortIsABareUnexpectedEOF(t *testing.T) {
 	inEach(t, func(t *testing.T, w world) {
+		half, arrived := context.WithCancel(t.Context())
+		defer arrived()
 		tag, options := startRegistry(t, w, func(rw http.ResponseWriter, r *http.Request) {
 			if strings.Contains(r.URL.Path, "/blobs/") {
 				rw.Header().Set("Content-Length", "1000")
 				_, _ = rw.Write(make([]byte, 500))
 				flush(rw)
+				<-half.Done()
 				hangUp(r)
 			}
 		})
@@ -81,8 +85,11 @@ func TestRegistryDownloadCutShortIsABareUnexpectedEOF(t *testing.T) {
 		body, err := layer.Compressed()
 		check(t, err)
 		defer body.Close()
-		if n, err := io.Copy(io.Discard, body); n != 500 || err != io.ErrUnexpectedEOF {
-			t.Errorf("got %d bytes and %#v", n, err)
+		_, err = io.CopyN(io.Discard, body, 500)
+		check(t, err)
+		arrived()
+		if n, err := io.Copy(io.Discard, body); n != 0 || err != io.ErrUnexpectedEOF {
+			t.Errorf("got %d bytes more and %#v", n, err)
 		}
-	})
+	}, 1, 2)
 }

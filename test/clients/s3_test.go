@@ -151,5 +151,5 @@ func TestS3ClassifiesFailures(t *testing.T) {
 		if err = put(t, newS3(impatient, hung.URL), "key", "small"); !retried(err) || !timedOut(err) {
 			t.Errorf("an unanswered request gave %v", err)
 		}
-	})
+	}, 1, 2)
 }

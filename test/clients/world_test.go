@@ -1,11 +1,12 @@
 // Package clients runs real client libraries over Evenkeel, against servers on
-// loopback. Each test also runs over net/http, which shows that what it expects
+// loopback. On TCP each test also runs over net/http, to show that what it expects
 // is what those libraries were written for.
 package clients
 
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/h3"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
@@ -26,15 +28,18 @@ type world struct {
 	ours  bool
 }
 
-// inEach runs a test in the worlds of the given versions of HTTP, or of both.
+// inEach runs a test in the worlds of the given versions of HTTP, or of all.
 func inEach(t *testing.T, test func(*testing.T, world), majors ...int) {
 	t.Parallel()
 	if len(majors) == 0 {
-		majors = []int{1, 2}
+		majors = []int{1, 2, 3}
 	}
 	for _, major := range majors {
 		for name, ours := range map[string]bool{"evenkeel": true, "std": false} {
-			t.Run(name+"/"+[]string{1: "h1", 2: "h2"}[major], func(t *testing.T) {
+			if !ours && major == 3 {
+				continue
+			}
+			t.Run(fmt.Sprint(name, "/h", major), func(t *testing.T) {
 				t.Parallel()
 				test(t, world{major, ours})
 			})
@@ -54,6 +59,10 @@ func (w world) transport(t *testing.T, changes ...func(*http.Transport)) http.Ro
 	}
 	transport := evenkeel.From(std)
 	t.Cleanup(func() { transport.Close() })
+	if w.major == 3 {
+		transport.HTTP3 = h3.New(h3.Always())
+		return &onQUIC{Transport: transport, ready: map[string]bool{}}
+	}
 	return transport
 }
 
@@ -73,13 +82,22 @@ type server struct {
 }
 
 func (w world) serve(t *testing.T, handler http.HandlerFunc) *server {
+	var spoken, others atomic.Bool
 	s := &server{Server: httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		if r.ProtoMajor != w.major && r.Header.Get("Upgrade") == "" {
+		// Large bodies, upgrades and second attempts leave HTTP/3 by design.
+		if r.ProtoMajor == w.major {
+			spoken.Store(true)
+		} else if w.major != 3 && r.Header.Get("Upgrade") == "" {
 			t.Errorf("%s %s came by %s", r.Method, r.URL, r.Proto)
+		} else if r.Header.Get("Upgrade") == "" {
+			others.Store(true)
 		}
 		handler(rw, r)
 	}))}
-	s.EnableHTTP2, s.TLS = w.major == 2, &tls.Config{Certificates: []tls.Certificate{certificate}}
+	if w.major == 3 {
+		s.Config.Handler = alsoOverQUIC(t, s.Config.Handler)
+	}
+	s.EnableHTTP2, s.TLS = w.major > 1, &tls.Config{Certificates: []tls.Certificate{certificate}}
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
@@ -91,6 +109,9 @@ func (w world) serve(t *testing.T, handler http.HandlerFunc) *server {
 	t.Cleanup(func() {
 		s.CloseClientConnections()
 		s.Close()
+		if others.Load() && !spoken.Load() {
+			t.Errorf("no request came by HTTP/%d", w.major)
+		}
 	})
 	return s
 }
@@ -121,7 +142,7 @@ type connKey struct{}
 
 // hangUp closes the request's connection, as a server that dies would.
 func hangUp(r *http.Request) {
-	r.Context().Value(connKey{}).(net.Conn).Close()
+	r.Context().Value(connKey{}).(io.Closer).Close()
 	abort()
 }
 
