@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -81,6 +82,24 @@ func TestLossSpreadsRequestsUntilItEnds(t *testing.T) {
 		failed += w.load(rate/2, 65*time.Second, time.Minute)
 		if o := w.origin(); h.open.Load() != 1 || failed > 0 || h.requests.Load() != int64(o.Requests) {
 			w.Errorf("%d conns are left; %d requests failed and %d arrived: %+v", h.open.Load(), failed, h.requests.Load(), o)
+		}
+	})
+}
+
+func TestDistantAddressIsNoSignOfLoss(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.overLossyPath(func(addr string) time.Duration {
+			if strings.HasPrefix(addr, "10.0.0.1:") {
+				return 10 * time.Millisecond
+			}
+			return 40 * time.Millisecond
+		})
+		w.answer("10.0.0.1", "10.0.0.2")
+		w.serve("10.0.0.1", true, after(100*time.Millisecond))
+		far := w.serve("10.0.0.2", true, after(100*time.Millisecond))
+		w.load(100, 10*time.Second, time.Minute)
+		if o := w.origin(); far.requests.Load() == 0 || o.Loss > 0 {
+			w.Errorf("%d requests went far: %+v", far.requests.Load(), o)
 		}
 	})
 }

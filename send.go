@@ -36,8 +36,12 @@ func (c *call) send() (*http.Response, error) {
 			}
 			continue
 		}
-		if err = c.prepareRetry(&tries, &lease, outcome, err); err != nil {
+		failure := err
+		if err = c.prepareRetry(&tries, &lease, outcome, failure); err != nil {
 			return nil, err
+		}
+		if !c.downgrade(failure) {
+			return nil, failure
 		}
 	}
 }

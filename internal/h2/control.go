@@ -103,7 +103,8 @@ func (c *conn) onReset(frame *http2.RSTStreamFrame) error {
 		return err
 	}
 	outcome := exchange.Failed
-	if frame.ErrCode == http2.ErrCodeRefusedStream && !s.heard {
+	// Each of these codes asks for the request to be sent again.
+	if (frame.ErrCode == http2.ErrCodeRefusedStream || frame.ErrCode == http2.ErrCodeHTTP11Required) && !s.heard {
 		outcome = exchange.Refused
 	}
 	s.end(outcome, http2.StreamError{StreamID: s.id, Code: frame.ErrCode, Cause: errFromPeer})

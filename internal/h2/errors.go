@@ -49,7 +49,27 @@ func (e *goAwayError) refusal() error {
 	if e.code == http2.ErrCodeNo {
 		return errGracefulGoAway
 	}
-	return fmt.Errorf("http2: Transport received GOAWAY from server ErrCode:%v, debug=%q", e.code, e.debug)
+	return turnedAway{e}
+}
+
+type turnedAway struct{ by *goAwayError }
+
+func (e turnedAway) Error() string {
+	return fmt.Sprintf("http2: Transport received GOAWAY from server ErrCode:%v, debug=%q", e.by.code, e.by.debug)
+}
+
+// WantsHTTP1 reports whether an error from RoundTrip is the server's HTTP_1_1_REQUIRED.
+func WantsHTTP1(err error) bool {
+	var code http2.ErrCode
+	switch e := err.(type) {
+	case http2.StreamError:
+		code = e.Code
+	case turnedAway:
+		code = e.by.code
+	case *goAwayError:
+		code = e.code
+	}
+	return code == http2.ErrCodeHTTP11Required
 }
 
 // A violation is a connection error that the server caused (RFC 9113, section 5.4.1).

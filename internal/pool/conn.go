@@ -42,10 +42,11 @@ type Conn struct {
 	abandoned exchange.Abandoned
 	salvageAt time.Time
 
-	path        sock.Path // as last seen
-	pingedAt    time.Time
-	unheardAt   time.Time // since when the kernel has been resending in vain
-	userTimeout bool      // ours is in force
+	path        sock.Path  // as last seen
+	pingedAt    time.Time  // zero unless PINGs stand in for the kernel's counts
+	echo        tune.Least // of PINGs
+	unheardAt   time.Time  // since when the kernel has been resending in vain
+	userTimeout bool       // ours is in force
 }
 
 // Engine is what carries the conn's exchanges.

@@ -148,7 +148,8 @@ func (c *Conn) Pinged(took time.Duration) {
 	now := o.lock()
 	defer o.unlock()
 	o.echo.Add(now, took)
-	if c.shared && c.path == (sock.Path{}) && o.mux.loss.AddPing(now, took, o.echo.Value()) {
+	c.echo.Add(now, took) // another address may be nearer
+	if c.shared && !c.pingedAt.IsZero() && o.mux.loss.AddPing(now, took, c.echo.Value()) {
 		o.lossChanged(now)
 	}
 }

@@ -95,6 +95,9 @@ func (o *Origin) sibling() *Origin {
 	return o.home
 }
 
+// Key is what the pool knows the origin by.
+func (o *Origin) Key() Key { return o.key }
+
 // Route is how the origin is reached.
 func (o *Origin) Route() *dial.Route { return &o.route }
 
