@@ -33,7 +33,7 @@ type hedging struct {
 }
 
 func (c *call) hedgeable() bool {
-	return c.hedge && !c.DisableHedging && c.want.Upload == tune.Upload{} && message.Replayable(c.req) &&
+	return c.hedge && !c.DisableHedge && c.want.Upload == tune.Upload{} && message.Replayable(c.req) &&
 		!message.Upgrades(c.req.Header) && !c.want.GRPC
 }
 

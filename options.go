@@ -10,8 +10,8 @@ type Options struct {
 	// at once.
 	DisableSalvage bool
 
-	// DisableHedging exempts the request from [Transport.Hedge].
-	DisableHedging bool
+	// DisableHedge exempts the request from [Transport.Hedge].
+	DisableHedge bool
 
 	// Upload says how the request's body is to travel.
 	Upload Upload

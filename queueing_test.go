@@ -143,7 +143,7 @@ func TestHedging(t *testing.T) {
 		if stalled(post(w.Context())).Hedged {
 			w.Error("a POST was sent twice")
 		}
-		if stalled(marked(evenkeel.WithOptions(w.Context(), evenkeel.Options{DisableHedging: true}))).Hedged {
+		if stalled(marked(evenkeel.WithOptions(w.Context(), evenkeel.Options{DisableHedge: true}))).Hedged {
 			w.Error("an exempt request was sent twice")
 		}
 		if o := w.origin(); o.Hedges != 1 || o.HedgesWon != 1 || h.open.Load() != 2 {
