@@ -88,7 +88,7 @@ func (r *replica) start() {
 		Handler: r, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{r.cert}},
 		// A small window sends uploads to conns of their own.
-		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10},
+		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: callersEach * 2 / 3, MaxReceiveBufferPerStream: 64 << 10},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}}
 	l.over, l.end = context.WithCancel(context.Background())
@@ -97,7 +97,6 @@ func (r *replica) start() {
 	l.server.Protocols.SetUnencryptedHTTP2(r.origin.speaks == cleartextHTTP2)
 	if !r.origin.calm {
 		l.server.IdleTimeout = 300 * time.Millisecond // which races with reuse
-		l.server.HTTP2.MaxConcurrentStreams = callersEach * 2 / 3
 	}
 	r.mu.Lock()
 	r.life = l
