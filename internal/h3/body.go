@@ -44,7 +44,11 @@ func (b *body) Read(p []byte) (n int, err error) {
 		b.copyTrailer()
 		return n, err
 	}
-	if b.err = s.fail(err); n > 0 {
+	b.err = s.fail(err)
+	if _, cut := b.err.(hungUp); cut {
+		b.err = io.ErrUnexpectedEOF
+	}
+	if n > 0 {
 		return n, nil
 	}
 	return 0, b.err

@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"maps"
 	"math"
 	"net"
@@ -200,8 +199,10 @@ func (c *conn) sessionEnded(cause error) {
 		reason = exchange.PeerClosed
 	}
 	c.mu.Unlock()
-	if reason != exchange.GoAway && errors.As(cause, &closed) && (closed.ErrorCode == 0 || code(closed.ErrorCode) == codeNoError) {
-		err = io.ErrUnexpectedEOF
+	byServer := errors.As(cause, &closed) && closed.Remote || errors.As(cause, &transport) && transport.Remote ||
+		errors.As(cause, new(*quic.StatelessResetError))
+	if byServer && reason != exchange.GoAway {
+		err = hungUp(cause.Error())
 	}
 	c.shut(reason, err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 
 	"github.com/quic-go/quic-go"
@@ -63,6 +64,13 @@ type goAwayError struct{ first quic.StreamID }
 func (e *goAwayError) Error() string {
 	return fmt.Sprintf("http3: server sent GOAWAY and closed the connection; StreamID=%d", e.first)
 }
+
+// hungUp is how the server closed the connection. A body gives the bare
+// io.ErrUnexpectedEOF in its place, on which callers resume a download.
+type hungUp string
+
+func (e hungUp) Error() string { return "http3: unexpected EOF: " + string(e) }
+func (hungUp) Unwrap() error   { return io.ErrUnexpectedEOF }
 
 // A violation is a connection error that the server caused.
 type violation struct {

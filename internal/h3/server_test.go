@@ -153,7 +153,7 @@ func TestGoAway(t *testing.T) {
 		done := r.begin(r.get())
 		r.write(r.accept(), ok)
 		got := <-done
-		r.must(r.peer.CloseWithError(quic.ApplicationErrorCode(codeNoError), ""))
+		r.must(r.peer.CloseWithError(quic.ApplicationErrorCode(codeInternal), ""))
 		if _, err := io.ReadAll(got.Body); err != io.ErrUnexpectedEOF {
 			r.Errorf("got %v", err)
 		}

@@ -27,6 +27,7 @@ type alternative struct {
 	offer     altsvc.Offer // in header
 	expires   time.Time
 	movedAt   time.Time // when the twin was last pointed elsewhere
+	bulkyTill time.Time // a large reply keeps a clean path on TCP
 	trial     tune.Trial
 	carrying  bool   // requests have gone on QUIC since it was last left
 	complaint string // why that was
@@ -102,14 +103,24 @@ func (o *Origin) advertised(header []string, age time.Duration, now time.Time) {
 
 func (q *alternative) offered(now time.Time) bool { return q.known || now.Before(q.expires) }
 
-// quicPays judges the path by whichever side is carrying its traffic.
-func (o *Origin) quicPays() bool {
-	lossy := o.mux.loss.Lossy
-	if o.alt.carrying {
-		lossy = o.alt.twin.mux.loss.Lossy
-	}
+// quicPays believes either side that sees loss.
+func (o *Origin) quicPays(now time.Time) bool {
+	q := o.alt
+	lossy := o.mux.loss.Lossy || q.carrying && q.twin.mux.loss.Lossy
 	// Where nothing tells the RTT, a set-up is two round trips and some CPU.
-	return o.config.QUIC.Always || tune.QUICPays(cmp.Or(o.roundTrip(), o.demand.setup.Usual()/3), lossy)
+	rtt := cmp.Or(o.roundTrip(), o.demand.setup.Usual()/3)
+	return o.config.QUIC.Always || tune.QUICPays(rtt, lossy, now.Before(q.bulkyTill))
+}
+
+// quicWanted is how many conns a twin should have in all.
+func (o *Origin) quicWanted(rate float64, now time.Time) int {
+	streams := 0
+	for _, c := range o.conns {
+		streams = max(streams, c.muxed.Status().Streams)
+	}
+	rtt := o.roundTrip()
+	rate = max(rate, o.mux.loss.SmallRequestRate(now, rtt, o.inFlight))
+	return tune.QUICConns(rate, rtt, o.mux.loss.Lossy, o.inFlight, streams)
 }
 
 // takeQUIC grants a slot on a QUIC conn, if the request is to have one.
@@ -118,7 +129,7 @@ func (o *Origin) takeQUIC(ctx context.Context, want *Want, lease *Lease, now tim
 	if want.TCP || want.GRPC || want.Fresh || want.Last || want.Upload != (tune.Upload{}) || q.trial.Resting(now) > 0 {
 		return false
 	}
-	if !q.offered(now) || !o.quicPays() {
+	if !q.offered(now) || !o.quicPays(now) {
 		if q.carrying {
 			o.mux.loss = t.mux.loss
 			o.lossChanged(now)
@@ -129,6 +140,8 @@ func (o *Origin) takeQUIC(ctx context.Context, want *Want, lease *Lease, now tim
 	if len(t.conns) == 0 && !q.carrying {
 		t.mux.loss = o.mux.loss
 	}
+	// QUIC counts only the loss of what we send, and TCP sees both ways.
+	t.mux.loss.Lossy = t.mux.loss.Lossy || o.mux.loss.Lossy
 	if err := t.unreachableBy(); err != nil {
 		o.leaveQUIC(err.Error(), now)
 		return false
@@ -220,7 +233,9 @@ func (o *Origin) quicDecision(now time.Time) (choice, reason string) {
 		return fmt.Sprintf("off for %v", about(q.trial.Resting(now))), q.complaint
 	case !q.offered(now):
 		return "off", "the server does not offer it"
-	case !o.quicPays():
+	case !o.quicPays(now) && now.Before(q.bulkyTill):
+		return "off", "the path is clean and replies are large, where TCP is faster"
+	case !o.quicPays(now):
 		return "off", "the path is clean and short, where TCP costs less CPU"
 	case !q.carrying || !q.twin.anyShared(func(c *Conn) bool { return c.usable(c.muxed.Status()) }):
 		return "not yet", "requests stay on TCP until a QUIC connection is proven"

@@ -8,8 +8,14 @@ import (
 
 const (
 	// On a clean path shorter than nearby, QUIC has nothing to gain for the
-	// CPU that it costs.
+	// CPU that it costs (lab scenario cost-h3).
 	nearby = 5 * time.Millisecond
+	// On any clean path, a reply of BulkReply bytes comes sooner on TCP and
+	// costs less (download-h3). One makes its origin bulky for BulkSpell.
+	BulkReply, BulkSpell = 1 << 20, time.Minute
+	// leastWindow is the packets that a conn may have in flight however bad
+	// the loss (RFC 9002, section 7.2).
+	leastWindow = 2
 	// QUIC is left for firstRest, which doubles up to longestRest. After
 	// working for forgiven it starts with a clean slate.
 	firstRest, longestRest, forgiven = 2 * time.Second, 5 * time.Minute, time.Minute
@@ -22,21 +28,32 @@ const (
 	tcpWins = 14
 )
 
-// QUICPays reports whether a path is one on which QUIC may do better than TCP.
-func QUICPays(rtt time.Duration, lossy bool) bool { return lossy || rtt >= nearby }
+// QUICPays reports whether QUIC may do better than TCP. bulky is true for an
+// origin whose replies are large.
+func QUICPays(rtt time.Duration, lossy, bulky bool) bool { return lossy || rtt >= nearby && !bulky }
 
-// QUICConns is how many QUIC conns an origin wants. Under loss each has a small
-// congestion window, and too few of them is a cliff. They also leave a fifth of
-// the server's streams free, since a request never waits for one.
+// QUICConns is how many QUIC conns an origin wants for so many requests a second.
+// Under loss each has a small congestion window, and too few of them is a cliff;
+// too many leave each loss at the tail of its conn, for a timer to find (lab
+// scenario loss-h3). They also leave a fifth of the server's streams free, since
+// a request never waits for one.
 func QUICConns(rate float64, rtt time.Duration, lossy bool, inFlight, streams int) int {
 	conns := 1
 	if streams > 0 {
 		conns += (inFlight + inFlight/4) / streams
 	}
 	if lossy {
-		conns = max(conns, min(int(math.Ceil(0.7*rate*rtt.Seconds())), MaxSpread))
+		conns = max(conns, min(int(math.Ceil(rate*rtt.Seconds()/leastWindow)), MaxSpread))
 	}
 	return conns
+}
+
+// SmallRequestRate is how many requests a second, of a packet each way, would
+// load a path as its recent packets did. More conns than requests are of no use,
+// so one large body counts for little.
+func (l *Loss) SmallRequestRate(now time.Time, rtt time.Duration, inFlight int) float64 {
+	const packetsEach = 4 // with acknowledgements
+	return min(l.sent.Sum(now, lossSpan)/lossSpan.Seconds()/packetsEach, leastWindow*float64(inFlight)/max(rtt, time.Millisecond).Seconds())
 }
 
 // Trial judges an origin's QUIC path against its TCP one.

@@ -91,5 +91,5 @@ func TestRegistryDownloadCutShortIsABareUnexpectedEOF(t *testing.T) {
 		if n, err := io.Copy(io.Discard, body); n != 0 || err != io.ErrUnexpectedEOF {
 			t.Errorf("got %d bytes more and %#v", n, err)
 		}
-	}, 1, 2)
+	})
 }

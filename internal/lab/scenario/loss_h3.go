@@ -85,11 +85,29 @@ func uploadH3() lab.Scenario {
 	return sc
 }
 
+// downloadH3 times the last of three, by when an offer can have been taken up.
 func downloadH3() lab.Scenario {
-	b := bulk{replyBytes: 200e6, listen: allProtocols, bits: 400e6, rtt: 100 * time.Millisecond}
-	sc := b.scenario("download-h3", "the download, with HTTP/3 offered")
-	sc.Contenders = []lab.Contender{stockHTTP1, stockQUIC, withHTTP3}
-	return sc
+	const size, waves, bits = 60e6, 3, 400e6
+	return lab.Scenario{
+		Name: "download-h3", Summary: "60 MB again and again on a clean path, with HTTP/3 offered", UsesWire: true,
+		Contenders: []lab.Contender{stockHTTP1, stockQUIC, alwaysHTTP3, withHTTP3},
+		Columns:    []lab.Figure{throughput, lab.CallerBusy, lab.ServerBusy},
+		Judge:      download().Judge,
+		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
+			rtt := s.RTT.Or(40 * time.Millisecond)
+			if err := s.Distance(rtt, bits); err != nil {
+				return nil, err
+			}
+			t, err := driveHTTP3(s, c, size, load.Plan{Waves: waves})
+			if err != nil {
+				return nil, err
+			}
+			t.Work += fmt.Sprintf(" %s, RTT %v. The last is timed.", lab.Mbits.Format(bits/1e6), rtt)
+			last := t.Outcome.Samples[waves-1]
+			t.Set(throughput, float64(last.Bytes)*8/1e6/last.Latency().Seconds())
+			return t, nil
+		},
+	}
 }
 
 // driveHTTP3 carries out a plan against a server that offers every protocol.
