@@ -13,9 +13,9 @@ const (
 	// On any clean path, a reply of BulkReply bytes comes sooner on TCP and
 	// costs less (download-h3). One makes its origin bulky for BulkSpell.
 	BulkReply, BulkSpell = 1 << 20, time.Minute
-	// leastWindow is the packets that a conn may have in flight however bad
+	// surePackets is the packets that a conn may have in flight however bad
 	// the loss (RFC 9002, section 7.2).
-	leastWindow = 2
+	surePackets = 2
 	// QUIC is left for firstRest, which doubles up to longestRest. After
 	// working for forgiven it starts with a clean slate.
 	firstRest, longestRest, forgiven = 2 * time.Second, 5 * time.Minute, time.Minute
@@ -43,7 +43,7 @@ func QUICConns(rate float64, rtt time.Duration, lossy bool, inFlight, streams in
 		conns += (inFlight + inFlight/4) / streams
 	}
 	if lossy {
-		conns = max(conns, min(int(math.Ceil(rate*rtt.Seconds()/leastWindow)), MaxSpread))
+		conns = max(conns, min(int(math.Ceil(rate*rtt.Seconds()/surePackets)), MaxSpread))
 	}
 	return conns
 }
@@ -53,7 +53,7 @@ func QUICConns(rate float64, rtt time.Duration, lossy bool, inFlight, streams in
 // so one large body counts for little.
 func (l *Loss) SmallRequestRate(now time.Time, rtt time.Duration, inFlight int) float64 {
 	const packetsEach = 4 // with acknowledgements
-	return min(l.sent.Sum(now, lossSpan)/lossSpan.Seconds()/packetsEach, leastWindow*float64(inFlight)/max(rtt, time.Millisecond).Seconds())
+	return min(l.sent.Sum(now, lossSpan)/lossSpan.Seconds()/packetsEach, surePackets*float64(inFlight)/max(rtt, time.Millisecond).Seconds())
 }
 
 // Trial judges an origin's QUIC path against its TCP one.
