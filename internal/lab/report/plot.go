@@ -79,7 +79,7 @@ func (f figure) write(w io.Writer, format string) error {
 	paint := func(canvas vg.CanvasSizer) {
 		c := draw.New(canvas)
 		c.SetColor(color.White) // for a page with a dark background
-		c.Fill(c.Rectangle.Path())
+		c.Fill(c.Path())
 		for i, p := range f.panels {
 			p.Draw(tiles.At(c, i%tiles.Cols, i/tiles.Cols))
 		}

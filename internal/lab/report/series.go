@@ -52,9 +52,11 @@ func rateOverTime(t *lab.Trial, count func(load.Tally) int) (points plotter.XYs)
 		bins = time.Duration(max(1, t.Plan.Waves/4))
 	}
 	width := max(o.To/bins, time.Microsecond)
-	for i := range bins {
-		rate := float64(count(o.Samples.Between(i*width, (i+1)*width).Tally())) / width.Seconds()
-		points = append(points, plotter.XY{X: (i * width).Seconds(), Y: rate}, plotter.XY{X: ((i + 1) * width).Seconds(), Y: rate})
+	var from time.Duration
+	for range bins {
+		rate := float64(count(o.Samples.Between(from, from+width).Tally())) / width.Seconds()
+		points = append(points, plotter.XY{X: from.Seconds(), Y: rate}, plotter.XY{X: (from + width).Seconds(), Y: rate})
+		from += width
 	}
 	return points
 }
