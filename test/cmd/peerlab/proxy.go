@@ -1,8 +1,10 @@
 package main
 
 import (
+	"net/http"
 	"time"
 
+	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/internal/lab"
 	"evenkeel.example/evenkeel/internal/lab/load"
 	"evenkeel.example/evenkeel/internal/lab/scenario"
@@ -14,7 +16,7 @@ var (
 	proxyBusy = lab.Figure{Key: "proxy_busy", Title: "proxy's CPU", Unit: lab.Share}
 )
 
-// proxyContenders differ only in the proxy. The caller is always pooled net/http.
+// proxyContenders differ only in the proxy. All have the same caller.
 func proxyContenders() []lab.Contender {
 	return []lab.Contender{
 		{Name: "nginx", Title: "nginx", Client: load.Pooled},
@@ -45,12 +47,21 @@ func proxyCost() lab.Scenario {
 	}
 }
 
+// hangingUp closes the connection of each request that it gives up, as most
+// clients do, so that every timeout reaches the proxy. Pooled net/http does too,
+// but its redials then fill the core that it shares with the server, and it
+// stays down whatever the proxy does.
+var hangingUp = load.NewTransportClient("hanging-up", func(load.Setup) http.RoundTripper {
+	return &evenkeel.Transport{DisableSalvage: true}
+})
+
 func proxyStorm() lab.Scenario {
 	return lab.Scenario{
 		Name: "proxy-storm", Summary: "the storm, through a proxy on one core",
 		Contenders: proxyContenders(), UsesCapacity: true,
 		Columns: []lab.Figure{lab.InTime, lab.Goodput, lab.Dials, lab.Refused, proxyBusy},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
+			c.Client = hangingUp
 			return throughProxy(s, c, scenario.StormFaults(s.Options), load.Plan{
 				Rate: s.Rate.Or(0.2 * s.Capacity), Warmup: time.Second,
 				Duration: s.Duration.Or(4 * time.Second), Deadline: s.Deadline.Or(30 * time.Millisecond),
