@@ -36,6 +36,8 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 	f.StringVar(&flags.To, "to", "", "forward every request to `URL`")
 	f.StringVar(&flags.CA, "ca", "", "trust the authorities in this PEM `FILE` instead of the system's")
 	f.BoolVar(&flags.Insecure, "insecure", false, "do not verify the certificates of the upstream and the auth service")
+	f.StringVar(&flags.HTTP3, "http3", "", "also speak HTTP/3 to the upstream; `WHEN` is auto (if offered and better), known or always")
+	f.Lookup("http3").NoOptDefVal = string(config.HTTP3Auto)
 	f.StringVar(&flags.Auth, "auth", "", "ask `URL` whether each request may pass")
 	f.StringSliceVar(&flags.AuthHeaders, "auth-header", nil, "send the auth reply's header `NAME` upstream; may be repeated")
 	f.StringVar(&flags.Admin, "admin", "", "serve health, metrics and the debug page at `ADDR`")
@@ -49,7 +51,7 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 		if file == "" {
 			return flags.Config()
 		}
-		for _, name := range []string{"listen", "to", "ca", "insecure", "auth", "auth-header", "admin"} {
+		for _, name := range []string{"listen", "to", "ca", "insecure", "http3", "auth", "auth-header", "admin"} {
 			if f.Changed(name) {
 				return nil, fmt.Errorf("--%s cannot be combined with --config; move the setting into the file", name)
 			}

@@ -188,10 +188,14 @@ func (b *requestBody) giveUp() {
 
 // interrupt ends a Read that is under way. On HTTP/1 that dooms the connection.
 func (b *requestBody) interrupt() {
-	if x := b.x; x.r.ProtoMajor == 1 {
-		_ = x.conn.SetReadDeadline(time.Unix(1, 0)) // fails only if it is closed
-	} else {
+	past := time.Unix(1, 0)
+	switch x := b.x; x.r.ProtoMajor {
+	case 1:
+		_ = x.conn.SetReadDeadline(past) // fails only if it is closed
+	case 2:
 		x.r.Body.Close()
+	default: // to close the body would tell the caller that its request is cancelled
+		_ = http.NewResponseController(x.w).SetReadDeadline(past)
 	}
 }
 

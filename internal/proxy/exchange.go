@@ -62,7 +62,8 @@ type exchange struct {
 
 func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, conn: inbound.ConnOf(r), listener: l, start: time.Now()}
-	x.expects = r.ContentLength != 0 && r.ProtoMajor == 1 && r.ProtoMinor > 0 && r.Header["Expect"] != nil
+	// HTTP/2's server takes Expect out of the header, and answers it by itself.
+	x.expects = r.ContentLength != 0 && r.ProtoAtLeast(1, 1) && r.Header["Expect"] != nil
 	if l.logged || l.server.exporter != nil {
 		x.entry = new(telemetry.Entry)
 	}

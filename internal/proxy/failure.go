@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ var (
 	slowSender    = newFailure(408, "slow_sender", "http_request_error", "the request's body came too slowly")
 	longPath      = newFailure(414, "long_path", "http_request_error", "the path is over 8 KiB")
 	rateLimited   = newFailure(429, "rate_limited", "http_request_denied", "the rate limit is used up")
+	largeHead     = newFailure(431, "large_head", "http_request_error", "the request's head is over the upstream's limit")
 	callerGone    = newFailure(statusCallerGone, "caller_gone", "http_request_error", "the caller left")
 	slowReader    = newFailure(statusCallerGone, "slow_reader", "http_request_error", "the caller stopped reading")
 
@@ -60,6 +62,10 @@ var (
 	looped = newFailure(508, "loop", "proxy_loop_detected", "the request has been through this proxy too many times")
 )
 
+// hangUps are the phrases by which, as with net/http, an error tells of a reset
+// stream or a lost connection.
+var hangUps = []string{"received from peer", "GOAWAY", "connection lost", "server closed"}
+
 // classify names the cause of a transport's error.
 func classify(err error) *failure {
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
@@ -75,11 +81,15 @@ func classify(err error) *failure {
 	}
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
+	case strings.Contains(err.Error(), "request header list larger"):
+		return largeHead
 	case connecting:
 		return connectFailed
 	case notTLS || strings.Contains(err.Error(), "tls: "):
 		return tlsFailed
 	case op != nil || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return upstreamClosed
+	case slices.ContainsFunc(hangUps, func(phrase string) bool { return strings.Contains(err.Error(), phrase) }):
 		return upstreamClosed
 	}
 	return badReply

@@ -18,13 +18,14 @@ const maxPasses = 10
 
 // Values that many requests share. Nothing may write to them.
 var (
-	via10, via11, via2 = []string{"1.0 evenkeel"}, []string{"1.1 evenkeel"}, []string{"2 evenkeel"}
-	schemeHTTP         = []string{"http"}
-	schemeHTTPS        = []string{"https"}
-	valueTrailers      = []string{"trailers"}
-	valueUpgrade       = []string{"Upgrade"}
-	valueClose         = []string{"close"}
-	valueEmpty         = []string{""}
+	via10, via11  = []string{"1.0 evenkeel"}, []string{"1.1 evenkeel"}
+	via2, via3    = []string{"2 evenkeel"}, []string{"3 evenkeel"}
+	schemeHTTP    = []string{"http"}
+	schemeHTTPS   = []string{"https"}
+	valueTrailers = []string{"trailers"}
+	valueUpgrade  = []string{"Upgrade"}
+	valueClose    = []string{"close"}
+	valueEmpty    = []string{""}
 )
 
 // hopByHop reports whether a canonical name is never forwarded (RFC 9110, 7.6.1 and 11.7).
@@ -139,7 +140,7 @@ func (x *exchange) prepareHeader() {
 	r, h := x.r, x.r.Header
 	if x.upgrade = upgradeOf(r); x.upgrade != nil {
 		x.kind = upstream.Upgrade
-	} else if r.ProtoMajor == 2 && isGRPC(h) {
+	} else if r.ProtoMajor > 1 && isGRPC(h) {
 		x.kind = upstream.GRPC
 	}
 	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
@@ -158,9 +159,12 @@ func (x *exchange) prepareHeader() {
 		h["User-Agent"] = valueEmpty // or the transport would send its own
 	}
 	via := via11
-	if r.ProtoMajor == 2 {
+	switch {
+	case r.ProtoMajor == 3:
+		via = via3
+	case r.ProtoMajor == 2:
 		via = via2
-	} else if r.ProtoMinor == 0 {
+	case r.ProtoMinor == 0:
 		via = via10
 	}
 	extend(h, "Via", via)

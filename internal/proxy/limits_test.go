@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -146,5 +147,17 @@ func TestBadMethodOrHostOnHTTP2IsTheCallersFault(t *testing.T) {
 		}
 		w.Close()
 	}
+	r.get("/").want(t, 200, "")
+}
+
+func TestHeadOverTheUpstreamsLimitIsTheCallersFault(t *testing.T) {
+	t.Parallel()
+	up := httptest.NewUnstartedServer(says(""))
+	up.Config.Protocols, up.Config.MaxHeaderBytes = cleartextH2(), 4<<10
+	up.Start()
+	defer up.Close()
+	r := start(t, simple(up.URL, "", "protocol: http2, breaker: {failures: 1}"))
+	r.get("/").want(t, 200, "")
+	r.get("/", "X-Big", strings.Repeat("x", 16<<10)).want(t, 431, "large_head")
 	r.get("/").want(t, 200, "")
 }

@@ -38,7 +38,11 @@ func TestReplyChangesOnlyAsAProxyMustChangeIt(t *testing.T) {
 	}, func(t *testing.T, r *rig, c *http.Client) {
 		want := http.Header{"Content-Encoding": {"gzip"}, "Set-Cookie": {"a=1", "b=2"}, "Date": {"then"}, "Content-Length": {"6"}}
 		for method, body := range map[string]string{"GET": "<html>", "HEAD": ""} {
-			if res := r.do(c, r.request(method, "/", nil)).want(t, 299, ""); res.body != body || !reflect.DeepEqual(res.Header, want) {
+			res := r.do(c, r.request(method, "/", nil)).want(t, 299, "")
+			if res.ProtoMajor == 3 {
+				delete(res.Header, "Alt-Svc")
+			}
+			if res.body != body || !reflect.DeepEqual(res.Header, want) {
 				t.Errorf("%s: got %q and %v", method, res.body, res.Header)
 			}
 		}

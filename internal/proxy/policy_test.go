@@ -240,3 +240,9 @@ upstreams: {up: {url: "http://up.test"}}`
 		w.reply().want(t, 200, "")
 	})
 }
+
+func TestResetStreamIsAHangUp(t *testing.T) {
+	t.Parallel()
+	url := backend(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).URL
+	start(t, simple(url, "", "protocol: http2")).get("/").want(t, 502, "upstream_closed")
+}

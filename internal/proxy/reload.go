@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"os"
 	"reflect"
 	"time"
@@ -88,21 +87,19 @@ func (s *Server) refreshCertificates() (changed bool, err error) {
 
 // apply changes the plan. All that can fail comes first.
 func (s *Server) apply(c *config.Config, certificates config.Certificates) error {
-	sockets := map[config.Address]net.Listener{}
+	bound := map[config.Address]sockets{}
 	undo := func(err error) error {
-		for _, socket := range sockets {
-			socket.Close()
+		for _, fresh := range bound {
+			fresh.close()
 		}
 		return err
 	}
 	for _, l := range c.Listeners {
-		if s.ports[l.Address] == nil {
-			socket, err := s.options.bind(l.Address)
-			if err != nil {
-				return undo(err)
-			}
-			sockets[l.Address] = socket
+		fresh, err := s.bind(l, certificates[l.TLS])
+		if err != nil {
+			return undo(err)
 		}
+		bound[l.Address] = fresh
 	}
 	output, err := s.openAccessLog(c.AccessLog)
 	if err != nil {
@@ -125,24 +122,26 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 		}
 	}
 	s.plan.Store(next)
-	s.switchPorts(next, sockets)
+	s.switchPorts(next, bound)
 	s.retire(old, next)
 	return nil
 }
 
-func (s *Server) switchPorts(next *plan, sockets map[config.Address]net.Listener) {
+func (s *Server) switchPorts(next *plan, bound map[config.Address]sockets) {
 	for _, l := range next.config.Listeners {
-		material := next.certificates[l.TLS]
+		material, fresh := next.certificates[l.TLS], bound[l.Address]
 		if p := s.ports[l.Address]; p != nil {
 			p.SetTLS(material)
+			p.SetHTTP3(l.HTTP3, fresh.quic)
 			p.handler.Store(next.listeners[l.Address])
 			continue
 		}
 		p := new(port)
 		p.handler.Store(next.listeners[l.Address])
-		p.Listener = inbound.Serve(sockets[l.Address], material, p, s.errorLog)
+		p.Listener = inbound.Serve(fresh.stream, material, p, s.errorLog)
+		p.SetHTTP3(l.HTTP3, fresh.quic)
 		s.ports[l.Address] = p
-		s.log.Info("listening", "address", p.Addr(), "tls", l.TLS != nil)
+		s.log.Info("listening", "address", p.Addr(), "tls", l.TLS != nil, "http3", l.HTTP3.On)
 	}
 	for address, p := range s.ports {
 		if next.listeners[address] == nil {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/internal/proxy/upstream"
 )
 
@@ -69,6 +70,9 @@ func (x *exchange) writeHead(status int) {
 	if closing {
 		x.w.Header()["Connection"] = valueClose // on HTTP/2, a GOAWAY
 	}
+	if offer := x.conn.AltSvc(); offer != nil {
+		x.w.Header()["Alt-Svc"] = offer
+	}
 	x.status = status
 	x.w.WriteHeader(status)
 }
@@ -81,18 +85,24 @@ func (x *exchange) relay(res *http.Response) {
 	}
 	h := x.beginReply()
 	copyEndToEnd(h, res.Header)
+	if x.route.upstream.Config.HTTP3 != config.HTTP3Off {
+		delete(h, "Alt-Svc") // the offer was made to us
+	}
 	// A key without a value keeps the server from making one up.
 	if h["Content-Type"] == nil {
 		h["Content-Type"] = nil
 	}
-	if x.r.ProtoMajor == 2 && h["Content-Length"] == nil {
+	if x.r.ProtoMajor > 1 && h["Content-Length"] == nil {
 		h["Content-Length"] = nil
 	}
 	if x.r.Method == http.MethodHead && res.Request.Method != http.MethodHead {
 		res.Body, res.ContentLength = http.NoBody, 0 // an auth service's refusal
 	}
 	declared := slices.Sorted(maps.Keys(res.Trailer))
-	if declared != nil {
+	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared
+		declared = slices.DeleteFunc(declared, func(name string) bool { return h[name] != nil })
+	}
+	if len(declared) > 0 {
 		h["Trailer"] = []string{strings.Join(declared, ", ")}
 		if x.r.ProtoMajor == 1 {
 			delete(h, "Content-Length") // only chunks can be followed by trailers

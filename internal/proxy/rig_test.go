@@ -268,16 +268,28 @@ func (r *rig) raw(text string) reply {
 // eachPair runs test with a client for each protocol in, and each protocol out.
 func eachPair(t *testing.T, handler http.HandlerFunc, test func(*testing.T, *rig, *http.Client)) {
 	t.Parallel()
-	url := backend(t, handler).URL
+	url, id := backend(t, handler).URL, newIdentity(t)
 	for _, out := range []string{"http1", "http2"} {
-		r := start(t, simple(url, "", "protocol: "+out))
-		for in, client := range map[string]*http.Client{"http1": r.h1, "http2": r.h2} {
+		r := start(t, secured(id, "", "http3: true", url, "protocol: "+out))
+		for in, client := range map[string]*http.Client{"http1": r.h1, "http2": r.h2, "http3": r.overQUIC(id.trust())} {
 			t.Run(in+" to "+out, func(t *testing.T) {
 				r.t = t
 				test(t, r, client)
 			})
 		}
 	}
+	t.Run("http1 to http3", func(t *testing.T) {
+		ready := "/" + rand.Text()
+		near, _, _, _ := quicPair(t, backend(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == ready {
+				tellsVia(w, r)
+			} else {
+				handler(w, r)
+			}
+		}).URL)
+		eventually(t, "QUIC is used", func() bool { return near.get(ready).body == viaQUIC })
+		test(t, near, near.h1)
+	})
 }
 
 // identity is a self-signed certificate for both ends of a connection.

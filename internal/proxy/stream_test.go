@@ -176,11 +176,12 @@ func TestDeathInMidBodyIsNeverACleanEnd(t *testing.T) {
 				_, err = io.ReadAll(res.Body)
 				res.Body.Close()
 			}
-			if err == nil {
+			// On QUIC the reset can overtake the head.
+			if err == nil && (reply{Response: res}).reason() != "upstream_closed" {
 				t.Errorf("%s ended cleanly with status %d", path, res.StatusCode)
 			}
 		}
-		if text, err := io.ReadAll(r.dial("GET /chunked HTTP/1.0\n\n")); err == nil {
+		if text, err := io.ReadAll(r.dial("GET /chunked HTTP/1.0\n\n")); err == nil && !bytes.HasPrefix(text, []byte("HTTP/1.0 502")) {
 			t.Errorf("HTTP/1.0 ended cleanly: %q", text)
 		}
 	})

@@ -28,10 +28,11 @@ type binary string
 func TestProxy(t *testing.T) {
 	b := binary(peer.Evenkeel(t))
 	t.Run("curl", b.curl)
+	t.Run("HTTP/3", b.http3)
 	t.Run("check", b.check)
 	t.Run("signals", b.signals)
 	t.Run("memory", b.memory)
-	for name, reach := range map[string]func(*testing.T, string) string{"one sidecar": b.one, "two sidecars": b.two} {
+	for name, reach := range map[string]func(*testing.T, string) string{"one sidecar": b.one, "two sidecars": b.two, "two with HTTP/3": b.twoOnQUIC} {
 		t.Run("gRPC through "+name, func(t *testing.T) { grpcCalls(t, reach) })
 		t.Run("WebSocket through "+name, func(t *testing.T) { webSocket(t, reach) })
 	}
@@ -54,9 +55,21 @@ func (b binary) one(t *testing.T, addr string) string {
 
 // two is one for a pair of sidecars with mutual TLS between them.
 func (b binary) two(t *testing.T, addr string) string {
-	caller := peer.NewCert(t)
-	far := b.serve(t, plain(fmt.Sprintf("tls: {cert: '{cert}', key: '{key}', client_ca: %q}", caller.CertFile), "url: 'http://"+addr+"'"))
-	return b.serve(t, plain("", fmt.Sprintf("url: 'https://%s', tls: {ca: %q, cert: %q, key: %q}", far.Addr, far.Cert.CertFile, caller.CertFile, caller.KeyFile))).Addr
+	near, _ := b.pair(t, addr, false)
+	return near.Addr
+}
+
+// twoOnQUIC is two with HTTP/3 for the requests that it can carry.
+func (b binary) twoOnQUIC(t *testing.T, addr string) string {
+	near, _ := b.pair(t, addr, true)
+	return near.Addr
+}
+
+func (b binary) pair(t *testing.T, addr string, http3 bool) (near, far *peer.Server) {
+	caller, when := peer.NewCert(t), map[bool]string{false: "off", true: "always"}[http3]
+	far = b.serve(t, plain(fmt.Sprintf("http3: %t, tls: {cert: '{cert}', key: '{key}', client_ca: %q}", http3, caller.CertFile), "url: 'http://"+addr+"'"))
+	return b.serve(t, plain("", fmt.Sprintf("url: 'https://%s', http3: %s, tls: {ca: %q, cert: %q, key: %q}",
+		far.Addr, when, far.Cert.CertFile, caller.CertFile, caller.KeyFile))), far
 }
 
 func check(t *testing.T, err error) {

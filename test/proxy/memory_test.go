@@ -52,6 +52,7 @@ func (b binary) memory(t *testing.T) {
 	}
 	pass(1)
 	idle := megabytes(t, s.PID, "VmRSS")
+	check(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.PID), []byte("5"), 0)) // forgets the peak of start-up
 	pass(size)
 	peak := megabytes(t, s.PID, "VmHWM")
 	t.Logf("%.1f MB resident when idle, %.1f MB at most while 1 GiB passed each way", idle, peak)

@@ -28,7 +28,7 @@ var (
 func lossH3() lab.Scenario {
 	return lab.Scenario{
 		Name: "loss-h3", Summary: "loss, with HTTP/3 offered", UsesWire: true,
-		Contenders: []lab.Contender{stockHTTP1, stockQUIC, withHTTP3},
+		Contenders: []lab.Contender{stockHTTP1, stockQUIC, withHTTP3, quicSidecars},
 		Columns:    []lab.Figure{lab.P99, lab.P50, allErrors, repeats, lab.PeakConns, onHTTP3},
 		Run:        runLossyH3,
 		Judge: func(r *lab.Result) []lab.Check {
@@ -37,6 +37,7 @@ func lossH3() lab.Scenario {
 				lab.AtMost("Evenkeel's requests that arrived twice", ours(r, repeats), 0, lab.Count),
 				lab.AtLeast("Evenkeel's requests on HTTP/3", ours(r, onHTTP3), 0.95, lab.Share),
 				lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ours(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.3, lab.Ratio),
+				judgeSidecars(r),
 			}
 		},
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
@@ -23,6 +24,9 @@ func (s *Site) offerHTTP3() error {
 	next, offer := s.Server.Handler, []string{fmt.Sprintf(`h3=":%d"`, addr.Port())}
 	s.Server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Alt-Svc"] = offer
+		if strings.HasSuffix(r.Header.Get("Via"), "3 evenkeel") { // it came to a sidecar so
+			s.shared.onHTTP3.Add(1)
+		}
 		next.ServeHTTP(w, r)
 	})
 	server := &http3.Server{

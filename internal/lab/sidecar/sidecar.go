@@ -42,6 +42,8 @@ type Setup struct {
 	// To is the upstream's URL, and Protocol that key's value, if any.
 	To       string
 	Protocol config.Protocol
+	// HTTP3 is offered on Host, or else used where To offers it.
+	HTTP3 bool
 	// Auth, if set, is the cleartext URL of the route's auth service.
 	Auth string
 	// Profile names a file for a CPU profile of the whole trial.
@@ -49,9 +51,10 @@ type Setup struct {
 }
 
 func (c Setup) yaml() string {
-	listen, protocol := "address: 0", config.Auto
+	listen, protocol, calls3 := "address: 0", config.Auto, c.HTTP3
 	if c.Host != "" {
-		listen = fmt.Sprintf("address: '%s:0', tls: {cert: %s, key: %s, client_ca: %[2]s}", c.Host, CertFile, KeyFile)
+		listen = fmt.Sprintf("address: '%s:0', tls: {cert: %s, key: %s, client_ca: %[2]s}, http3: %[4]t", c.Host, CertFile, KeyFile, c.HTTP3)
+		calls3 = false
 	}
 	if c.Protocol != "" {
 		protocol = c.Protocol
@@ -61,7 +64,7 @@ func (c Setup) yaml() string {
 		route += fmt.Sprintf(", auth: {url: %q}", c.Auth)
 	}
 	return fmt.Sprintf("listeners: [{%s, routes: [{%s}]}]\n"+
-		"upstreams: {next: {url: %q, protocol: %s, tls: {ca: %s, cert: %[5]s, key: %s}}}", listen, route, c.To, protocol, CertFile, KeyFile)
+		"upstreams: {next: {url: %q, protocol: %s, http3: %t, tls: {ca: %s, cert: %[6]s, key: %s}}}", listen, route, c.To, protocol, calls3, CertFile, KeyFile)
 }
 
 type order struct {

@@ -54,8 +54,15 @@ func (a Address) String() string {
 type Listener struct {
 	Address Address
 	TLS     *TLS
+	HTTP3   ListenerHTTP3
 	Trusted Peers
 	Routes  []Route
+}
+
+// ListenerHTTP3 is HTTP/3 on the UDP port of a listener's number.
+type ListenerHTTP3 struct {
+	On             bool
+	AdvertisedPort int // zero for the one that is bound
 }
 
 // Peers are the callers whose forwarded headers are believed.
@@ -117,6 +124,17 @@ const (
 	HTTP2 Protocol = "http2"
 )
 
+// HTTP3 says when an upstream is spoken to in HTTP/3, beside its Protocol.
+type HTTP3 string
+
+// The values of Upstream.HTTP3.
+const (
+	HTTP3Off    HTTP3 = "off"
+	HTTP3Auto   HTTP3 = "auto"   // once Alt-Svc offers it, where it is better
+	HTTP3Known  HTTP3 = "known"  // without an offer, where it is better
+	HTTP3Always HTTP3 = "always" // without an offer, wherever it works
+)
+
 // Upstream is a service that requests are sent to.
 type Upstream struct {
 	Name      string
@@ -124,6 +142,7 @@ type Upstream struct {
 	Addresses []HostPort // where to connect, if not to the URL's host
 	TLS       *TLS
 	Protocol  Protocol
+	HTTP3     HTTP3
 	Health    Health
 
 	ConnectTimeout  time.Duration

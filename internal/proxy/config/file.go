@@ -116,6 +116,15 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 				optional("client_ca", value(&l.TLS.CA, n.d.path)),
 			)
 		}),
+		optional("http3", func(n node) {
+			value(&l.HTTP3.On, parseBool)(n)
+			if l.HTTP3.On && l.Address.Network == "unix" {
+				n.failf("HTTP/3 needs a UDP port; give the listener a host and port, or remove this key")
+			} else if l.HTTP3.On && l.TLS == nil {
+				n.failf("HTTP/3 needs TLS; give the listener tls with a cert and key, or remove this key")
+			}
+		}),
+		optional("http3_advertised_port", value(&l.HTTP3.AdvertisedPort, between(1, math.MaxUint16))),
 		optional("trusted_peers", func(n node) {
 			n.items(func(n node) {
 				if strings.EqualFold(n.Value, "unix") {
@@ -192,7 +201,7 @@ func decodeRoute(n node, upstreams []string) Route {
 
 // NewUpstream returns an upstream that has only the defaults.
 func NewUpstream(name string) Upstream {
-	return Upstream{Name: name, Protocol: Auto, ConnectTimeout: defaultConnectTimeout, BodyIdleTimeout: None, MaxPending: defaultMaxPending}
+	return Upstream{Name: name, Protocol: Auto, HTTP3: HTTP3Off, ConnectTimeout: defaultConnectTimeout, BodyIdleTimeout: None, MaxPending: defaultMaxPending}
 }
 
 func decodeUpstream(name string, n node) Upstream {
@@ -202,6 +211,7 @@ func decodeUpstream(name string, n node) Upstream {
 		optional("addresses", list(&u.Addresses, parseHostPort)),
 		optional("tls", func(n node) { u.TLS = decodeClientTLS(n, u.URL) }),
 		optional("protocol", value(&u.Protocol, parseProtocol)),
+		optional("http3", func(n node) { value(&u.HTTP3, http3For(u.URL))(n) }),
 		optional("health", func(n node) {
 			u.Health = Health{Interval: defaultHealthInterval, Timeout: defaultHealthTimeout}
 			n.fields(

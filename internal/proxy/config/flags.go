@@ -10,6 +10,7 @@ type Flags struct {
 	Listen, To  string
 	CA          string
 	Insecure    bool
+	HTTP3       string
 	Auth        string
 	AuthHeaders []string
 	Admin       string
@@ -27,6 +28,9 @@ func (f Flags) Config() (*Config, error) {
 
 	l.Address = flag(&errs, "--listen", f.Listen, parseAddress)
 	u.URL = flag(&errs, "--to", f.To, parseBaseURL)
+	if f.HTTP3 != "" {
+		u.HTTP3 = flag(&errs, "--http3", f.HTTP3, http3For(u.URL))
+	}
 	if f.Admin != "" {
 		c.Admin = flag(&errs, "--admin", f.Admin, parseAddress)
 		if c.Admin == l.Address && !strings.HasSuffix(c.Admin.Addr, ":0") && errs == nil {

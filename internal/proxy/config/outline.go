@@ -14,7 +14,10 @@ func (c *Config) Outline() string {
 	}
 	var out strings.Builder
 	for _, l := range c.Listeners {
-		fmt.Fprintln(&out, l.Address)
+		if out.WriteString(l.Address.String()); l.HTTP3.On {
+			out.WriteString(" (with HTTP/3)")
+		}
+		out.WriteByte('\n')
 		for _, r := range l.Routes {
 			to := r.Path
 			if r.Rewrite != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -105,6 +106,22 @@ func among(kind string, names []string) func(string) (string, error) {
 func parseProtocol(s string) (Protocol, error) {
 	p, err := among("protocol", []string{string(Auto), string(HTTP1), string(HTTP2)})(strings.ToLower(s))
 	return Protocol(p), err
+}
+
+// http3For reads when to use HTTP/3 with a URL, which is nil if it was invalid.
+func http3For(to *url.URL) func(string) (HTTP3, error) {
+	return func(s string) (HTTP3, error) {
+		if on, err := parseBool(s); err == nil && !on {
+			return HTTP3Off, nil
+		} else if err == nil {
+			s = string(HTTP3Auto)
+		}
+		mode, err := among("choice", []string{string(HTTP3Off), string(HTTP3Auto), string(HTTP3Known), string(HTTP3Always)})(strings.ToLower(s))
+		if err == nil && to != nil && to.Scheme != "https" {
+			err = errors.New("HTTP/3 needs TLS; begin the upstream's URL with https://, or turn this off")
+		}
+		return HTTP3(mode), err
+	}
 }
 
 func parseMethod(s string) (string, error) {

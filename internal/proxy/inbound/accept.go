@@ -42,7 +42,7 @@ func (l *Listener) accept() {
 	for {
 		socket, err := l.queue.socket.Accept()
 		if err != nil {
-			if l.draining.Load() {
+			if l.accepting.Err() != nil {
 				return
 			}
 			l.server.ErrorLog.Print(err)

@@ -13,7 +13,7 @@ import (
 	"evenkeel.example/evenkeel/internal/sock"
 )
 
-// Conn is a caller's connection.
+// Conn is a caller's connection. On HTTP/3 it has no net.Conn.
 type Conn struct {
 	net.Conn
 	// Peer is the caller's address, and invalid on a Unix socket. PeerText is
@@ -32,11 +32,15 @@ type Conn struct {
 
 func (l *Listener) newConn(socket net.Conn, s *security) *Conn {
 	c := &Conn{Conn: sock.Wrap(socket), socket: socket, listener: l, security: s}
-	if addr, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+	c.setPeer(socket.RemoteAddr())
+	return c
+}
+
+func (c *Conn) setPeer(remote net.Addr) {
+	if addr, ok := remote.(interface{ AddrPort() netip.AddrPort }); ok {
 		c.Peer = addr.AddrPort().Addr().Unmap().WithZone("")
 		c.PeerText = []string{c.Peer.String()}
 	}
-	return c
 }
 
 type connKey struct{}
@@ -76,6 +80,9 @@ func (c *Conn) CloseWrite() error {
 // Secure reports whether the connection is TLS.
 func (c *Conn) Secure() bool { return c.security.config != nil }
 
+// AltSvc is that of the connection's listener.
+func (c *Conn) AltSvc() []string { return c.listener.AltSvc() }
+
 // BodyArrived reports that all of an HTTP/1 request's body has been taken from
 // the network, so that reading it cannot block.
 func (c *Conn) BodyArrived() bool { return !c.midBody.Load() }
@@ -83,7 +90,7 @@ func (c *Conn) BodyArrived() bool { return !c.midBody.Load() }
 // Retiring reports that the caller should be told to connect anew: the listener
 // is draining, or no longer accepts callers on the terms that this one met.
 func (c *Conn) Retiring() bool {
-	return c.listener.draining.Load() || c.listener.security.Load().peerSum != c.security.peerSum
+	return c.listener.accepting.Err() != nil || c.listener.security.Load().peerSum != c.security.peerSum
 }
 
 // Reset ends the connection in a way that cannot pass for the end of a body.

@@ -36,12 +36,15 @@ const (
 	quietTime = 250 * time.Millisecond
 )
 
-// Listener serves HTTP/1.1 and HTTP/2 on one socket.
+// Listener serves HTTP/1.1 and HTTP/2 on one socket, and HTTP/3 on another.
 type Listener struct {
 	queue    *queue
 	server   *http.Server
 	security atomic.Pointer[security]
-	draining atomic.Bool
+	quic     quicSide
+
+	accepting     context.Context // ends when a drain begins
+	stopAccepting context.CancelFunc
 
 	alive   context.Context // ends when a drain does
 	kill    context.CancelFunc
@@ -51,14 +54,15 @@ type Listener struct {
 
 // security is a listener's TLS at one time. The zero value is cleartext.
 type security struct {
-	config       *tls.Config
-	sum, peerSum [sha256.Size]byte
+	config, quicConfig *tls.Config
+	sum, peerSum       [sha256.Size]byte
 }
 
 // Serve starts to serve on socket, which it closes in Drain.
 func Serve(socket net.Listener, material config.Material, handler http.Handler, errorLog *log.Logger) *Listener {
 	l := &Listener{queue: newQueue(socket)}
 	l.alive, l.kill = context.WithCancel(context.Background())
+	l.accepting, l.stopAccepting = context.WithCancel(context.Background())
 	l.SetTLS(material)
 	l.server = &http.Server{
 		Handler:                      handler,
@@ -96,16 +100,15 @@ func (l *Listener) SetTLS(m config.Material) {
 	if m.Config != nil {
 		base := m.Config.Clone()
 		base.NextProtos = []string{"h2", "http/1.1"}
-		s.config = admit.PaceHandshakes(base)
+		s.config, s.quicConfig = admit.PaceHandshakes(base), forQUIC(base)
 	}
 	l.security.Store(s)
 }
 
-// StopAccepting frees the address, and begins to tell callers to leave.
+// StopAccepting frees the TCP address, and begins to tell callers to leave.
 func (l *Listener) StopAccepting() {
-	if !l.draining.Swap(true) {
-		l.queue.socket.Close()
-	}
+	l.stopAccepting()
+	l.queue.socket.Close()
 }
 
 // Drain lets requests and tunnels finish until ctx ends, and then closes what
@@ -123,6 +126,10 @@ func (l *Listener) Drain(ctx context.Context) bool {
 		l.server.Close()
 	} else {
 		l.tunnels.Wait()
+	}
+	l.quic.conns.Wait()
+	if l.HasQUIC() {
+		l.quic.socket.Close()
 	}
 	l.kill()
 	l.queue.Close()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/h3"
 	"evenkeel.example/evenkeel/internal/proxy/config"
 )
 
@@ -46,7 +47,7 @@ type Client struct {
 // Addresses in the networks of zone are preferred.
 func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Client) *Client {
 	discovers := c.Addresses != nil || c.Health != config.Health{}
-	identity := fmt.Sprint(c.URL.Scheme, config.Endpoint(c.URL), c.Protocol, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, discovers)
+	identity := fmt.Sprint(c.URL.Scheme, config.Endpoint(c.URL), c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, discovers)
 	if old != nil && old.identity == identity {
 		return old
 	}
@@ -69,6 +70,7 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 		return t
 	}
 	usual := add("", c.Protocol)
+	usual.HTTP3 = http3Of(c)
 	client.byKind = [3]*evenkeel.Transport{usual, usual, usual}
 	if c.Protocol == config.HTTP2 {
 		client.byKind[Upgrade] = add("/upgrade", config.HTTP1)
@@ -94,6 +96,19 @@ func newTransport(c config.Upstream, p config.Protocol, tls config.Material) *ev
 		t.Protocols.SetUnencryptedHTTP2(p == config.HTTP2 && c.URL.Scheme == "http")
 	}
 	return t
+}
+
+func http3Of(c config.Upstream) evenkeel.HTTP3 {
+	known, _ := h3.Origin("https://" + c.URL.Host) // the config has checked it
+	switch c.HTTP3 {
+	case config.HTTP3Auto:
+		return h3.New()
+	case config.HTTP3Known:
+		return h3.New(known)
+	case config.HTTP3Always:
+		return h3.New(known, h3.Always())
+	}
+	return evenkeel.HTTP3{}
 }
 
 // RoundTrip sends a request.

@@ -18,6 +18,8 @@ listeners:
       cert: gateway.pem
       key: gateway.key
       client_ca: callers.pem
+    http3: true
+    http3_advertised_port: 443
     trusted_peers: [10.0.0.0/8, 192.0.2.7]
     routes:
       - name: orders-write
@@ -58,6 +60,7 @@ upstreams:
     url: https://orders.example.com/base
     addresses: [a.example.com, "b.example.com:8443", "[fd00:a::1]:443"]
     protocol: http2
+    http3: known
     tls:
       ca: ca.pem
       cert: client.pem

@@ -1,0 +1,123 @@
+package inbound
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"github.com/quic-go/quic-go/http3"
+)
+
+const (
+	// http3Idle is shorter than idleTimeout because an open connection is pinged.
+	http3Idle = 2 * time.Minute
+	// partingTime is how long a caller that was told to leave, and has no
+	// request left, gets to close its connection. For us to close it destroys
+	// whatever of the last replies it has yet to read.
+	partingTime = 3 * time.Second
+)
+
+// A session serves HTTP/3 on one connection. It has a server to itself, because
+// quic-go sends GOAWAY only to all of a server's connections.
+type session struct {
+	conn    *Conn
+	leave   context.CancelFunc
+	active  atomic.Int64 // requests
+	lastEnd atomic.Int64 // time since began
+	began   time.Time
+}
+
+// serveHTTP3 returns when the connection and its requests have ended.
+func (l *Listener) serveHTTP3(conn *quic.Conn) {
+	hangUp := func() { _ = conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") } // never fails
+	defer context.AfterFunc(l.alive, hangUp)()
+
+	leaving, leave := context.WithCancel(l.accepting)
+	s := &session{conn: &Conn{listener: l, security: termsOf(conn.Context()).Load()}, leave: leave, began: time.Now()}
+	s.conn.setPeer(conn.RemoteAddr())
+	serving := make(chan struct{}) // before this, Shutdown would send no GOAWAY
+	server := &http3.Server{
+		Handler:           s,
+		MaxHeaderBytes:    maxHead,
+		ReadHeaderTimeout: headTimeout,
+		IdleTimeout:       http3Idle,
+		ConnContext: func(ctx context.Context, _ *quic.Conn) context.Context {
+			close(serving)
+			return withConn(ctx, s.conn)
+		},
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		_ = server.ServeQUICConn(conn) // how a caller's connection ended is its own affair
+		hangUp()
+		leave()
+	})
+
+	<-serving
+	<-leaving.Done()
+	running.Go(func() { _ = server.Shutdown(context.Background()) }) // sends GOAWAY, and ends with the connection
+	s.awaitParting(conn.Context())
+	hangUp()
+}
+
+// awaitParting returns when closed ends, or no request has run for partingTime.
+func (s *session) awaitParting(closed context.Context) {
+	for wait := partingTime; wait > 0; {
+		select {
+		case <-closed.Done():
+			return
+		case <-time.After(wait):
+		}
+		if wait = partingTime; s.active.Load() == 0 {
+			wait -= time.Since(s.began) - time.Duration(s.lastEnd.Load())
+		}
+	}
+}
+
+func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.active.Add(1)
+	defer func() {
+		s.lastEnd.Store(int64(time.Since(s.began)))
+		s.active.Add(-1)
+	}()
+	if s.conn.Retiring() || s.conn.AltSvc() == nil {
+		s.leave()
+	}
+	settleLength(w, r)
+	s.conn.listener.server.Handler.ServeHTTP(w, r)
+}
+
+// settleLength finds out whether a request that seldom has a body has one. In
+// HTTP/3 the head does not say, and a request that is forwarded with a body of
+// unknown length cannot be retried. The wait counts as part of the head.
+func settleLength(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength >= 0 || r.Trailer != nil || r.Header["Expect"] != nil {
+		return
+	}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions, http.MethodTrace:
+	default:
+		return
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(headTimeout)) // fails only if it is closed
+	first := make([]byte, 1)
+	switch _, err := io.ReadFull(r.Body, first); err {
+	case io.EOF:
+		r.ContentLength = 0
+	case nil:
+		_ = control.SetReadDeadline(time.Time{})
+		r.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(first), r.Body), r.Body}
+	default:
+		panic(http.ErrAbortHandler)
+	}
+}
