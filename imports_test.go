@@ -38,6 +38,7 @@ func brokenRule(pkg, dep string, direct bool) string {
 		return "no engine knows the pool"
 	case under(pkg, "./internal/tune") && under(dep, "./internal/pool", "./internal/dial", "./internal/sock"):
 		return "policy does no I/O"
+	case pkg == "./internal/lab/server": // it plays the other end
 	case under(pkg, commands...) && direct && (under(dep, engines...) || under(dep, "./internal/pool")):
 		return "the commands use the public API"
 	case under(pkg, "./admit", "./h3", "./metrics") && under(dep, commands...):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"math/rand/v2"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +36,7 @@ func runFleet(parent *child.Pipe) error {
 	for _, o := range origins {
 		for range replicasEach {
 			r := &replica{origin: o, seed: plan.Seed, ledger: book, cert: cert, conns: map[*conn]struct{}{}}
-			if r.port, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			if err := r.listen(); err != nil {
 				return err
 			}
 			r.listed.Store(true)

@@ -88,6 +88,12 @@ func (r *replica) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	w.Header().Set(idField, r.origin.name+name)
+	if r.datagrams != nil {
+		w.Header().Set("Alt-Svc", `h3=":443"`) // the directory gives the real ports
+	}
+	if req.ProtoMajor == 3 && o.framing == closing {
+		o.framing = sized // quic-go would send the field, which HTTP/3 forbids
+	}
 	o.answer(w, name)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/h3"
 )
 
 // An origin is one name, with replicas of its own.
@@ -25,6 +26,7 @@ const (
 	secureHTTP1
 	cleartextHTTP2
 	secureHTTP2 // and HTTP/1.1, for uploads
+	alsoHTTP3
 )
 
 func (o origin) secure() bool { return o.speaks != cleartextHTTP1 && o.speaks != cleartextHTTP2 }
@@ -37,6 +39,7 @@ const (
 	// tight has hedging and every limit, so that conns pass from hand to hand.
 	tight
 	priorKnowledge
+	withHTTP3
 	setups
 )
 
@@ -51,6 +54,8 @@ var origins = []origin{
 	{"h2-tight.test", secureHTTP2, tight, false},
 	{"h2-calm.test", secureHTTP2, usual, true},
 	{"h2c.test", cleartextHTTP2, priorKnowledge, false},
+	{"h3.test", alsoHTTP3, withHTTP3, false},
+	{"h3-calm.test", alsoHTTP3, withHTTP3, true},
 }
 
 func (s setup) transport(trust *tls.Config, resolver evenkeel.Resolver) *evenkeel.Transport {
@@ -60,6 +65,8 @@ func (s setup) transport(trust *tls.Config, resolver evenkeel.Resolver) *evenkee
 		t.Hedge, t.MaxConnsPerHost = true, callersEach/2
 		t.MaxConnAge, t.IdleConnTimeout = 3*time.Second, 500*time.Millisecond
 		t.BodyIdleTimeout, t.ResponseHeaderTimeout = patience, patience
+	case withHTTP3:
+		t.HTTP3 = h3.New(h3.Always())
 	case priorKnowledge:
 		t.Protocols = new(http.Protocols)
 		t.Protocols.SetUnencryptedHTTP2(true)

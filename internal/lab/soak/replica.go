@@ -12,6 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quic-go/quic-go"
+	"github.com/quic-go/quic-go/http3"
 )
 
 // A replica is one address of an origin. It keeps its port while it is down,
@@ -22,8 +25,10 @@ type replica struct {
 	ledger *ledger
 	cert   tls.Certificate
 	port   net.Listener
-	listed atomic.Bool // the directory names it
-	silent atomic.Bool
+	// datagrams has the same number as port, and is nil without HTTP/3.
+	datagrams net.PacketConn
+	listed    atomic.Bool // the directory names it
+	silent    atomic.Bool
 
 	mu    sync.Mutex // guards the rest
 	life  *life      // nil while it is down
@@ -33,6 +38,7 @@ type replica struct {
 // A life is a server from its start to its end, and that server's listener.
 type life struct {
 	server   *http.Server
+	quic     *quicLife // or nil
 	addr     net.Addr
 	accepted chan net.Conn
 	over     context.Context
@@ -53,6 +59,20 @@ func (l *life) Accept() (net.Conn, error) {
 	case <-l.over.Done():
 		return nil, net.ErrClosed
 	}
+}
+
+// listen takes the replica's port.
+func (r *replica) listen() (err error) {
+	for range 10 { // the number may be taken for UDP
+		if r.port, err = net.Listen("tcp", "127.0.0.1:0"); err != nil || r.origin.speaks != alsoHTTP3 {
+			return err
+		}
+		if r.datagrams, err = net.ListenPacket("udp", r.port.Addr().String()); err == nil {
+			return nil
+		}
+		r.port.Close()
+	}
+	return err
 }
 
 // accept runs for as long as the process.
@@ -82,13 +102,16 @@ func (r *replica) accept() {
 
 type connKey struct{}
 
+// streamLimit is too few for all of an origin's callers.
+const streamLimit = callersEach * 2 / 3
+
 // start begins a new life, which knows no TLS session of an earlier one.
 func (r *replica) start() {
 	l := &life{addr: r.port.Addr(), accepted: make(chan net.Conn), server: &http.Server{
 		Handler: r, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{r.cert}},
 		// A small window sends uploads to conns of their own.
-		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: callersEach * 2 / 3, MaxReceiveBufferPerStream: 64 << 10},
+		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: streamLimit, MaxReceiveBufferPerStream: 64 << 10},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}}
 	l.over, l.end = context.WithCancel(context.Background())
@@ -97,6 +120,9 @@ func (r *replica) start() {
 	l.server.Protocols.SetUnencryptedHTTP2(r.origin.speaks == cleartextHTTP2)
 	if !r.origin.calm {
 		l.server.IdleTimeout = 300 * time.Millisecond // which races with reuse
+	}
+	if r.datagrams != nil {
+		l.quic = r.startQUIC()
 	}
 	r.mu.Lock()
 	r.life = l
@@ -114,6 +140,11 @@ func (r *replica) stop(grace time.Duration) {
 	l := r.life
 	r.life = nil
 	r.mu.Unlock()
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	if l.quic != nil {
+		stopping.Go(func() { l.quic.stop(grace) })
+	}
 	if l.end(); grace > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
@@ -190,7 +221,10 @@ func dropConnOf(req *http.Request) {
 	if secure, ok := accepted.(*tls.Conn); ok {
 		accepted = secure.NetConn()
 	}
-	if c, ok := accepted.(*conn); ok {
+	switch c := accepted.(type) {
+	case *conn:
 		c.reset()
+	case *quic.Conn:
+		_ = c.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeInternalError), "") // it may be closed already
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -39,7 +40,7 @@ func TestShortSoak(t *testing.T) {
 	if r.After.Heap > r.Before.Heap+2<<20 {
 		t.Errorf("the heap grew from %d to %d", r.Before.Heap, r.After.Heap)
 	}
-	if r.Requests != plan.Requests || r.Whole[1] == 0 || r.Whole[2] == 0 {
+	if r.Requests != plan.Requests || slices.Contains(r.Whole[1:], 0) {
 		t.Errorf("%d requests, with the whole replies %v", r.Requests, r.Whole[1:])
 	}
 }

@@ -1,0 +1,65 @@
+package soak
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"github.com/quic-go/quic-go/http3"
+)
+
+// quicLife is the HTTP/3 side of a life, and its view of the replica's socket.
+type quicLife struct {
+	net.PacketConn
+	replica   *replica
+	transport *quic.Transport
+	server    *http3.Server
+	crashed   atomic.Bool
+}
+
+func (r *replica) startQUIC() *quicLife {
+	q := &quicLife{PacketConn: r.datagrams, replica: r}
+	q.transport = &quic.Transport{Conn: q}
+	q.server = &http3.Server{
+		Handler: r, Logger: slog.New(slog.DiscardHandler),
+		ConnContext: func(ctx context.Context, c *quic.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
+	}
+	listener, err := q.transport.ListenEarly(http3.ConfigureTLSConfig(&tls.Config{Certificates: []tls.Certificate{r.cert}}),
+		&quic.Config{MaxIncomingStreams: streamLimit})
+	if err != nil {
+		panic(err) // the socket is open, and the configuration is ours
+	}
+	go q.server.ServeListener(listener) //nolint:errcheck // it ends with the life
+	return q
+}
+
+// stop says nothing to the callers once the grace is over, as a crash does not.
+func (q *quicLife) stop(grace time.Duration) {
+	if grace > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		_ = q.server.Shutdown(ctx) // running out of time is part of the fault
+	}
+	q.crashed.Store(true)
+	q.transport.Close()
+	q.server.Close()
+}
+
+func (q *quicLife) ReadFrom(p []byte) (int, net.Addr, error) {
+	for {
+		if n, from, err := q.PacketConn.ReadFrom(p); err != nil || !q.replica.silent.Load() {
+			return n, from, err
+		}
+	}
+}
+
+func (q *quicLife) WriteTo(p []byte, to net.Addr) (int, error) {
+	if q.crashed.Load() || q.replica.silent.Load() {
+		return len(p), nil
+	}
+	return q.PacketConn.WriteTo(p, to)
+}
