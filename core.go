@@ -93,7 +93,7 @@ func newCore(t *Transport) *core {
 		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),
 		MaxAge:      cmp.Or(t.MaxConnAge, defaultMaxAge),
 		MaxConns:    t.MaxConnsPerHost, NoKeepAlive: t.DisableKeepAlives, StrictStreams: settings.HTTP2.StrictMaxConcurrentRequests,
-		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, Logger: t.Logger,
+		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, NoShedding: t.DisableShedding, Logger: t.Logger,
 	})
 	runtime.AddCleanup(c, (*pool.Pool).Abandon, c.pool)
 	return c

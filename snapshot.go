@@ -54,6 +54,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 	o.Waiting += s.Waiting
 	o.Requests += s.Requests
 	o.Queued += s.Queued
+	o.Shed += s.Shed
 	o.QueueTime += s.QueueTime
 	o.Dials += s.Dials
 	o.DialErrors += s.DialErrors

@@ -30,6 +30,8 @@ type OriginStats struct {
 	// Queued counts finished waits for a connection, and QueueTime sums them.
 	Queued    uint64        `json:"queued"`
 	QueueTime time.Duration `json:"queue_time_ns"`
+	// Shed counts the waits that were ended early in an overload.
+	Shed uint64 `json:"shed"`
 
 	// Dials counts set-ups begun, and DialErrors those that failed.
 	Dials      uint64 `json:"dials"`

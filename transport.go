@@ -85,6 +85,11 @@ type Transport struct {
 	// up to a second sooner, at the price of a new handshake each time.
 	DisableSalvage bool
 
+	// DisableShedding lets every request wait for a connection until its
+	// deadline. Otherwise, in a lasting overload of the CPU, one that could
+	// not get its turn in time fails early, with a timeout.
+	DisableShedding bool
+
 	// Hedge sends a replayable request a second time, on another connection,
 	// when its reply is later than most. The first reply wins. It adds at
 	// most a tenth to an origin's requests.

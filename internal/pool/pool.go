@@ -45,7 +45,7 @@ type Config struct {
 	DialTimeout, IdleTimeout, MaxAge time.Duration
 	MaxConns                         int
 	NoKeepAlive, StrictStreams       bool
-	Hedge, NoSalvage                 bool
+	Hedge, NoSalvage, NoShedding     bool
 	Logger                           *slog.Logger // may be nil
 }
 

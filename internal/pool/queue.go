@@ -3,6 +3,7 @@ package pool
 import (
 	"time"
 
+	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -115,12 +116,25 @@ func (q *queue) newestFirst(now time.Time) bool {
 	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
 }
 
+const errShed = message.Timeout("evenkeel: timeout: overloaded, and no connection would be free before the deadline")
+
+// overloaded reports whether the pool is kept from growing for want of CPU.
+// Then each request that waits in vain takes some from one that could succeed.
+func (o *Origin) overloaded(now time.Time) bool {
+	return !o.config.NoShedding && now.Sub(o.demand.pausedUntil) < pauseReview
+}
+
 // next is the waiter whose turn it is. It drops those that have expired, whose
 // goroutines may not run for a while in a process that is short of CPU.
 func (o *Origin) next(l lane, now time.Time) *waiter {
 	q := &o.queues[l]
 	for q.len > 0 {
 		w := q.oldest
+		if q.len > 1 && o.overloaded(now) && w.Buried(now, now.Sub(o.demand.queueSince)) && !w.expired(now) {
+			o.counts.Shed++
+			o.fail(w, errShed, now)
+			continue
+		}
 		if !w.expired(now) && q.newestFirst(now) {
 			w = q.newest
 		}

@@ -9,7 +9,7 @@ import (
 // Counts are an origin's events so far. The root package's OriginStats says
 // what each means.
 type Counts struct {
-	Requests, Queued                  uint64
+	Requests, Queued, Shed            uint64
 	QueueTime                         time.Duration
 	Dials, DialErrors                 uint64
 	FullHandshakes, ResumedHandshakes uint64

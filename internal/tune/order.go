@@ -21,3 +21,13 @@ func NewestFirst(now time.Time, oldest, newest Waiting, turn uint) bool {
 	wait := now.Sub(oldest.Since)
 	return oldest.squeezed(wait) || newest.squeezed(wait) && turn%2 == 1
 }
+
+// leastOverload is longer than the queue that a pause of either end leaves.
+const leastOverload = 250 * time.Millisecond
+
+// Buried reports whether a waiter has no chance left, in a queue that has not
+// once been empty for the time given. Such a queue is served newest first, and
+// has been growing at that end for longer than the waiter could wait.
+func (w Waiting) Buried(now time.Time, standing time.Duration) bool {
+	return w.squeezed(now.Sub(w.Since)) && standing > max(leastOverload, w.Deadline.Sub(w.Since))
+}
