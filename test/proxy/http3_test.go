@@ -3,13 +3,16 @@
 package proxy_test
 
 import (
-	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,15 +41,16 @@ func (b binary) http3(t *testing.T) {
 	t.Run("by the flag", func(t *testing.T) {
 		awaitQUIC(t, peer.Start(t, peer.Loopback, "", string(b), "proxy", "--listen", "{port}", "--to", "https://"+far.Addr, "--ca", far.Cert.CertFile, "--http3=always").Addr)
 	})
-	t.Run("curl", func(t *testing.T) {
-		curl := peer.Need(t, "curl")
-		if features, _ := exec.Command(curl, "-V").Output(); !bytes.Contains(features, []byte("HTTP3")) {
-			t.Skip("this curl has no HTTP/3")
-		}
-		for want, args := range map[string][]string{"3 evenkeel ": nil, "3 evenkeel body": {"-d", "body"}} {
-			args = append([]string{"-q", "-sSf", "--noproxy", "*", "--http3-only", "--cacert", far.Cert.CertFile, "https://" + far.Addr}, args...)
-			if out, err := exec.Command(curl, args...).CombinedOutput(); err != nil || string(out) != want {
-				t.Errorf("got %q, %v; want %q", out, err, want)
+	t.Run("ngtcp2", func(t *testing.T) { // a client that is not built on quic-go
+		client, dir := peer.Need(t, "gtlsclient"), t.TempDir()
+		host, port, _ := net.SplitHostPort(far.Addr)
+		body := strings.Repeat("payload ", 100_000)
+		check(t, os.WriteFile(filepath.Join(dir, "upload"), []byte(body), 0o600))
+		for want, args := range map[string][]string{"3 evenkeel ": nil, "3 evenkeel " + body: {"-m", "POST", "-d", filepath.Join(dir, "upload")}} {
+			args = append(args, "-q", "--exit-on-all-streams-close", "--download", dir, host, port, "https://"+far.Addr+"/reply")
+			out, err := exec.Command(client, args...).CombinedOutput()
+			if got, _ := os.ReadFile(filepath.Join(dir, "reply")); err != nil || string(got) != want {
+				t.Errorf("got %d bytes of %d: %v: %s", len(got), len(want), err, out)
 			}
 		}
 	})
