@@ -60,6 +60,8 @@ func (x *call) afterRead(err error) error {
 			err = message.ContextError(x.ctx)
 		} else if bodyErr := x.upload.state().bodyErr; bodyErr != nil {
 			err = bodyErr
+		} else {
+			err = x.conn.explain(err)
 		}
 	}
 	x.mu.Lock()

@@ -213,6 +213,7 @@ func (x *call) fail(err error) (exchange.Outcome, error) {
 		aborted = message.ContextError(x.ctx)
 	}
 
+	err = x.conn.explain(err)
 	stray, isStray := err.(errStray)
 	reason := blame(err)
 	switch {

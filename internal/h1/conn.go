@@ -12,7 +12,10 @@ package h1
 
 import (
 	"crypto/tls"
+	"net"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -40,6 +43,7 @@ type conn struct {
 	busy   bool       // with an exchange or a poll
 	used   bool       // has carried an exchange
 	closed bool
+	dead   bool // it was closed because the peer had stopped answering
 }
 
 // New returns a conn that speaks on link and reports to keeper.
@@ -73,6 +77,20 @@ func (c *conn) isClosed() bool {
 	return c.closed
 }
 
+// explain is the error for a read or a write that failed with err. If we gave up
+// on a silent peer, that is what the kernel would have said in the end, and not
+// that the conn was closed, which would read as the caller's own fault.
+func (c *conn) explain(err error) error {
+	c.mu.Lock()
+	dead := c.dead
+	c.mu.Unlock()
+	if !dead {
+		return err
+	}
+	raw := c.wire.raw
+	return &net.OpError{Op: "read", Net: "tcp", Source: raw.LocalAddr(), Addr: raw.RemoteAddr(), Err: os.NewSyscallError("read", syscall.ETIMEDOUT)}
+}
+
 // Alive implements exchange.Conn.
 func (c *conn) Alive() bool {
 	if ok, _ := c.occupy(); ok {
@@ -90,7 +108,7 @@ func (c *conn) Close(reason exchange.Reason) {
 	c.mu.Lock()
 	again, quiet := c.closed, !c.busy
 	if !again {
-		c.closed = true
+		c.closed, c.dead = true, reason == exchange.Dead
 		c.reporting.Add(1)
 	}
 	c.mu.Unlock()

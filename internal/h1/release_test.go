@@ -3,11 +3,13 @@ package h1
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -110,4 +112,20 @@ func TestWriteErrorIsReportedWhenHalfAHeadFollows(t *testing.T) {
 		r.mentions(got.err, io.ErrClosedPipe.Error())
 		<-r.released
 	})
+}
+
+func TestGivingUpOnASilentPeerIsATimeout(t *testing.T) {
+	for _, said := range []string{"", statusOK, statusOK + "\r\nunframed", okReply[:len(okReply)-1]} {
+		inMemory(t, func(r *rig) {
+			done, failed := r.start(r.get()), make(chan error)
+			go func() { failed <- failure(<-done) }()
+			r.hear()
+			r.say(said)
+			r.settle()
+			r.conn.Close(exchange.Dead)
+			err := <-failed
+			equal(r, errors.Is(err, syscall.ETIMEDOUT) && !errors.Is(err, net.ErrClosed), true)
+			r.lost(exchange.Dead)
+		})
+	}
 }
