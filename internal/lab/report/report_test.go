@@ -133,6 +133,18 @@ func TestOneRequestGetsOnePlot(t *testing.T) {
 	}
 }
 
+func TestBurstsArePlottedByRequestAndByProgress(t *testing.T) {
+	for _, samples := range [][]load.Sample{nil, twoSamples} {
+		rep := example(samples...)
+		rep.Results[0].Rows[0].Trials[0].Plan.Waves = 1
+		for kind, want := range map[string]string{"latency": ">request<", "goodput": "Good replies so far"} {
+			if svg := written(t, func(w io.Writer) error { return rep.Plot(w, kind, "svg") }).String(); !strings.Contains(svg, want) || strings.Contains(svg, "NaN,") {
+				t.Errorf("%s of %d samples lacks %q, or is not sound", kind, len(samples), want)
+			}
+		}
+	}
+}
+
 func TestPlotsSurviveFewSamples(t *testing.T) {
 	for _, samples := range [][]load.Sample{nil, {{}}, twoSamples} {
 		for _, kind := range PlotKinds {

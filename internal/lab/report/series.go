@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -14,6 +15,9 @@ import (
 // goodputFigure shows good replies beside the offered load: over time, and
 // against it if the rate was swept.
 func goodputFigure(r *lab.Result) figure {
+	if r.Typical(r.Rows[0]).Plan.Waves > 0 {
+		return progressFigure(r)
+	}
 	offered := draw.LineStyle{Color: grey, Width: 1, Dashes: dashes}
 	overTime := newPanel("Goodput over time", "seconds", "good replies a second")
 	swept := newPanel("Goodput against offered load", "requests offered a second", "good replies a second")
@@ -43,14 +47,36 @@ func goodputFigure(r *lab.Result) figure {
 	return f
 }
 
+// progressFigure stands for goodput where requests come in bursts, and so have
+// no rate.
+func progressFigure(r *lab.Result) figure {
+	const mostPoints = 500
+	p := newPanel("Good replies so far", "seconds", "good replies")
+	for i, row := range r.Rows {
+		var ends []time.Duration
+		for _, s := range r.Typical(row).Outcome.Samples {
+			if s.Fate == load.InTime {
+				ends = append(ends, s.Due()+s.Latency())
+			}
+		}
+		slices.Sort(ends)
+		line, done := plotter.XYs{{}}, 0.0
+		for part := range slices.Chunk(ends, len(ends)/mostPoints+1) {
+			next := done + float64(len(part))
+			line = append(line, plotter.XY{X: part[0].Seconds(), Y: done}, plotter.XY{X: part[len(part)-1].Seconds(), Y: next})
+			done = next
+		}
+		addLine(p, line, lineOf(r, i))
+	}
+	p.Y.Max, p.Y.Tick.Marker = p.Y.Max*1.1, wholeTicks
+	return figure{caption: "Good replies, by the time at which they came.", panels: []*plot.Plot{p}, key: contenderKey(r)}
+}
+
 // rateOverTime counts requests by the time at which they were due, in at most
 // 50 bins, each long enough to hold about 20.
 func rateOverTime(t *lab.Trial, count func(load.Tally) int) (points plotter.XYs) {
 	o := t.Outcome
 	bins := time.Duration(min(50, max(1, len(o.Samples)/20)))
-	if t.Plan.Waves > 0 {
-		bins = time.Duration(max(1, t.Plan.Waves/4))
-	}
 	width := max(o.To/bins, time.Microsecond)
 	var from time.Duration
 	for range bins {
@@ -88,8 +114,11 @@ func connectionsFigure(r *lab.Result) figure {
 	made.Y.Tick.Marker, open.Y.Tick.Marker = wholeTicks, wholeTicks
 	made.Y.Max, open.Y.Max = made.Y.Max*1.1, open.Y.Max*1.1
 	f.panels = append(f.panels, made)
-	if len(r.Rows[0].Trials[0].Logs) > 0 {
+	if servers := len(r.Rows[0].Trials[0].Logs); servers > 0 {
 		f.caption = "Connections over time, as the server counted them."
+		if servers > 1 {
+			f.caption = "Connections over time, as the first of the servers counted them."
+		}
 		f.panels = append(f.panels, open)
 	}
 	return f
