@@ -9,8 +9,8 @@ import (
 func TestRateQueuesAndThenDrops(t *testing.T) {
 	s := newShaper(Config{Delay: 10 * time.Millisecond, Rate: 8e6, Queue: 2 * time.Millisecond}, 1)
 	now := time.Now()
-	for i := range time.Duration(3) { // each takes a millisecond
-		if due, v := s.admit(now, 1000, 0); v != delivered || due.Sub(now) != (11+i)*time.Millisecond {
+	for i := range 3 { // each takes a millisecond
+		if due, v := s.admit(now, 1000, 0); v != delivered || due.Sub(now) != time.Duration(11+i)*time.Millisecond {
 			t.Errorf("packet %d: verdict %d, due in %v", i, v, due.Sub(now))
 		}
 	}

@@ -100,11 +100,12 @@ func TestHeldRepliesLeaveAtTheEndOfTheHold(t *testing.T) {
 		site := &Site{shared: new(counters)}
 		site.shared.run.Store(&schedule{Start: time.Now()})
 		o := newOrigin(Behavior{HoldFrom: 2 * time.Second, HoldUntil: 5 * time.Second}, site)
-		for _, c := range []struct{ asked, answered time.Duration }{{1, 1}, {3, 5}, {6, 6}} {
-			time.Sleep(c.asked*time.Second - site.Elapsed())
+		const s = time.Second
+		for _, c := range []struct{ asked, answered time.Duration }{{s, s}, {3 * s, 5 * s}, {6 * s, 6 * s}} {
+			time.Sleep(c.asked - site.Elapsed())
 			o.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
-			if got := site.Elapsed(); got != c.answered*time.Second {
-				t.Errorf("asked at %d s, answered at %v", c.asked, got)
+			if got := site.Elapsed(); got != c.answered {
+				t.Errorf("asked at %v, answered at %v", c.asked, got)
 			}
 		}
 	})

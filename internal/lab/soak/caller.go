@@ -48,7 +48,9 @@ func runCaller(parent *child.Pipe) error {
 	noise()
 	r := Result{Before: child.Holdings()}
 
+	var left faults
 	start := time.Now()
+	c.reachHTTP3(&left)
 	if err := c.offer(start); err != nil {
 		return err
 	}
@@ -62,7 +64,6 @@ func runCaller(parent *child.Pipe) error {
 	}
 	c.unprocessed = nil
 
-	var left faults
 	c.recover(&left)
 	r.After = c.settle(r.Before, &left)
 	r.Wrong, r.Needless, r.Left = c.wrong.sum(), c.needless.sum(), left.sum()
@@ -70,6 +71,20 @@ func runCaller(parent *child.Pipe) error {
 		r.Stats.Origins = append(r.Stats.Origins, t.Stats().Origins...)
 	}
 	return parent.Send(r)
+}
+
+// reachHTTP3 keeps a short run from ending before any QUIC conn is ready.
+func (c *caller) reachHTTP3(left *faults) {
+	buffer := make([]byte, 16<<10)
+	for _, to := range origins {
+		if to.calm && to.speaks == alsoHTTP3 && !within(patience, func() bool {
+			protocol := c.request(to, uint64(c.lastID.Add(1)), buffer)
+			c.whole[protocol].Add(1)
+			return protocol == 3
+		}) {
+			left.add("%s never answered by HTTP/3", to.name)
+		}
+	}
 }
 
 // offer returns when the plan is done, or with an error if a request hangs.

@@ -26,7 +26,7 @@ func TestShortSoak(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan := Plan{Seed: 1, Requests: 12_000, Lull: 400 * time.Millisecond, Identity: identity}
+	plan := Plan{Seed: 1, Requests: 8000, Lull: 400 * time.Millisecond, Identity: identity}
 	r, err := Run(t.Context(), plan)
 	if err != nil {
 		t.Fatal(err)
