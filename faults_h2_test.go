@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -375,4 +378,59 @@ func TestH2SmallRequestBesideAnIgnoredBody(t *testing.T) {
 		defer res.Body.Close()
 		small(s)
 	})
+}
+
+func TestH2Cleartext(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Protocols = new(http.Protocols)
+		w.Protocols.SetUnencryptedHTTP2(true)
+		h := w.newHost("10.0.0.1")
+		server := &http.Server{Protocols: w.Protocols, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			n, _ := io.Copy(io.Discard, r.Body)
+			_, _ = fmt.Fprint(rw, r.Proto, " ", n)
+		})}
+		defer server.Close()
+		go server.Serve(h) //nolint:errcheck // it ends with the test
+		for _, size := range []int{10, 2 << 20} {
+			resp, got, err := fetch(w, newRequest(w.Context(), "PUT", plainURL, bytes.NewReader(make([]byte, size))))
+			if err != nil || got != fmt.Sprint("HTTP/2.0 ", size) || resp.TLS != nil {
+				w.Errorf("%d bytes: got %q and %v", size, got, err)
+			}
+		}
+		within(w, "conns, with one for the upload", h.conns.Load(), 2, 2)
+	})
+}
+
+// Only the transport's own dialer is called with no request at hand, so this
+// needs real sockets.
+func TestH2DrainingConnIsReplacedBeforeItIsNeeded(t *testing.T) {
+	accepted, done := make(chan struct{}, 8), make(chan struct{})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		rw.Header().Set("Connection", "close") // Go's server sends GOAWAY for this
+		rw.(http.Flusher).Flush()
+		<-done
+	}))
+	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			accepted <- struct{}{}
+		}
+	}
+	server.StartTLS()
+	defer server.Close()
+	transport := &evenkeel.Transport{Proxy: http.ProxyURL(nil), TLSClientConfig: server.Client().Transport.(*http.Transport).TLSClientConfig}
+	defer transport.Close()
+	defer close(done)
+
+	resp, err := transport.RoundTrip(newRequest(t.Context(), "GET", server.URL, nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	<-accepted
+	select {
+	case <-accepted:
+	case <-time.After(30 * time.Second):
+		t.Errorf("no second conn: %+v", transport.Stats())
+	}
 }

@@ -2,12 +2,19 @@ package evenkeel_test
 
 import (
 	"context"
+	"crypto/tls"
+	"math"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/net/http2"
+
+	"evenkeel.example/evenkeel/internal/h2/h2test"
 )
 
 // lossyPath delays what the client writes by a round trip. While it loses, some
@@ -100,6 +107,72 @@ func TestDistantAddressIsNoSignOfLoss(t *testing.T) {
 		w.load(100, 10*time.Second, time.Minute)
 		if o := w.origin(); far.requests.Load() == 0 || o.Loss > 0 {
 			w.Errorf("%d requests went far: %+v", far.requests.Load(), o)
+		}
+	})
+}
+
+func TestNudgesAreRationed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.overLossyPath(func(string) time.Duration { return 20 * time.Millisecond }).losing.Store(true)
+		var served atomic.Int64
+		w.serve("10.0.0.1", true, func(http.ResponseWriter, *http.Request) {
+			if served.Add(1)%3 == 0 { // late enough for every nudge of its schedule
+				time.Sleep(200 * time.Millisecond)
+			}
+		})
+		w.load(100, 8*time.Second, time.Minute)
+		o := w.origin()
+		within(w, "nudges", o.Nudges, o.Requests/2, o.Requests+10)
+	})
+}
+
+func TestGRPCEndsNudges(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond }).losing.Store(true)
+		w.serve("10.0.0.1", true, sayOK)
+		w.load(100, 6*time.Second, time.Minute)
+		before := w.origin()
+		call := post(w.Context())
+		call.Header.Set("Content-Type", "application/grpc")
+		if _, _, err := fetch(w, call); err != nil {
+			w.Fatal(err)
+		}
+		w.load(100, 2*time.Second, time.Minute)
+		now := w.origin()
+		if before.Nudges == 0 || now.Nudges != before.Nudges {
+			w.Errorf("%d nudges became %d", before.Nudges, now.Nudges)
+		}
+	})
+}
+
+func TestNudgesStopAfterAWarning(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond }).losing.Store(true)
+		var warnings atomic.Int64
+		strict := func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+			p, err := h2test.New(conn)
+			if err != nil {
+				return
+			}
+			answer, pings := h2Counter(p), 0
+			p.Serve(func(f h2test.Frame) bool {
+				if f.Type == http2.FramePing {
+					if pings++; pings == 30 {
+						warnings.Add(1)
+						_ = p.WriteGoAway(math.MaxInt32, http2.ErrCodeEnhanceYourCalm, nil)
+					}
+				}
+				return answer(f)
+			})
+		}
+		w.serve("10.0.0.1", true, sayOK, func(s *http.Server) {
+			s.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": strict}
+		})
+		failed := w.load(100, 8*time.Second, time.Minute)
+		before, warned := w.origin().Nudges, warnings.Load()
+		failed += w.load(100, 3*time.Second, time.Minute)
+		if o := w.origin(); before == 0 || warned == 0 || o.Nudges != before || warnings.Load() != warned || failed > 0 {
+			w.Errorf("%d nudges and %d warnings became %d and %d; %d requests failed", before, warned, o.Nudges, warnings.Load(), failed)
 		}
 	})
 }
