@@ -98,7 +98,7 @@ func (o *Origin) arrive(want *Want) {
 func (o *Origin) use(want *Want, now time.Time) {
 	o.shutting, o.usedAt = false, now
 	o.mux.grpc = o.mux.grpc || want.GRPC
-	o.sweepBy(now, now.Add(busySweep))
+	o.sweepSoon(now, o.inFlight > 0)
 	if want.Again {
 		return
 	}

@@ -187,6 +187,7 @@ func (o *Origin) closeIdleAt(a *address, reason exchange.Reason, then time.Time)
 // address only while others answer, and never more than half of them: failures
 // everywhere are the requests' doing, or the fleet's.
 func (o *Origin) failed(a *address, now time.Time) {
+	o.sweepSoon(now, true)
 	if !a.health.Failed() || len(o.addrs) == 1 {
 		return
 	}

@@ -27,16 +27,17 @@ type Conn struct {
 	oldAt    time.Time // when it is due for replacement; zero if never
 
 	// Guarded by origin.mu.
-	index    int // in origin.conns
-	inFlight int
-	reused   bool
-	idleAt   time.Time
-	busyAt   time.Time
-	polling  bool
-	draining bool            // it counts in origin.draining
-	retired  exchange.Reason // why it takes no new exchange
-	worn     exchange.Reason // why it is to be replaced, while it is still used
-	gone     exchange.Reason // why the origin no longer has it
+	index       int // in origin.conns
+	inFlight    int
+	reused      bool
+	idleAt      time.Time
+	busyAt      time.Time
+	inspectedAt time.Time
+	polling     bool
+	draining    bool            // it counts in origin.draining
+	retired     exchange.Reason // why it takes no new exchange
+	worn        exchange.Reason // why it is to be replaced, while it is still used
+	gone        exchange.Reason // why the origin no longer has it
 
 	salvaging bool
 	abandoned exchange.Abandoned
@@ -86,7 +87,7 @@ func (o *Origin) add(c *Conn, now time.Time) {
 			o.rechoose(now)
 		}
 	}
-	o.sweepBy(now, now.Add(busySweep))
+	o.sweepSoon(now, false)
 	o.sweepBy(now, c.expiry())
 }
 

@@ -24,8 +24,8 @@ func (p *Pool) reclaimIfShort() {
 		return
 	}
 	now, last := time.Now().UnixNano(), p.reclaimedAt.Load()
-	if time.Duration(now-last).Abs() >= reclaimEvery && p.reclaimedAt.CompareAndSwap(last, now) && p.reclaim() {
-		p.reclaimedAt.Store(0)
+	if time.Duration(now-last).Abs() >= reclaimEvery*p.leisure() && p.reclaimedAt.CompareAndSwap(last, now) && p.reclaim() > int(descriptorShare()/8) {
+		p.reclaimedAt.Store(0) // there were plenty, so the visit paid
 	}
 }
 
@@ -42,8 +42,8 @@ func (o *Origin) sparesDescriptors(now time.Time) bool {
 }
 
 // reclaim closes the longest idle conns of all origins, enough of them that the
-// next dials need not do the same. It reports whether there were any.
-func (p *Pool) reclaim() bool {
+// next dials need not do the same. It returns how many were idle.
+func (p *Pool) reclaim() int {
 	type idle struct {
 		conn  *Conn
 		since time.Time
@@ -65,5 +65,5 @@ func (p *Pool) reclaim() bool {
 		}
 		o.unlock()
 	}
-	return len(all) > 0
+	return len(all)
 }

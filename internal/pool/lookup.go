@@ -47,7 +47,7 @@ func (o *Origin) resolveForWaiters(now time.Time) {
 func (o *Origin) refresh(ctx context.Context, now time.Time) {
 	l := &o.lookup
 	if o.unresolved != "" || l.cancel != nil || len(o.addrs) == 0 ||
-		!tune.LookupDue(now.Sub(l.askedAt), o.counts.Requests-l.request, l.eager || o.config.OwnResolver) {
+		!tune.LookupDue(now.Sub(l.askedAt), o.counts.Requests-l.request, l.eager || o.config.OwnResolver && now.Sub(l.askedAt) >= time.Second*o.pool.leisure()) {
 		return
 	}
 	o.resolveAhead(ctx, now)

@@ -24,6 +24,20 @@ const (
 	unheardLimit = 20 * time.Second
 )
 
+// leisure stretches the time between routine looks at a conn, so that all of them
+// together take the same CPU in a pool of any size. It is 1 below 500 conns.
+func (p *Pool) leisure() time.Duration { return time.Duration(min(1+p.open.Load()/500, 16)) }
+
+// sweepSoon follows the use of an origin. Haste matters only where there are
+// other requests to steer away from trouble.
+func (o *Origin) sweepSoon(now time.Time, others bool) {
+	if others {
+		o.sweepBy(now, now.Add(busySweep))
+	} else {
+		o.sweepBy(now, now.Add(busySweep*o.pool.leisure()))
+	}
+}
+
 // sweepBy has the origin swept no later than at, unless that is zero.
 func (o *Origin) sweepBy(now, at time.Time) {
 	if !at.IsZero() && (o.sweepAt.IsZero() || at.Before(o.sweepAt)) {
@@ -52,10 +66,11 @@ func (o *Origin) sweep(now time.Time) (inspect []*Conn) {
 	if !busy {
 		o.spare = nil
 	}
+	leisure := o.pool.leisure()
 	for _, c := range slices.Clone(o.conns) {
 		if c.inFlight > 0 {
-			if c.shared || now.Sub(c.busyAt) > settled {
-				inspect = append(inspect, c)
+			if c.shared || now.Sub(c.busyAt) > settled && (c.due(now, c.busyAt, busySweep, leisure) || c.doubted(now)) {
+				c.inspectedAt, inspect = now, append(inspect, c)
 			}
 			continue
 		}
@@ -64,18 +79,30 @@ func (o *Origin) sweep(now time.Time) (inspect []*Conn) {
 			continue
 		}
 		o.sweepBy(now, c.expiry())
-		if idle := now.Sub(c.idleAt); c.shared && idle < idleSweep || c.muxed == nil && idle > settled {
-			inspect = append(inspect, c)
+		if idle := now.Sub(c.idleAt); c.shared && idle < idleSweep || c.muxed == nil && idle > settled && c.due(now, c.idleAt, idleSweep, leisure) {
+			c.inspectedAt, inspect = now, append(inspect, c)
 		}
 	}
 	switch {
 	case len(o.conns) == 0:
 	case busy:
-		o.sweepBy(now, now.Add(busySweep))
+		o.sweepSoon(now, o.inFlight > 1)
 	default:
-		o.sweepBy(now, now.Add(idleSweep))
+		o.sweepBy(now, now.Add(idleSweep*leisure))
 	}
 	return inspect
+}
+
+// due reports whether a conn that has been as it is since then needs a routine look.
+func (c *Conn) due(now, since time.Time, every, leisure time.Duration) bool {
+	return min(now.Sub(since), now.Sub(c.inspectedAt)) >= every*(leisure-1)
+}
+
+// doubted reports whether a busy conn could show that its address has just died.
+func (c *Conn) doubted(now time.Time) bool {
+	const window = 2 * time.Second
+	heardAt := c.addr.heardAt
+	return !c.unheardAt.IsZero() || c.origin.inFlight > 1 && now.Sub(heardAt) > busySweep && c.busyAt.After(heardAt) && now.Sub(c.busyAt) < window
 }
 
 // spent is why an idle conn is to be closed, if it is.
