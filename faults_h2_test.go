@@ -205,6 +205,25 @@ func TestH2RefusedBodyIsReplayed(t *testing.T) {
 	}
 }
 
+// As nginx does with a low keepalive_requests.
+func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
+	const limit, burst = 2, 40
+	script := func(p *h2test.Peer, _ int) {
+		const lastID = 2*limit - 1
+		answer := h2Counter(p)
+		time.Sleep(time.Second) // the whole burst waits for each conn
+		p.Serve(func(f h2test.Frame) bool {
+			if f.Type == http2.FrameHeaders && f.StreamID == lastID {
+				_ = p.WriteGoAway(lastID, http2.ErrCodeNo, nil)
+			}
+			return f.StreamID > lastID || answer(f)
+		})
+	}
+	h2Scripted(t, script, func(s *h2Site) {
+		together(burst, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
+	})
+}
+
 // golang/go#52459
 func TestH2ProtocolErrorResetIsNotRetried(t *testing.T) {
 	var deliveries atomic.Int64

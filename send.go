@@ -113,6 +113,9 @@ const (
 	// Finding a conn dead costs a microsecond, and is no attempt. But after
 	// mostStale of them, dialling is the surer way.
 	mostStale = 32
+	// A server that ends each conn after a few requests turns the rest away.
+	// One that has met that crowdedOut times gets a conn to itself.
+	crowdedOut = 4
 	// firstPause doubles with each refusal in a row after the second.
 	firstPause = 5 * time.Millisecond
 )
@@ -133,7 +136,9 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		t.stale++
 		c.want.Fresh = t.stale == mostStale
 	case outcome == exchange.Refused:
-		t.refusals++
+		if t.refusals++; t.refusals >= crowdedOut && sentAway(lease.Conn) {
+			c.want.Fresh, c.want.Last = true, true
+		}
 	case free && !lease.Reused:
 		if t.newFailed++; t.newFailed > 1 {
 			return failure // the server accepts conns and drops them
@@ -169,6 +174,11 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		return c.pause(firstPause << (t.refusals - 3))
 	}
 	return nil
+}
+
+func sentAway(c *pool.Conn) bool {
+	muxed, ok := c.Engine().(exchange.Muxed)
+	return ok && muxed.Status().Retired == exchange.GoAway
 }
 
 // pause waits between half of d and d, so that refused requests do not all come
