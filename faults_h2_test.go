@@ -205,22 +205,36 @@ func TestH2RefusedBodyIsReplayed(t *testing.T) {
 	}
 }
 
-// As nginx does with a low keepalive_requests.
-func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
-	const limit, burst = 2, 40
-	script := func(p *h2test.Peer, _ int) {
-		const lastID = 2*limit - 1
-		answer := h2Counter(p)
-		time.Sleep(time.Second) // the whole burst waits for each conn
+// h2Rationed allows so many requests on a conn, as nginx's keepalive_requests does.
+func h2Rationed(limit uint32, greetAfter time.Duration, goAways *atomic.Int64) func(*h2test.Peer, int) {
+	return func(p *h2test.Peer, _ int) {
+		answer, lastID := h2Counter(p), 2*limit-1
+		time.Sleep(greetAfter)
 		p.Serve(func(f h2test.Frame) bool {
 			if f.Type == http2.FrameHeaders && f.StreamID == lastID {
+				goAways.Add(1)
 				_ = p.WriteGoAway(lastID, http2.ErrCodeNo, nil)
 			}
 			return f.StreamID > lastID || answer(f)
 		})
 	}
-	h2Scripted(t, script, func(s *h2Site) {
-		together(burst, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
+}
+
+func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
+	h2Scripted(t, h2Rationed(2, time.Second, new(atomic.Int64)), func(s *h2Site) {
+		together(40, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
+	})
+}
+
+func TestH2ConnIsReplacedAheadOfALearnedLimit(t *testing.T) {
+	var goAways atomic.Int64
+	h2Scripted(t, h2Rationed(100, 0, &goAways), func(s *h2Site) {
+		for range 600 {
+			s.want("0", time.Second, "GET", "/", nil)
+			time.Sleep(5 * time.Millisecond)
+		}
+		within(s, "conns that met the limit", goAways.Load(), 2, 2)
+		within(s, "conns", s.conns.Load(), 7, 9)
 	})
 }
 

@@ -72,6 +72,9 @@ type Status struct {
 	// Retired, unless zero, is why the conn takes no new exchange. The pool
 	// closes it after the last one.
 	Retired Reason
+	// Taken is how many exchanges the server has accepted in all, once it has
+	// said without complaint that it will accept no more.
+	Taken int
 	// Stalled is true while the peer is silent to a probe or takes no bytes.
 	Stalled bool
 	// Pinging is true while a PING is unanswered.

@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http2"
+
 	"evenkeel.example/evenkeel/internal/exchange"
 )
 
@@ -29,6 +31,9 @@ func (c *conn) publish() {
 		Window:  min(c.peer.streamWindow, c.outflow.granted),
 		Retired: c.retired,
 		Stalled: c.watch.silent || c.watch.blocked || c.watch.starved,
+	}
+	if g := c.goAway; g != nil && g.code == http2.ErrCodeNo && g.lastID < c.nextID {
+		s.Taken = int(g.lastID+1) / 2
 	}
 	if old := c.status.steady.Load(); old == nil || *old != s {
 		fresh := s

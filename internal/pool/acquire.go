@@ -133,6 +133,7 @@ func (o *Origin) grant(c *Conn, want *Want, lease *Lease, now time.Time) {
 	}
 	a.health.Sent(now, a.inFlight == 0)
 	c.reused = true
+	c.carried++
 	c.inFlight++
 	a.inFlight++
 	o.inFlight++

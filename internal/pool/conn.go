@@ -29,6 +29,7 @@ type Conn struct {
 	// Guarded by origin.mu.
 	index       int // in origin.conns
 	inFlight    int
+	carried     int // attempts, in all
 	reused      bool
 	idleAt      time.Time
 	busyAt      time.Time

@@ -17,6 +17,7 @@ type muxing struct {
 	rate    tune.Tally
 	loss    tune.Loss
 	nudges  tune.Budget
+	quota   tune.Quota
 	grpc    bool // it has carried gRPC, whose servers punish PINGs
 
 	pingsBlamedAt time.Time
@@ -84,7 +85,7 @@ func (a *address) sound() (n int) {
 func (c *Conn) wear(status exchange.Status, now time.Time) {
 	o := c.origin
 	most := o.mux.mostResets
-	if c.worn == 0 && (c.old(now) || most > 0 && status.Resets >= most/2) {
+	if c.worn == 0 && (c.old(now) || most > 0 && status.Resets >= most/2 || o.mux.quota.Near(now, c.carried)) {
 		c.worn, o.tendAt = exchange.MaxAge, time.Time{}
 	}
 }
@@ -112,6 +113,9 @@ func (c *Conn) Changed() {
 	status := c.muxed.Status()
 	if status.Settled {
 		o.mux.streams, o.uploads.window, o.uploads.known = status.Streams, status.Window, true
+	}
+	if status.Taken > 0 && c.retired == 0 {
+		o.mux.quota.Ended(now, status.Taken)
 	}
 	busy := c.shared && c.reused && now.Sub(o.usedAt) < time.Second
 	switch {
