@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -202,4 +203,52 @@ func TestExpiredWaiterGetsItsContextsCause(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 	})
+}
+
+// Set-ups that have become slow are the sign of a saturated CPU.
+func TestWaitersWithNoChanceAreShedOnlyInAnOverloadOfTheCPU(t *testing.T) {
+	for name, c := range map[string]struct{ saturated, disabled, shed bool }{
+		"saturated": {saturated: true, shed: true},
+		"disabled":  {saturated: true, disabled: true},
+		"limited":   {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				if w.DisableShedding = c.disabled; !c.saturated {
+					w.MaxConnsPerHost = 64
+				}
+				w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+					if c.saturated && w.dialCount() >= 64 {
+						time.Sleep(200 * time.Millisecond)
+					}
+					return w.dial(ctx, network, addr)
+				}
+				w.serve("10.0.0.1", false, after(200*time.Millisecond))
+				if err := w.Warm(w.Context(), secureURL, 64); err != nil {
+					w.Fatal(err)
+				}
+				var all sync.WaitGroup
+				var good, early atomic.Int64
+				for range 3200 { // at 800 a second, of which 64 conns carry 320
+					all.Go(func() {
+						start := time.Now()
+						switch err := w.try("GET", secureURL, time.Second); {
+						case err == nil:
+							good.Add(1)
+						case !errors.Is(err, context.DeadlineExceeded) || !os.IsTimeout(err):
+							w.Errorf("%v is not a timeout", err)
+						case time.Since(start) < time.Second:
+							early.Add(1)
+						}
+					})
+					time.Sleep(time.Second / 800)
+				}
+				all.Wait()
+				within(w, "replies", good.Load(), 1280, 3200)
+				if shed := int64(w.origin().Shed); shed != early.Load() || (shed > 0) != c.shed {
+					w.Errorf("%d were shed, and %d failed early", shed, early.Load())
+				}
+			})
+		})
+	}
 }

@@ -34,8 +34,9 @@ type Lease struct {
 	// Wait is filled in even if Acquire fails.
 	Wait Wait
 
-	at     time.Time
-	sample bool
+	at      time.Time
+	sample  bool
+	guessed bool // at the server's stream limit, which was not known yet
 }
 
 // Acquire waits for a slot, until ctx ends or the origin proves unreachable.
@@ -139,6 +140,7 @@ func (o *Origin) grant(c *Conn, want *Want, lease *Lease, now time.Time) {
 	o.inFlight++
 	a.requests++
 	a.usedAt, a.usedAtRequest = now, o.counts.Requests
+	lease.guessed = c.shared && c.carried > 1 && !c.muxed.Status().Settled
 	if want.Last {
 		c.retire(exchange.NotReusable)
 	}

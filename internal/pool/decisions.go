@@ -92,9 +92,11 @@ func (o *Origin) dialingDecision(now time.Time) (choice, reason string) {
 }
 
 func (o *Origin) queueDecision(now time.Time) (choice, reason string) {
-	if q := &o.queues[general]; q.len > 0 && o.overloaded(now) && o.counts.Shed > 0 {
+	q := &o.queues[general]
+	if o.overload(now) > 0 && o.counts.Shed > 0 {
 		return "newest first, shedding the rest", "the CPU is overloaded, so requests that could not get their turn in time fail early"
-	} else if q.len > 0 && q.newestFirst(now) {
+	}
+	if q.len > 0 && q.newestFirst(now) {
 		return "newest first", fmt.Sprintf("the oldest request has waited %v, which eats into deadlines", about(now.Sub(q.oldest.Since)))
 	}
 	return "", ""

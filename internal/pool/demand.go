@@ -30,10 +30,9 @@ type demand struct {
 }
 
 const (
-	// An origin that has had waiters for more than chronicShare of queueSpan
+	// An origin that has had waiters for more than a quarter of queueSpan
 	// has too few conns, however briefly each of them waited.
-	queueSpan    = time.Second
-	chronicShare = 0.25
+	queueSpan = time.Second
 	// pauseReview is how often a pause in growth is reconsidered.
 	pauseReview = 5 * time.Millisecond
 )
@@ -41,12 +40,16 @@ const (
 func (d *demand) freed(now time.Time) { d.releases.Add(now, d.setup.Patience(), 1) }
 
 func (d *demand) queueEnded(now time.Time) {
-	d.queued.Add(now, queueSpan, now.Sub(d.queueSince).Seconds())
+	d.queued.Add(now, queueSpan, min(now.Sub(d.queueSince), queueSpan).Seconds())
 }
 
-func (d *demand) chronic(now time.Time) bool {
-	return d.queued.Sum(now, queueSpan)+now.Sub(d.queueSince).Seconds() > chronicShare*queueSpan.Seconds()
+// standing is the length of the present queue's life, plus that of the others in
+// the last queueSpan.
+func (d *demand) standing(now time.Time) time.Duration {
+	return time.Duration(d.queued.Sum(now, queueSpan)*float64(time.Second)) + now.Sub(d.queueSince)
 }
+
+func (d *demand) chronic(now time.Time) bool { return d.standing(now) > queueSpan/4 }
 
 // dialForWaiters starts as many dials as the waiters need and the rules allow.
 func (o *Origin) dialForWaiters(now time.Time) {

@@ -116,35 +116,42 @@ func (q *queue) newestFirst(now time.Time) bool {
 	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
 }
 
-const errShed = message.Timeout("evenkeel: timeout: overloaded, and no connection would be free before the deadline")
-
-// overloaded reports whether the pool is kept from growing for want of CPU.
-// Then each request that waits in vain takes some from one that could succeed.
-func (o *Origin) overloaded(now time.Time) bool {
-	return !o.config.NoShedding && now.Sub(o.demand.pausedUntil) < pauseReview
-}
-
 // next is the waiter whose turn it is. It drops those that have expired, whose
 // goroutines may not run for a while in a process that is short of CPU.
 func (o *Origin) next(l lane, now time.Time) *waiter {
-	q := &o.queues[l]
+	q, standing := &o.queues[l], o.overload(now)
 	for q.len > 0 {
 		w := q.oldest
-		if q.len > 1 && o.overloaded(now) && w.Buried(now, now.Sub(o.demand.queueSince)) && !w.expired(now) {
-			o.counts.Shed++
-			o.fail(w, errShed, now)
-			continue
-		}
-		if !w.expired(now) && q.newestFirst(now) {
+		buried := q.len > 1 && w.Buried(now, standing)
+		if !buried && !w.expired(now) && q.newestFirst(now) {
 			w = q.newest
 		}
-		if !w.expired(now) {
+		switch {
+		case w.expired(now):
+			o.finish(w, now) // its context wakes it, and says why
+		case buried || w.TooLate(now, standing, o.reply.Value()):
+			o.counts.Shed++
+			o.fail(w, errShed, now)
+		default:
 			return w
 		}
-		o.finish(w, now) // its context wakes it, and says why
 	}
 	return nil
 }
+
+const errShed = message.Timeout("evenkeel: timeout: overloaded, and no reply could come before the deadline")
+
+// overload is how long there has been a queue, if the pool is kept from growing
+// for want of CPU. Then each request that waits in vain takes some from the rest.
+func (o *Origin) overload(now time.Time) time.Duration {
+	if o.config.NoShedding || o.waiting == 0 || now.Sub(o.demand.pausedUntil) > overloadLasts {
+		return 0
+	}
+	return o.demand.standing(now)
+}
+
+// overloadLasts bridges the stalls of a process that is short of CPU.
+const overloadLasts = 50 * time.Millisecond
 
 // dispatch gives waiters the conns that are free, and dials for the rest.
 func (o *Origin) dispatch(now time.Time) {

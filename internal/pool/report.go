@@ -53,6 +53,7 @@ func (l *Lease) Report(r Result) {
 		if r.Outcome != exchange.Stale {
 			o.failed(a, now)
 		}
+	case r.Outcome == exchange.Refused && l.guessed:
 	case r.Lost: // refused or reset, and so quickly that the address would look like the best
 		if c.lane == general {
 			o.observe(a, took, http.StatusServiceUnavailable, now)

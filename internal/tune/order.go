@@ -23,11 +23,21 @@ func NewestFirst(now time.Time, oldest, newest Waiting, turn uint) bool {
 }
 
 // leastOverload is longer than the queue that a pause of either end leaves.
-const leastOverload = 250 * time.Millisecond
+const leastOverload = 500 * time.Millisecond
 
-// Buried reports whether a waiter has no chance left, in a queue that has not
-// once been empty for the time given. Such a queue is served newest first, and
-// has been growing at that end for longer than the waiter could wait.
+// shedding reports whether a queue has stood for longer than the waiter could wait.
+func (w Waiting) shedding(standing time.Duration) bool {
+	return standing > leastOverload && !w.Deadline.IsZero() && standing > w.Deadline.Sub(w.Since)
+}
+
+// Buried reports whether the oldest waiter has no chance left in a lasting
+// overload, in which the queue is served from its other end and grows there.
 func (w Waiting) Buried(now time.Time, standing time.Duration) bool {
-	return w.squeezed(now.Sub(w.Since)) && standing > max(leastOverload, w.Deadline.Sub(w.Since))
+	return w.shedding(standing) && w.squeezed(now.Sub(w.Since))
+}
+
+// TooLate reports whether a waiter, in a lasting overload, has less time left
+// than replies take.
+func (w Waiting) TooLate(now time.Time, standing, reply time.Duration) bool {
+	return w.shedding(standing) && w.Deadline.Sub(now) < reply
 }
