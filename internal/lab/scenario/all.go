@@ -47,6 +47,7 @@ func All() []lab.Scenario {
 		slowReplicaH2(),
 		admission(),
 		chain(),
+		chainBusy(),
 		gateway(),
 		scaling(),
 		locks(),
