@@ -16,6 +16,9 @@ const (
 	cleanPackets = 300
 	// MaxSpread caps the multiplexed conns that loss can call for.
 	MaxSpread = 128
+	// On a shorter path, the timers that find a loss set the time of its
+	// repair, and the round trip does not (lab scenario loss, --rtt 0s).
+	leastRepair = 5 * time.Millisecond
 	// nudgeTimes is enough to span TCP's 200 ms timer at an RTT of 40 ms.
 	nudgeTimes = 8
 )
@@ -67,7 +70,7 @@ func LossConns(rate float64, rtt time.Duration, nudging bool) int {
 	if nudging {
 		factor = 2.5
 	}
-	return min(max(int(math.Ceil(factor*rate*rtt.Seconds())), 1), MaxSpread)
+	return min(max(int(math.Ceil(factor*rate*max(rtt, leastRepair).Seconds())), 1), MaxSpread)
 }
 
 // NudgeSchedule says when a reply is late enough to PING for: a fifth of a

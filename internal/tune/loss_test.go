@@ -83,6 +83,9 @@ func TestLossConns(t *testing.T) {
 			t.Errorf("%+v: %d conns", c, got)
 		}
 	}
+	if got := LossConns(1000, 50*time.Microsecond, true); got != 13 {
+		t.Errorf("%d conns on a short path", got)
+	}
 }
 
 func TestNudgeSchedule(t *testing.T) {
