@@ -109,5 +109,10 @@ func (c *conn) prove(ctx context.Context) error {
 		}
 		step += step / 8
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.goAway != nil { // as a failed dial, it is not tried again at once
+		return errGoAway
+	}
 	return context.Cause(c.session.Context())
 }

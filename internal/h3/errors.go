@@ -121,7 +121,7 @@ func plain(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op
 	}
-	if _, ours := err.(message.Timeout); ours || err == context.Canceled || err == context.DeadlineExceeded {
+	if _, ours := err.(message.Timeout); ours || err == errGoAway || err == context.Canceled || err == context.DeadlineExceeded {
 		return err
 	}
 	if timeout, ok := err.(net.Error); ok && timeout.Timeout() {

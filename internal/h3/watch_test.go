@@ -118,6 +118,7 @@ func TestDialProvesThePath(t *testing.T) {
 	}
 	for name, opening := range map[string]string{
 		"no SETTINGS":       "\x00",
+		"already leaving":   "\x00" + frame(frameSettings, "") + frame(frameGoAway, "\x00"),
 		"GOAWAY first":      "\x00" + frame(frameGoAway, "\x00"),
 		"HTTP/2's setting":  "\x00" + frame(frameSettings, "\x02\x00"),
 		"repeated setting":  "\x00" + frame(frameSettings, "\x06\x01\x06\x01"),
