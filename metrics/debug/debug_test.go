@@ -54,6 +54,7 @@ func TestTroubles(t *testing.T) {
 		{origin{}, origin{RetriesDenied: 1}, "retry budget is spent"},
 		{origin{}, origin{Requests: 100, Retries: 20}, "20 retries for 100 requests"},
 		{origin{}, origin{Requests: 100, Dials: 90}, "90 dials for 100 requests"},
+		{origin{}, origin{Shed: 1200}, "1,200 requests were failed early"},
 		{origin{}, origin{Loss: 0.03}, "loses 3.0% of packets"},
 		{origin{}, origin{WindowStalls: 1}, "Uploads are waiting"},
 		{origin{}, origin{Addresses: []evenkeel.AddressStats{{Addr: "192.0.2.1:80", State: "silent"}}}, "192.0.2.1:80 is silent"},

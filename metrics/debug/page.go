@@ -36,7 +36,7 @@ type row struct {
 }
 
 type recent struct {
-	Requests, Dials, DialErrors, Retries, RetriesDenied, WindowStalls uint64
+	Requests, Shed, Dials, DialErrors, Retries, RetriesDenied, WindowStalls uint64
 	// Wait is the mean of the waits for a connection that ended.
 	Wait time.Duration
 }
@@ -93,6 +93,7 @@ func rise(before, now evenkeel.OriginStats) recent {
 	}
 	r := recent{
 		Requests:      diff(before.Requests, now.Requests),
+		Shed:          diff(before.Shed, now.Shed),
 		Dials:         diff(before.Dials, now.Dials),
 		DialErrors:    diff(before.DialErrors, now.DialErrors),
 		Retries:       diff(before.Retries, now.Retries),

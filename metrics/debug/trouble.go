@@ -27,6 +27,7 @@ func troubles(r row) []string {
 	now := r.Recent
 	say(now.DialErrors > 0, "Dials are failing: %d in the last second.", now.DialErrors)
 	say(r.Waiting > 0, "Requests are waiting for a connection: %d now.", r.Waiting)
+	say(now.Shed > 0, "The CPU is overloaded: %s requests were failed early in the last second.", count(now.Shed))
 	say(now.Wait >= slowWait, "A wait for a connection takes %s on average.", duration(now.Wait))
 	say(now.RetriesDenied > 0, "The retry budget is spent: %d denied in the last second.", now.RetriesDenied)
 	say(now.Retries >= manyEvents && 20*now.Retries >= now.Requests,

@@ -101,6 +101,7 @@ func TestNamesAndValues(t *testing.T) {
 		"counter evenkeel.client.hedges_won {hedge}":                                     113,
 		"counter evenkeel.client.ejections {ejection}":                                   114,
 		"counter evenkeel.client.nudges {nudge}":                                         115,
+		"counter evenkeel.client.shed_requests {request}":                                117,
 		"counter evenkeel.client.window_stalls {request}":                                116,
 	}
 	if !maps.Equal(got, want) {

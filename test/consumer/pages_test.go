@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"evenkeel.example/evenkeel/internal/lab/scenario"
 	"evenkeel.example/evenkeel/internal/proxy/config"
 )
 
@@ -72,6 +73,43 @@ func TestMigrationPageHasEveryFieldOfNetHTTP(t *testing.T) {
 	for field := range reflect.TypeFor[http.Transport]().Fields() {
 		if field.IsExported() && !regexp.MustCompile(`(?m)^\|[^|]*\b`+field.Name+`\b`).MatchString(table) {
 			t.Errorf("no row for %s", field.Name)
+		}
+	}
+}
+
+func TestLabPageHasEveryScenario(t *testing.T) {
+	page := pages(t)[filepath.Join(checkout, "docs", "lab.md")]
+	for _, s := range scenario.All() {
+		if !strings.Contains(page, "`"+s.Name+"`") {
+			t.Errorf("docs/lab.md lacks %s", s.Name)
+		}
+	}
+}
+
+var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+
+func hasHeading(page, anchor string) bool {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for line := range strings.Lines(page) {
+		title := strings.TrimSpace(punctuation.ReplaceAllString(strings.ToLower(line), ""))
+		if line[0] == '#' && strings.ReplaceAll(title, " ", "-") == anchor {
+			return true
+		}
+	}
+	return false
+}
+
+func TestLinksBetweenPages(t *testing.T) {
+	all := pages(t)
+	for page, text := range all {
+		for _, match := range link.FindAllStringSubmatch(fence.ReplaceAllString(text, ""), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(target); err != nil || anchor != "" && !hasHeading(all[target], anchor) {
+				t.Errorf("%s: [%s leads nowhere", page, match[0])
+			}
 		}
 	}
 }

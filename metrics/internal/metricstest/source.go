@@ -47,7 +47,7 @@ func Full() evenkeel.OriginStats {
 		Dials: 102, DialErrors: 103, FullHandshakes: 104, ResumedHandshakes: 105,
 		Closes:   map[string]uint64{"peer_closed": 106, "max_age": 107},
 		Salvages: 108, SalvagesFailed: 109, Retries: 110, RetriesDenied: 111,
-		Hedges: 112, HedgesWon: 113, Ejections: 114, Nudges: 115, WindowStalls: 116,
+		Hedges: 112, HedgesWon: 113, Ejections: 114, Nudges: 115, WindowStalls: 116, Shed: 117,
 		RTT: 20 * time.Millisecond, Loss: 0.03,
 		Addresses: []evenkeel.AddressStats{
 			{Addr: "192.0.2.1:443", State: "healthy"},

@@ -116,6 +116,7 @@ var Metrics = []*Metric{
 	},
 	count("requests", "{request}", "Requests made.", func(o *origin) uint64 { return o.Requests }),
 	count("queued_requests", "{request}", "Finished waits for a connection.", func(o *origin) uint64 { return o.Queued }),
+	count("shed_requests", "{request}", "Waits for a connection that were ended early in an overload.", func(o *origin) uint64 { return o.Shed }),
 	count("dials", "{dial}", "Connection set-ups begun.", func(o *origin) uint64 { return o.Dials }),
 	count("dial_errors", "{dial}", "Connection set-ups that failed.", func(o *origin) uint64 { return o.DialErrors }),
 	count("retries", "{retry}", "Attempts after a failed one.", func(o *origin) uint64 { return o.Retries }),

@@ -1,6 +1,8 @@
 package tally
 
 import (
+	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -151,4 +153,18 @@ func TestConcurrentReadsCountOnce(t *testing.T) {
 	}
 	wg.Wait()
 	wantRequests(t, g, 801)
+}
+
+func TestEveryCounterHasAMetric(t *testing.T) {
+	for field := range reflect.TypeFor[evenkeel.OriginStats]().Fields() {
+		if field.Type.Kind() != reflect.Uint64 {
+			continue
+		}
+		var o evenkeel.OriginStats
+		before := valuesOf(&o)
+		reflect.ValueOf(&o).Elem().FieldByIndex(field.Index).SetUint(1)
+		if maps.Equal(before, valuesOf(&o)) {
+			t.Errorf("no metric shows %s", field.Name)
+		}
+	}
 }
