@@ -65,7 +65,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	if outcome == exchange.Answered {
 		result.Status = resp.StatusCode
 		if c.mayQUIC {
-			result.AltSvc, result.Age = resp.Header["Alt-Svc"], age(resp.Header)
+			result.Length, result.AltSvc, result.Age = resp.ContentLength, resp.Header["Alt-Svc"], age(resp.Header)
 		}
 	} else if !c.body.Failed() {
 		timeout, ok := err.(interface{ Timeout() bool })

@@ -59,7 +59,7 @@ func (o *Origin) sharedWanted(now time.Time) int {
 	conns, rate := 1, o.mux.rate.Sum(now, rateSpan)/rateSpan.Seconds()
 	switch {
 	case o.home != nil:
-		conns = tune.QUICConns(rate, o.roundTrip(), o.mux.loss.Lossy, o.inFlight, o.mux.streams)
+		conns = o.quicWanted(rate, now)
 	case o.mux.loss.Lossy:
 		conns = tune.LossConns(rate, o.roundTrip(), o.mux.mayNudge(now))
 	}
@@ -190,9 +190,14 @@ func (c *Conn) countLoss(path sock.Path, now time.Time) {
 	if path.Disordered != was.Disordered {
 		lost++
 	}
-	if sent > 0 && o.mux.loss.Add(now, float64(sent), float64(lost)) {
-		o.lossChanged(now)
+	if sent == 0 || !o.mux.loss.Add(now, float64(sent), float64(lost)) {
+		return
 	}
+	if o.home != nil && o.home.mux.loss.Lossy && !o.mux.loss.Lossy {
+		o.mux.loss.Lossy = true // QUIC does not count the loss of what it receives
+		return
+	}
+	o.lossChanged(now)
 }
 
 func (o *Origin) lossChanged(now time.Time) {

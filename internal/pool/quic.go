@@ -200,6 +200,9 @@ func (o *Origin) judgeQUIC(l *Lease, r Result, took time.Duration, now time.Time
 	if len(r.AltSvc) > 0 && !misdirected {
 		o.advertised(r.AltSvc, r.Age, now)
 	}
+	if r.Length >= tune.BulkReply {
+		q.bulkyTill = now.Add(tune.BulkSpell)
+	}
 	switch {
 	case !q.carrying:
 	case l.Conn.protocol != exchange.HTTP3:

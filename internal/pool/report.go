@@ -16,7 +16,8 @@ type Result struct {
 	TimedOut bool
 	// Lost is a failure that the caller did not bring about.
 	Lost bool
-	// AltSvc and Age are the reply's headers, where HTTP/3 may be used.
+	// These are from the reply's headers, where HTTP/3 may be used.
+	Length int64
 	AltSvc []string
 	Age    time.Duration
 }
