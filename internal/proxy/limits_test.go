@@ -161,3 +161,22 @@ func TestHeadOverTheUpstreamsLimitIsTheCallersFault(t *testing.T) {
 	r.get("/", "X-Big", strings.Repeat("x", 16<<10)).want(t, 431, "large_head")
 	r.get("/").want(t, 200, "")
 }
+
+func TestListenerGrantsLargeWindows(t *testing.T) {
+	t.Parallel()
+	w := start(t, simple("http://"+deadAddr(t), "", "")).dial("PRI * HTTP/2.0\n\nSM\n\n")
+	defer w.Close()
+	framer := http2.NewFramer(w, w.in)
+	_ = framer.WriteSettings()
+	if stream, _ := must(framer.ReadFrame()).(*http2.SettingsFrame).Value(http2.SettingInitialWindowSize); stream != 4<<20 {
+		t.Errorf("a stream's window is %d", stream)
+	}
+	for {
+		if update, ok := must(framer.ReadFrame()).(*http2.WindowUpdateFrame); ok {
+			if update.Increment < 63<<20 {
+				t.Errorf("the connection's window grew by %d", update.Increment)
+			}
+			return
+		}
+	}
+}

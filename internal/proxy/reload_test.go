@@ -233,3 +233,20 @@ func TestOwnZoneIsPreferred(t *testing.T) {
 		}
 	})
 }
+
+func TestQuietUpstreamForgetsARemovedAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		yaml := func(addr string) string {
+			return simple("http://up.test", "", "addresses: "+addr) + "access_log: stdout"
+		}
+		r := startInMemory(t, yaml("127.0.1.1"), says(""))
+		r.get("/").want(t, 200, "")
+		r.mustReload(yaml("127.0.2.1"))
+		time.Sleep(3 * time.Second)
+		r.get("/").want(t, 200, "")
+		time.Sleep(time.Second)
+		if log := r.stdout.String(); !strings.Contains(log, `"upstream_address":"127.0.2.1:80"`) {
+			t.Errorf("the new address was not used:\n%s", log)
+		}
+	})
+}

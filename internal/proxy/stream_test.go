@@ -301,3 +301,20 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 		}
 	})
 }
+
+func TestEarlyReplyArrivesWhileTheCallerIsSilent(t *testing.T) {
+	eachPair(t, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		_, _ = r.Body.Read(make([]byte, 1))
+		w.Header().Set("Content-Length", "2")
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+		fmt.Fprint(w, "no")
+	}, func(t *testing.T, r *rig, c *http.Client) {
+		body, feed := io.Pipe()
+		defer feed.Close()
+		go fmt.Fprint(feed, "a beginning")
+		if res := r.do(c, r.request("POST", "/", body)).want(t, 413, ""); res.body != "no" {
+			t.Errorf("got %q", res.body)
+		}
+	})
+}
