@@ -467,3 +467,37 @@ func TestH2DrainingConnIsReplacedBeforeItIsNeeded(t *testing.T) {
 		t.Errorf("no second conn: %+v", transport.Stats())
 	}
 }
+
+func TestH2NewConnAssumesTheKnownStreamLimit(t *testing.T) {
+	const limit = 2
+	script := func(p *h2test.Peer, _ int) {
+		time.Sleep(10 * time.Millisecond)
+		p.Serve(func(f h2test.Frame) bool {
+			if f.StreamID > 2*limit+1 { // beyond the first request and a full conn
+				t.Errorf("stream %d is over the limit", f.StreamID)
+			}
+			if h2Asks(f, "/") {
+				p.Reply(f.StreamID, "ok")
+			}
+			return true
+		}, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: limit})
+	}
+	h2Scripted(t, script, func(s *h2Site) {
+		s.want("ok", time.Second, "GET", "/", nil)
+		together(5*limit, func() { _, _ = s.fetch(200*time.Millisecond, "GET", "/hang", nil) })
+		within(s, "conns", s.conns.Load(), 5, 6)
+	})
+}
+
+func TestH2UploadOutlastsAServerThatNeverSettles(t *testing.T) {
+	script := func(p *h2test.Peer, _ int) {
+		_ = p.WriteSettings()
+		answer := h2Counter(p)
+		for f, err := p.Next(); err == nil; f, err = p.Next() { // acknowledges nothing
+			answer(f)
+		}
+	}
+	h2Scripted(t, script, func(s *h2Site) {
+		s.want("100000", 2*time.Second, "PUT", "/", bytes.NewReader(make([]byte, 100_000)))
+	})
+}

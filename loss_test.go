@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -173,6 +174,33 @@ func TestNudgesStopAfterAWarning(t *testing.T) {
 		failed += w.load(100, 3*time.Second, time.Minute)
 		if o := w.origin(); before == 0 || warned == 0 || o.Nudges != before || warnings.Load() != warned || failed > 0 {
 			w.Errorf("%d nudges and %d warnings became %d and %d; %d requests failed", before, warned, o.Nudges, warnings.Load(), failed)
+		}
+	})
+}
+
+func TestLossPicksTheLeastBusyConn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		path := w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond })
+		path.losing.Store(true)
+		var conns sync.Map
+		h := w.serve("10.0.0.1", true, func(_ http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodGet {
+				return
+			}
+			if _, shared := conns.LoadOrStore(r.RemoteAddr, true); shared {
+				w.Error("two requests shared a conn while others were idle")
+			}
+		})
+		w.load(100, 6*time.Second, time.Minute)
+		path.losing.Store(false)
+		time.Sleep(300 * time.Millisecond)
+		together(4, func() { w.get(secureURL) })
+
+		// This leaves the first conn with no request, and a nudge unanswered.
+		h.deafUpTo.Store(1)
+		lost := w.try(http.MethodPost, secureURL, 300*time.Millisecond)
+		if next := w.try(http.MethodPost, secureURL, 100*time.Millisecond); lost == nil || next != nil {
+			w.Errorf("the request on the deaf conn got %v, and the next %v", lost, next)
 		}
 	})
 }

@@ -219,7 +219,7 @@ func (r *fuzzRun) request(a exchange.Attempt) {
 func (r *fuzzRun) checkResponse(res *http.Response) {
 	n, err := io.Copy(io.Discard, res.Body)
 	want := res.ContentLength
-	if res.Request.Method == "HEAD" || res.StatusCode == http.StatusNoContent || res.StatusCode == http.StatusNotModified {
+	if res.Request.Method == http.MethodHead || res.StatusCode == http.StatusNoContent || res.StatusCode == http.StatusNotModified {
 		want = 0
 	}
 	if res.StatusCode < 200 || res.StatusCode > 999 || want >= 0 && (n > want || n < want && err == nil) {
