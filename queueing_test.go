@@ -252,3 +252,25 @@ func TestWaitersWithNoChanceAreShedOnlyInAnOverloadOfTheCPU(t *testing.T) {
 		})
 	}
 }
+
+// detached has a deadline that ends nothing.
+type detached struct {
+	context.Context
+	deadline time.Time
+}
+
+func (d detached) Deadline() (time.Time, bool) { return d.deadline, true }
+
+func TestDeadlineThatEndsNothingStrandsNoWaiter(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.MaxConnsPerHost = 1
+		w.serve("10.0.0.1", false, after(time.Second))
+		for _, from := range []time.Duration{-time.Hour, time.Millisecond} {
+			together(3, func() {
+				if _, _, err := fetch(w.Transport, post(detached{w.Context(), time.Now().Add(from)})); err != nil {
+					w.Error(err)
+				}
+			})
+		}
+	})
+}

@@ -17,7 +17,8 @@ type Resolver interface {
 // An EndpointResolver is a [Resolver] for service discovery. The transport calls
 // LookupEndpoints instead of LookupNetIP, with the host and port of the URL, and
 // does so every second while the origin has connections. Replicas may differ in
-// port, and each answer is taken to name all of them.
+// port, and each answer is taken to name all of them. A new replica may be dialled
+// before any request needs it, so DialContext then gets no request's values.
 type EndpointResolver interface {
 	Resolver
 	LookupEndpoints(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error)

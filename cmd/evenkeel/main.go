@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"evenkeel.example/evenkeel/internal/diagnose"
 	"evenkeel.example/evenkeel/internal/lab/child"
 )
 
@@ -22,7 +23,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "evenkeel:", err)
+		fmt.Fprintln(os.Stderr, "evenkeel:", diagnose.Redact(err.Error(), os.Args[1:]))
 		os.Exit(1)
 	}
 }

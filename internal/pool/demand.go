@@ -60,7 +60,7 @@ func (o *Origin) dialForWaiters(now time.Time) {
 		o.resolveForWaiters(now)
 		return
 	}
-	if d := &o.demand; len(o.dials) == 0 && len(o.conns) >= d.level && now.Before(d.pausedUntil) && o.waiting == o.queues[general].len {
+	if d := &o.demand; len(o.dials) == 0 && len(o.conns) >= d.level && now.Before(d.pausedUntil) && o.waiting == o.queues[general].len+o.queues[lapsed].len {
 		o.wake(now, d.pausedUntil)
 		return // as in nearly every call during an overload
 	}

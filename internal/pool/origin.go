@@ -181,6 +181,7 @@ func (o *Origin) woken() {
 	if !o.sweepAt.IsZero() && !now.Before(o.sweepAt) {
 		poll = o.sweep(now)
 	}
+	o.revive(now)
 	o.dispatch(now)
 	if !o.sweepAt.IsZero() {
 		o.wake(now, o.sweepAt)

@@ -16,6 +16,7 @@ const (
 	bulkHTTP2             // multiplexed, but carrying one body at a time
 	fresh                 // straight from a dial; the conn is general afterwards
 	undecided             // a large body, until the server's window is known
+	lapsed                // past its deadline, until its context wakes it
 	lanes
 
 	// connLanes are the ones that conns belong to.
@@ -116,7 +117,24 @@ func (q *queue) newestFirst(now time.Time) bool {
 	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
 }
 
-// next is the waiter whose turn it is. It drops those that have expired, whose
+// A deadline that has ended nothing after lapse is not one: some detached contexts
+// still report that of the context they were made from.
+const lapse = 250 * time.Millisecond
+
+// revive gives such waiters their turn after all.
+func (o *Origin) revive(now time.Time) {
+	for q := &o.queues[lapsed]; q.len > 0; {
+		w := q.oldest
+		if at := w.Deadline.Add(lapse); now.Before(at) {
+			o.wake(now, at)
+			return
+		}
+		w.Deadline = time.Time{}
+		o.move(w, o.laneFor(&w.want), now)
+	}
+}
+
+// next is the waiter whose turn it is. It sets aside those that have expired, whose
 // goroutines may not run for a while in a process that is short of CPU.
 func (o *Origin) next(l lane, now time.Time) *waiter {
 	q, standing := &o.queues[l], o.overload(now)
@@ -128,7 +146,8 @@ func (o *Origin) next(l lane, now time.Time) *waiter {
 		}
 		switch {
 		case w.expired(now):
-			o.finish(w, now) // its context wakes it, and says why
+			o.move(w, lapsed, now)
+			o.wake(now, now.Add(lapse))
 		case buried || w.TooLate(now, standing, o.reply.Value()):
 			o.counts.Shed++
 			o.fail(w, errShed, now)

@@ -37,8 +37,8 @@ func (o *Origin) newWaiter(ctx context.Context, want Want, now time.Time) (w *wa
 	}
 	o.waiters++
 	w.number, w.ctx, w.want, w.Since = o.waiters, ctx, want, now
-	if ctx.Done() != nil { // some detached contexts keep a deadline that ends nothing
-		w.Deadline, _ = ctx.Deadline()
+	if deadline, ok := ctx.Deadline(); ok && now.Sub(deadline) < lapse {
+		w.Deadline = deadline
 	}
 	return w
 }
