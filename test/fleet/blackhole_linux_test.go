@@ -110,4 +110,3 @@ func TestNewRequestsLeaveABlackhole(t *testing.T) {
 		t.Error("new requests kept going into the blackhole for more than 2 s")
 	})
 }
-
