@@ -6,10 +6,10 @@ import (
 )
 
 // run plays laps of the given lengths in milliseconds, and returns when they end.
-func (p *policy) run(now time.Duration, laps ...time.Duration) time.Duration {
+func (p *policy) run(now time.Duration, laps ...int) time.Duration {
 	p.start(now)
 	for _, length := range laps {
-		now += length * ms
+		now += time.Duration(length) * ms
 		p.lap(now)
 	}
 	return now
@@ -18,17 +18,17 @@ func (p *policy) run(now time.Duration, laps ...time.Duration) time.Duration {
 func TestWhichLapsStartShedding(t *testing.T) {
 	for _, test := range []struct {
 		name string
-		laps []time.Duration
+		laps []int
 		want bool
 	}{
-		{"one long stall", []time.Duration{1, 5000, 1}, false},
-		{"a queue that drains", []time.Duration{400, 320, 250, 200, 160, 120, 100, 80, 60, 40, 30}, false},
-		{"a queue that drains unevenly", []time.Duration{200, 120, 140, 80, 90, 40}, false},
-		{"growth within grace", []time.Duration{30, 60, 100, 300, 150}, false},
-		{"growth past grace", []time.Duration{30, 60, 120, 240}, true},
-		{"growth between short laps", []time.Duration{30, 1, 60, 1, 120, 1, 240}, true},
-		{"stalls with calm between", []time.Duration{200, 4, 4, 4, 4, 4, 4, 4, 300}, false},
-		{"a queue that stands below its peak", []time.Duration{300, 250, 250, 250, 250}, true},
+		{"one long stall", []int{1, 5000, 1}, false},
+		{"a queue that drains", []int{400, 320, 250, 200, 160, 120, 100, 80, 60, 40, 30}, false},
+		{"a queue that drains unevenly", []int{200, 120, 140, 80, 90, 40}, false},
+		{"growth within grace", []int{30, 60, 100, 300, 150}, false},
+		{"growth past grace", []int{30, 60, 120, 240}, true},
+		{"growth between short laps", []int{30, 1, 60, 1, 120, 1, 240}, true},
+		{"stalls with calm between", []int{200, 4, 4, 4, 4, 4, 4, 4, 300}, false},
+		{"a queue that stands below its peak", []int{300, 250, 250, 250, 250}, true},
 	} {
 		var p policy
 		if got := p.shedding(p.run(0, test.laps...)); got != test.want {

@@ -79,7 +79,7 @@ func TestAuthCannotBeSkippedBySpelling(t *testing.T) {
 		"/x/../admin", "/x/%2e%2E/admin", "/x/..%2fadmin", "//admin", "/./admin", "/%61dmin", "/admin%2Fx", "/admin;x/y",
 		"/x/..;/admin", `/x\..\admin`, "/x%5c..%5cadmin", "/ADMIN/x", "/x/../admin/%2e%2e/y", "/admin/../x",
 	} {
-		if res := r.raw("GET " + path + " HTTP/1.1\nHost: a\n\n"); res.StatusCode != 400 || len(seen) > 0 {
+		if res := r.raw("GET " + path + " HTTP/1.1\nHost: a\n\n"); res.StatusCode != http.StatusBadRequest || len(seen) > 0 {
 			t.Errorf("%s: got %d", path, res.StatusCode)
 		}
 	}

@@ -42,7 +42,7 @@ func TestAmbiguousFramingIsRefused(t *testing.T) {
 		w.reply().want(t, 200, "")
 		<-seen
 		w.send("POST / HTTP/" + rest)
-		if res := w.reply(); res.StatusCode != 400 && res.StatusCode != 501 || !res.Close || len(seen) > 0 {
+		if res := w.reply(); res.StatusCode != http.StatusBadRequest && res.StatusCode != http.StatusNotImplemented || !res.Close || len(seen) > 0 {
 			t.Errorf("%q: got %d, close %t", rest, res.StatusCode, res.Close)
 		}
 	}

@@ -123,7 +123,7 @@ func TestRetries(t *testing.T) {
 			})
 			for _, client := range []*http.Client{r.h1, r.h2} {
 				res := r.do(client, r.request(c.method, c.path, strings.NewReader(strings.Repeat("a", c.size)), c.header...))
-				if n := calls.Swap(0); n != c.calls || res.StatusCode != 502 {
+				if n := calls.Swap(0); n != c.calls || res.StatusCode != http.StatusBadGateway {
 					t.Errorf("%s: got %d after %d calls, want %d", name, res.StatusCode, n, c.calls)
 				}
 			}
@@ -181,7 +181,7 @@ func TestBreakerAndRateLimitAtBothLevels(t *testing.T) {
 				}
 				time.Sleep(5 * time.Second)
 				served := 0
-				for r.get("/").StatusCode == 200 {
+				for r.get("/").StatusCode == http.StatusOK {
 					served++
 				}
 				r.mustReload(yaml)

@@ -139,7 +139,7 @@ func TestSidecarsWithMutualTLSAndRotation(t *testing.T) {
 	if via := (<-seen).Header.Get("Via"); via != "1.1 evenkeel, 2 evenkeel" {
 		t.Errorf("got Via %q", via)
 	}
-	if res := start(t, simple("https://"+far.addr, "", fmt.Sprintf("tls: {ca: %q}", server.cert))).get("/"); res.StatusCode != 502 {
+	if res := start(t, simple("https://"+far.addr, "", fmt.Sprintf("tls: {ca: %q}", server.cert))).get("/"); res.StatusCode != http.StatusBadGateway {
 		t.Errorf("without a certificate: got %d", res.StatusCode)
 	}
 	far.raw("GET / HTTP/1.1\nHost: a\n\n").want(t, 400, "")

@@ -40,7 +40,7 @@ func TestTunnelOutlivesAHalfClose(t *testing.T) {
 				fmt.Fprintf(conn, "heard %s", said)
 			}))
 			w := r.dial(upgradeRequest + "early ")
-			if res := must(http.ReadResponse(w.in, nil)); res.StatusCode != 101 || res.Header.Get("X-Kept") != "1" || res.Header.Get("Upgrade") != "echo" {
+			if res := must(http.ReadResponse(w.in, nil)); res.StatusCode != http.StatusSwitchingProtocols || res.Header.Get("X-Kept") != "1" || res.Header.Get("Upgrade") != "echo" {
 				t.Fatalf("got %d %v", res.StatusCode, res.Header)
 			}
 			time.Sleep(time.Hour)

@@ -107,7 +107,7 @@ func (t *Table) find(method, host, path string) int {
 			}
 			return true
 		}
-		if index = e.index; skipped >= len(e.path) && !(e.guarded && skipped == len(e.path)) {
+		if index = e.index; skipped > len(e.path) || skipped == len(e.path) && !e.guarded {
 			index = Ambiguous
 		}
 		return false

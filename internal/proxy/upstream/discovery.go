@@ -79,7 +79,7 @@ func (d *discovery) resolve(ctx context.Context) ([]netip.AddrPort, error) {
 			for _, ip := range ips {
 				found[i] = append(found[i], netip.AddrPortFrom(ip.Unmap(), target.Port))
 			}
-			if dns, ok := errors.AsType[*net.DNSError](errs[i]); errs[i] != nil && !(ok && dns.IsNotFound) {
+			if dns, ok := errors.AsType[*net.DNSError](errs[i]); errs[i] != nil && (!ok || !dns.IsNotFound) {
 				found[i] = lastGood[target]
 			}
 		})
