@@ -74,7 +74,7 @@ func (c *Conn) usable(status exchange.Status) bool {
 // sound counts the address's multiplexed conns that need no replacement.
 func (a *address) sound() (n int) {
 	for _, c := range a.shared {
-		if c.worn == 0 && c.usable(c.muxed.Status()) {
+		if status := c.muxed.Status(); c.worn == 0 && (c.usable(status) || !status.Settled && !status.Stalled) {
 			n++
 		}
 	}
@@ -117,7 +117,7 @@ func (c *Conn) Changed() {
 	if status.Taken > 0 && c.retired == 0 {
 		o.mux.quota.Ended(now, status.Taken)
 	}
-	busy := c.shared && c.reused && now.Sub(o.usedAt) < time.Second
+	busy := c.shared && c.reused && (status.Settled || status.Stalled) && now.Sub(o.usedAt) < time.Second
 	switch {
 	case status.Retired != 0:
 		c.retire(status.Retired)
