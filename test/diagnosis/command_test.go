@@ -54,6 +54,8 @@ func (c command) testFailures(t *testing.T) {
 		"expects TLS":       {"probe", "http://" + secure},
 		"takes one URL":     {"probe", "-H", "Authorization:", "hunter2", secure},
 		"not a URL":         {"probe", " "},
+		"no scenario":       {"lab", "https://me:hunter2@" + secure + "/?key=hunter2"},
+		"unknown command":   {"me:hunter2@" + secure},
 		"above zero":        {"probe", "--timeout=0", secure},
 		"--pid must be":     {"sockets", "--pid=0"},
 	} {

@@ -206,15 +206,19 @@ func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 	if first.cut {
 		p.note("The %s body did not end within 1 MiB or %v, and was abandoned.", s.name(), bodyTime)
 	}
+	ended := func(how string) {
+		if first.status == http.StatusBadRequest || first.status >= http.StatusInternalServerError {
+			p.note("The server ended the %s connection after an error, which says nothing of keep-alive.", s.name())
+		} else {
+			protocol.KeepAlive, protocol.refusal = new(false), how
+		}
+	}
 	switch {
-	case first.closing != "" && (first.status == http.StatusBadRequest || first.status >= http.StatusInternalServerError):
-		p.note("The server ended the %s connection after an error, which says nothing of keep-alive.", s.name())
-		return nil
 	case first.spoiled:
 		p.note("Probe a shorter reply to test keep-alive on %s.", s.name())
 		return nil
 	case first.closing != "":
-		protocol.KeepAlive, protocol.refusal = new(false), first.closing
+		ended(first.closing)
 		return nil
 	}
 	second, err := s.get()
@@ -222,7 +226,7 @@ func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 	case err == nil:
 		protocol.KeepAlive = new(true)
 	case isHangUp(err):
-		protocol.KeepAlive, protocol.refusal = new(false), "the server hung up before a second request was answered"
+		ended("the server hung up before a second request was answered")
 	default:
 		p.note("The second %s request failed: %v.", s.name(), p.requestError(err))
 	}

@@ -100,6 +100,11 @@ func TestFindings(t *testing.T) {
 		w.Header().Set("Connection", "close")
 		w.WriteHeader(http.StatusBadGateway)
 	}
+	dying := func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		fmt.Fprint(conn, "HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n")
+		conn.Close()
+	}
 	onlyH2C := func(s *httptest.Server) {
 		s.TLS, s.Config.Protocols = nil, new(http.Protocols)
 		s.Config.Protocols.SetUnencryptedHTTP2(true)
@@ -111,16 +116,17 @@ func TestFindings(t *testing.T) {
 		protocols string
 		finding   string
 	}{
-		"default":          {ok, nil, both, ""},
-		"cleartext":        {ok, cleartext, h1, ""},
-		"cleartext HTTP/2": {ok, onlyH2C, h2, ""},
-		"TLS 1.2":          {ok, func(s *httptest.Server) { s.TLS.MaxVersion = tls.VersionTLS12 }, both, ""},
-		"no HTTP/2":        {ok, func(s *httptest.Server) { s.TLS.NextProtos = []string{"http/1.1"} }, h1, ""},
-		"endless body":     {endless, nil, both, ""},
-		"event stream":     {events, nil, both, ""},
-		"1xx and trailers": {hints, nil, both, ""},
-		"error and close":  {failing, nil, both, ""},
-		"long hint":        {withHeader("Keep-Alive", "timeout=60"), cleartext, h1, ""},
+		"default":           {ok, nil, both, ""},
+		"cleartext":         {ok, cleartext, h1, ""},
+		"cleartext HTTP/2":  {ok, onlyH2C, h2, ""},
+		"TLS 1.2":           {ok, func(s *httptest.Server) { s.TLS.MaxVersion = tls.VersionTLS12 }, both, ""},
+		"no HTTP/2":         {ok, func(s *httptest.Server) { s.TLS.NextProtos = []string{"http/1.1"} }, h1, ""},
+		"endless body":      {endless, nil, both, ""},
+		"event stream":      {events, nil, both, ""},
+		"1xx and trailers":  {hints, nil, both, ""},
+		"error and close":   {failing, nil, both, ""},
+		"error and hang-up": {dying, cleartext, h1, ""},
+		"long hint":         {withHeader("Keep-Alive", "timeout=60"), cleartext, h1, ""},
 
 		"short hint":    {withHeader("Keep-Alive", `max=9, Timeout = "5"`), cleartext, h1, "short-idle-timeout"},
 		"close":         {withHeader("Connection", "close"), nil, both, "no-keep-alive"},
