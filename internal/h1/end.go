@@ -98,8 +98,13 @@ func (x *call) seal(err error) (aborted error) {
 
 // finish ends a call whose caller has reached the end of the reply.
 func (x *call) finish() {
-	if !x.last {
-		x.upload.await(writeGrace)
+	if !x.last && !x.upload.await(writeGrace) && !x.noSalvage {
+		// A process that is short of CPU can keep the writer from reporting its
+		// last write for longer, and can least afford a handshake.
+		if sent := x.upload.state(); sent.ending && sent.underWay() && sent.bodyErr == nil {
+			x.abandon()
+			return
+		}
 	}
 	trace := x.trace
 	reason := x.unfit()

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
@@ -128,4 +129,26 @@ func TestGivingUpOnASilentPeerIsATimeout(t *testing.T) {
 			r.lost(exchange.Dead)
 		})
 	}
+}
+
+// sluggish returns from a Write long after the bytes have gone.
+type sluggish struct{ net.Conn }
+
+func (s sluggish) Write(p []byte) (int, error) {
+	defer time.Sleep(10 * writeGrace)
+	return s.Conn.Write(p)
+}
+
+func TestWriterThatReportsLateCostsNoConn(t *testing.T) {
+	on(t, media[:1], func(r *rig) {
+		link, peer := r.medium.connect(r.T)
+		c := sluggish{link.Conn}
+		r = rigOn(r.T, r.medium, exchange.Link{Conn: c, Raw: c}, peer)
+		start := time.Now()
+		equal(r, r.readAll(r.answered(r.ask(r.get(), okReply)).Body), "ok")
+		equal(r, time.Since(start), writeGrace)
+		<-r.released
+		equal(r, r.closedFor(), 0)
+		equal(r, r.conn.Alive(), true)
+	})
 }

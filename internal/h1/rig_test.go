@@ -294,7 +294,9 @@ const okReply = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 // warm makes the conn a used one.
 func (r *rig) warm() {
 	r.Helper()
-	equal(r, r.readAll(r.answered(r.ask(r.get(), okReply)).Body), "ok")
+	resp := r.answered(r.ask(r.get(), okReply))
+	resp.Body.(*body).upload.await(time.Minute) // on a busy machine, writeGrace may not do
+	equal(r, r.readAll(resp.Body), "ok")
 	if len(r.released) == 0 {
 		r.Fatal("the caller saw the end before the Release")
 	}
