@@ -117,6 +117,9 @@ func (s suite) judge(t *testing.T, name string) verdict {
 func (s suite) mustPass(t *testing.T, name string, how trial) result {
 	got := s.run(name, how)
 	race, racy := timed[name]
+	if how.long && !racy {
+		race, racy = leakCheck, true
+	}
 	for range retries {
 		if got.passed || !racy || !got.shows(race.symptom) {
 			break

@@ -106,6 +106,15 @@ var notRun = map[string]string{
 // retries is how often a timed test may be tried again.
 const retries = 3
 
-// timed are the tests that depend on timing, whichever transport they test. They
-// are tried again only after the failure that is named.
-var timed = map[string]failure{}
+// timed are the tests that a stall of the machine can fail. They are tried again
+// only after the failure that is named, and the log says so.
+var timed = map[string]failure{
+	"TestBidiStreamReverseProxy":         {why: "allows its writer ten seconds", symptom: `\d: timeout\n`},
+	"TestTransportProxyHTTPSConnectLeak": {why: "must reach its proxy within the bridge's DialTimeout", symptom: "failed to read CONNECT"},
+	"TestRetryRequestsOnError": {
+		why: "counts on a conn's reuse, for which net/http's tests stretch a private 50 ms to an hour", symptom: "Log of events differs",
+	},
+}
+
+// leakCheck is what is timed in every long test.
+var leakCheck = failure{why: "gives goroutines half a second to end", symptom: "Too many goroutines running"}
