@@ -176,6 +176,14 @@ func TestShortPathTakesQUICOnlyUnderLoss(t *testing.T) {
 	p.wantOn("HTTP/3.0")
 }
 
+func TestLargeRepliesOnACleanPathGoBackToTCP(t *testing.T) {
+	p := newPath(t, 5*time.Millisecond)
+	p.until(inUse, "")
+	p.post(t.Context(), "size=1100000")
+	p.until("replies are large", "")
+	p.wantOn("HTTP/2.0")
+}
+
 func TestSlowerPathIsLeft(t *testing.T) {
 	p := newPath(t, 5*time.Millisecond)
 	p.until("sooner on TCP", "lag=100ms")

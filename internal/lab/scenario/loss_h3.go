@@ -83,13 +83,26 @@ func uploadH3() lab.Scenario {
 	b.listen.HTTP3 = true
 	sc := b.scenario("upload-h3", "the upload, with HTTP/3 offered")
 	sc.Contenders = []lab.Contender{stockHTTP1, stockQUIC, withHTTP3}
+	return wireOnly(sc)
+}
+
+// wireOnly skips a scenario where a relay, which carries only TCP, would stand in
+// for the wire.
+func wireOnly(sc lab.Scenario) lab.Scenario {
+	run := sc.Run
+	sc.Run = func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
+		if err := link.Check(); err != nil {
+			return nil, fmt.Errorf("%w: %w", lab.ErrSkip, err)
+		}
+		return run(s, c)
+	}
 	return sc
 }
 
 // downloadH3 times the last of three, by when an offer can have been taken up.
 func downloadH3() lab.Scenario {
 	const size, waves, bits = 60e6, 3, 400e6
-	return lab.Scenario{
+	return wireOnly(lab.Scenario{
 		Name: "download-h3", Summary: "60 MB again and again on a clean path, with HTTP/3 offered", UsesWire: true,
 		Contenders: []lab.Contender{stockHTTP1, stockQUIC, alwaysHTTP3, withHTTP3},
 		Columns:    []lab.Figure{throughput, lab.CallerBusy, lab.ServerBusy},
@@ -108,7 +121,7 @@ func downloadH3() lab.Scenario {
 			t.Set(throughput, float64(last.Bytes)*8/1e6/last.Latency().Seconds())
 			return t, nil
 		},
-	}
+	})
 }
 
 // driveHTTP3 carries out a plan against a server that offers every protocol.
