@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
-
-	"evenkeel.example/evenkeel/internal/sock"
 )
 
 // Conn is a caller's connection. On HTTP/3 it has no net.Conn.
@@ -31,7 +29,7 @@ type Conn struct {
 }
 
 func (l *Listener) newConn(socket net.Conn, s *security) *Conn {
-	c := &Conn{Conn: sock.Wrap(socket), socket: socket, listener: l, security: s}
+	c := &Conn{Conn: socket, socket: socket, listener: l, security: s}
 	c.setPeer(socket.RemoteAddr())
 	return c
 }
