@@ -103,8 +103,10 @@ func (o *Origin) shortfall(l lane, now time.Time) int {
 		}
 		each = min(each, waiters)
 	}
+	// With few descriptors left, none goes to a second dial to the same address.
+	thrifty := len(o.addrs) == 1 && o.pool.short()
 	for _, d := range o.dials {
-		if d.lane == l && !d.overdue {
+		if d.lane == l && (!d.overdue || thrifty) {
 			waiters -= each
 		}
 	}

@@ -3,6 +3,7 @@ package pool
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -27,6 +28,31 @@ func (p *Pool) reclaimIfShort() {
 	if time.Duration(now-last).Abs() >= reclaimEvery*p.leisure() && p.reclaimedAt.CompareAndSwap(last, now) && p.reclaim() > int(descriptorShare()/8) {
 		p.reclaimedAt.Store(0) // there were plenty, so the visit paid
 	}
+}
+
+// rescue lets the dials that found no descriptor share one visit to the origins.
+type rescue struct {
+	visits atomic.Int64
+	turn   chan struct{} // holds a token for whoever uses the rest
+	nextAt time.Time
+	found  bool
+}
+
+// reclaimNow reports whether idle conns were closed since it was called. Visits
+// take at most a fifth of a core, however many dials fail.
+func (p *Pool) reclaimNow() bool {
+	r := &p.rescue
+	seen := r.visits.Load()
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
+	if r.visits.Load() == seen {
+		time.Sleep(time.Until(r.nextAt))
+		start := time.Now()
+		r.found = p.reclaim() > 0
+		r.nextAt = time.Now().Add(min(4*time.Since(start), 100*time.Millisecond))
+		r.visits.Add(1)
+	}
+	return r.found
 }
 
 // sparesDescriptors reports whether the origin's waiters are to make do with its

@@ -175,7 +175,7 @@ func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 	o.pool.reclaimIfShort()
 	result, blame, err := o.config.Dial(ctx, order)
 	if outOfDescriptors(err) {
-		if blame = dial.Request; o.pool.reclaim() > 0 {
+		if blame = dial.Request; o.pool.reclaimNow() {
 			result, _, err = o.config.Dial(ctx, order)
 		}
 	}

@@ -63,6 +63,7 @@ type Pool struct {
 	config  Config
 	origins sync.Map // of Key to *Origin
 	gate    gate
+	rescue  rescue
 
 	known       atomic.Int64 // origins
 	forgetAbove atomic.Int64
@@ -74,7 +75,7 @@ type Pool struct {
 
 // New returns an empty pool, which runs nothing.
 func New(config Config) *Pool {
-	p := &Pool{config: config}
+	p := &Pool{config: config, rescue: rescue{turn: make(chan struct{}, 1)}}
 	p.forgetAbove.Store(rememberedOrigins)
 	return p
 }
