@@ -1,0 +1,67 @@
+package evenkeel_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"testing"
+
+	"evenkeel.example/evenkeel"
+)
+
+// cannedServer answers GETs on loopback without allocating, so that a benchmark
+// counts the client's allocations alone.
+func cannedServer(b *testing.B) (url string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { listener.Close() })
+	go func() { // ends with the listener, or with its one conn
+		c, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer c.Close()
+		in, reply, end := make([]byte, 4096), []byte(okReply), []byte("\r\n\r\n")
+		for n := 0; err == nil; {
+			if n, err = c.Read(in); bytes.HasSuffix(in[:n], end) {
+				_, err = c.Write(reply)
+			}
+		}
+	}()
+	return "http://" + listener.Addr().String()
+}
+
+// BenchmarkDiagnosis shows what each means of diagnosis adds to a request.
+func BenchmarkDiagnosis(b *testing.B) {
+	for _, c := range []struct {
+		name   string
+		logger *slog.Logger
+		ctx    context.Context
+	}{
+		{"unused", nil, b.Context()},
+		{"logger", slog.New(slog.NewTextHandler(io.Discard, nil)), b.Context()},
+		{"record", nil, evenkeel.WithRecord(b.Context(), new(evenkeel.Record))},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			transport := &evenkeel.Transport{Logger: c.logger}
+			defer transport.Close()
+			req := newRequest(c.ctx, http.MethodGet, cannedServer(b), nil)
+			b.ReportAllocs()
+			for b.Loop() {
+				resp, err := transport.RoundTrip(req)
+				if err != nil {
+					b.Fatal(err)
+				}
+				if _, err := io.Copy(io.Discard, resp.Body); err != nil {
+					b.Fatal(err)
+				}
+				resp.Body.Close()
+			}
+		})
+	}
+}
