@@ -27,7 +27,8 @@ func cannedServer(b *testing.B) (url string) {
 		}
 		defer c.Close()
 		in, reply, end := make([]byte, 4096), []byte(okReply), []byte("\r\n\r\n")
-		for n := 0; err == nil; {
+		for err == nil {
+			var n int
 			if n, err = c.Read(in); bytes.HasSuffix(in[:n], end) {
 				_, err = c.Write(reply)
 			}

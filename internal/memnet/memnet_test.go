@@ -24,7 +24,7 @@ func TestWriteWaitsForRoomUntilItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _ := Pipe()
 		start := time.Now()
-		a.SetWriteDeadline(start.Add(time.Minute))
+		_ = a.SetWriteDeadline(start.Add(time.Minute))
 		n, err := a.Write(make([]byte, Capacity+1))
 		if n != Capacity || !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != time.Minute {
 			t.Errorf("wrote %d in %v: %v", n, time.Since(start), err)
@@ -34,12 +34,12 @@ func TestWriteWaitsForRoomUntilItsDeadline(t *testing.T) {
 
 func TestHalfClose(t *testing.T) {
 	a, b := Pipe()
-	io.WriteString(a, "question")
-	a.(*Conn).CloseWrite()
+	_, _ = io.WriteString(a, "question")
+	_ = a.(*Conn).CloseWrite()
 	if got, err := io.ReadAll(b); string(got) != "question" || err != nil {
 		t.Errorf("read %q, %v", got, err)
 	}
-	io.WriteString(b, "answer")
+	_, _ = io.WriteString(b, "answer")
 	b.Close()
 	if got, err := io.ReadAll(a); string(got) != "answer" || err != nil {
 		t.Errorf("read %q, %v", got, err)

@@ -25,7 +25,10 @@ func (p *Pool) reclaimIfShort() {
 		return
 	}
 	now, last := time.Now().UnixNano(), p.reclaimedAt.Load()
-	if time.Duration(now-last).Abs() >= reclaimEvery*p.leisure() && p.reclaimedAt.CompareAndSwap(last, now) && p.reclaim() > int(descriptorShare()/8) {
+	if time.Duration(now-last).Abs() < p.stretch(reclaimEvery) || !p.reclaimedAt.CompareAndSwap(last, now) {
+		return
+	}
+	if p.reclaim() > int(descriptorShare()/8) {
 		p.reclaimedAt.Store(0) // there were plenty, so the visit paid
 	}
 }

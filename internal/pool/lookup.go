@@ -46,11 +46,14 @@ func (o *Origin) resolveForWaiters(now time.Time) {
 // refresh resolves again in the background, if that is due.
 func (o *Origin) refresh(ctx context.Context, now time.Time) {
 	l := &o.lookup
-	if o.unresolved != "" || l.cancel != nil || len(o.addrs) == 0 ||
-		!tune.LookupDue(now.Sub(l.askedAt), o.counts.Requests-l.request, l.eager || o.config.OwnResolver && now.Sub(l.askedAt) >= time.Second*o.pool.leisure()) {
+	if o.unresolved != "" || l.cancel != nil || len(o.addrs) == 0 {
 		return
 	}
-	o.resolveAhead(ctx, now)
+	age := now.Sub(l.askedAt)
+	eager := l.eager || o.config.OwnResolver && age >= o.pool.stretch(time.Second)
+	if tune.LookupDue(age, o.counts.Requests-l.request, eager) {
+		o.resolveAhead(ctx, now)
+	}
 }
 
 // resolveAhead starts a lookup that no request waits for.
