@@ -3,6 +3,7 @@ package h1
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -168,6 +169,9 @@ func FuzzRequest(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if _, err := httpguts.PunycodeHostPort(cmp.Or(host, u.Host)); err != nil {
+			return // the copy of x/net inside net/http refuses fewer names
+		}
 		data = data[:min(len(data), 1)] // so that both cut it into the same chunks
 		build := func() *http.Request {
 			req := &http.Request{Method: method, URL: u, Host: host, Close: shape&1 != 0, Header: http.Header{key: {value, "2"}, "M": {"m"}}}
@@ -210,6 +214,11 @@ func FuzzRequest(f *testing.F) {
 			}
 		})
 	})
+}
+
+func TestHostThatIDNAForbidsIsRefused(t *testing.T) {
+	_, err := hostField(&http.Request{Host: "\u035c.test"}, false) // begins with a combining mark
+	equal(t, err != nil, true)
 }
 
 func TestTransportsOwnFields(t *testing.T) {
