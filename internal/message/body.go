@@ -239,6 +239,16 @@ func (b *Body) Sent() (n int64, whole bool) {
 	return b.read, b.err == io.EOF
 }
 
+// Failed reports whether the source has ended in an error. A nil Body has not.
+func (b *Body) Failed() bool {
+	if b == nil {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err != nil && b.err != io.EOF
+}
+
 // Peek reads ahead, before the first attempt, until it has n bytes or the body
 // ends, but no longer than wait. It reports how much it has, and whether that
 // is the whole body. Nothing is lost to the attempts.

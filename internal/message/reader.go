@@ -120,3 +120,11 @@ func (r *Reader) Progress() (mark int64, waiting bool) {
 	defer b.mu.Unlock()
 	return r.reads, r.reads > 0 && !b.reading && !r.done && b.err == nil
 }
+
+// Finished reports whether no attempt will read any more of the body.
+func (r *Reader) Finished() bool {
+	b := r.body
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.settled && r.done && b.current == r
+}
