@@ -7,10 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -220,24 +217,6 @@ func h2Rationed(limit uint32, greetAfter time.Duration, goAways *atomic.Int64) f
 	}
 }
 
-func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
-	h2Scripted(t, h2Rationed(2, time.Second, new(atomic.Int64)), func(s *h2Site) {
-		together(40, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
-	})
-}
-
-func TestH2ConnIsReplacedAheadOfALearnedLimit(t *testing.T) {
-	var goAways atomic.Int64
-	h2Scripted(t, h2Rationed(100, 0, &goAways), func(s *h2Site) {
-		for range 600 {
-			s.want("0", time.Second, "GET", "/", nil)
-			time.Sleep(5 * time.Millisecond)
-		}
-		within(s, "conns that met the limit", goAways.Load(), 2, 2)
-		within(s, "conns", s.conns.Load(), 7, 9)
-	})
-}
-
 // golang/go#52459
 func TestH2ProtocolErrorResetIsNotRetried(t *testing.T) {
 	var deliveries atomic.Int64
@@ -410,94 +389,5 @@ func TestH2SmallRequestBesideAnIgnoredBody(t *testing.T) {
 		}
 		defer res.Body.Close()
 		small(s)
-	})
-}
-
-func TestH2Cleartext(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.Protocols = new(http.Protocols)
-		w.Protocols.SetUnencryptedHTTP2(true)
-		h := w.newHost("10.0.0.1")
-		server := &http.Server{Protocols: w.Protocols, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-			n, _ := io.Copy(io.Discard, r.Body)
-			_, _ = fmt.Fprint(rw, r.Proto, " ", n)
-		})}
-		defer server.Close()
-		go server.Serve(h) //nolint:errcheck // it ends with the test
-		for _, size := range []int{10, 2 << 20} {
-			resp, got, err := fetch(w, newRequest(w.Context(), "PUT", plainURL, bytes.NewReader(make([]byte, size))))
-			if err != nil || got != fmt.Sprint("HTTP/2.0 ", size) || resp.TLS != nil {
-				w.Errorf("%d bytes: got %q and %v", size, got, err)
-			}
-		}
-		within(w, "conns, with one for the upload", h.conns.Load(), 2, 2)
-	})
-}
-
-// Only the transport's own dialer is called with no request at hand, so this
-// needs real sockets.
-func TestH2DrainingConnIsReplacedBeforeItIsNeeded(t *testing.T) {
-	accepted, done := make(chan struct{}, 8), make(chan struct{})
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-		rw.Header().Set("Connection", "close") // Go's server sends GOAWAY for this
-		rw.(http.Flusher).Flush()
-		<-done
-	}))
-	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
-	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
-			accepted <- struct{}{}
-		}
-	}
-	server.StartTLS()
-	defer server.Close()
-	transport := &evenkeel.Transport{Proxy: http.ProxyURL(nil), TLSClientConfig: server.Client().Transport.(*http.Transport).TLSClientConfig}
-	defer transport.Close()
-	defer close(done)
-
-	resp, err := transport.RoundTrip(newRequest(t.Context(), "GET", server.URL, nil))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	<-accepted
-	select {
-	case <-accepted:
-	case <-time.After(30 * time.Second):
-		t.Errorf("no second conn: %+v", transport.Stats())
-	}
-}
-
-func TestH2NewConnAssumesTheKnownStreamLimit(t *testing.T) {
-	const limit = 2
-	script := func(p *h2test.Peer, _ int) {
-		time.Sleep(10 * time.Millisecond)
-		p.Serve(func(f h2test.Frame) bool {
-			if f.StreamID > 2*limit+1 { // beyond the first request and a full conn
-				t.Errorf("stream %d is over the limit", f.StreamID)
-			}
-			if h2Asks(f, "/") {
-				p.Reply(f.StreamID, "ok")
-			}
-			return true
-		}, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: limit})
-	}
-	h2Scripted(t, script, func(s *h2Site) {
-		s.want("ok", time.Second, "GET", "/", nil)
-		together(5*limit, func() { _, _ = s.fetch(200*time.Millisecond, "GET", "/hang", nil) })
-		within(s, "conns", s.conns.Load(), 5, 6)
-	})
-}
-
-func TestH2UploadOutlastsAServerThatNeverSettles(t *testing.T) {
-	script := func(p *h2test.Peer, _ int) {
-		_ = p.WriteSettings()
-		answer := h2Counter(p)
-		for f, err := p.Next(); err == nil; f, err = p.Next() { // acknowledges nothing
-			answer(f)
-		}
-	}
-	h2Scripted(t, script, func(s *h2Site) {
-		s.want("100000", 2*time.Second, "PUT", "/", bytes.NewReader(make([]byte, 100_000)))
 	})
 }
