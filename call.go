@@ -25,10 +25,9 @@ type call struct {
 	guard    *guard    // nil unless something but ctx can end the request
 	hedging  *hedging  // nil unless a second copy may be sent
 
-	origin          *pool.Origin
-	mayMux, mayQUIC bool // which protocols the origin's key allows
-	want            pool.Want
-	gzip            bool
+	origin *pool.Origin
+	want   pool.Want
+	gzip   bool
 }
 
 // do leaves the request body for its caller to close if it fails.
@@ -44,7 +43,7 @@ func (c *call) do() (*http.Response, error) {
 		c.ctx = c.guard.ctx
 	}
 	var unknown tune.Kind
-	if c.mayMux {
+	if key := c.origin.Key(); key.Protocols != exchange.HTTP1 || key.QUIC {
 		c.want.GRPC = message.IsGRPC(req)
 		unknown = c.judgeBody()
 	}
@@ -108,7 +107,7 @@ func (c *call) route() error {
 	if proxy == nil || key.TLS || key.Protocols != exchange.HTTP1 || dial.IsSOCKS(proxy) {
 		key.Host, key.Port = dial.HostPort(req.URL)
 	}
-	c.origin, c.mayMux, c.mayQUIC = c.pool.Origin(key, proxy), key.Protocols != exchange.HTTP1 || key.QUIC, key.QUIC
+	c.origin = c.pool.Origin(key, proxy)
 	return nil
 }
 

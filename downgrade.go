@@ -17,7 +17,7 @@ func (c *call) downgrade(failure error) (mayRetry bool) {
 		return false
 	}
 	key.Protocols, key.QUIC = exchange.HTTP1, false
-	c.origin, c.mayQUIC = c.pool.Origin(key, c.origin.Route().Proxy), false
+	c.origin = c.pool.Origin(key, c.origin.Route().Proxy)
 	c.want.Failed, c.want.Avoid = nil, nil
 	return true
 }

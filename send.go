@@ -64,7 +64,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	result := pool.Result{Outcome: outcome}
 	if outcome == exchange.Answered {
 		result.Status = resp.StatusCode
-		if c.mayQUIC {
+		if c.origin.Key().QUIC {
 			result.Length, result.AltSvc, result.Age = resp.ContentLength, resp.Header["Alt-Svc"], age(resp.Header)
 		}
 	} else if !c.body.Failed() {

@@ -9,7 +9,7 @@ import (
 )
 
 // waiter is a request without a conn. Whoever takes it off its queue sets lease
-// or err and signals ready, unless its context is ending.
+// or err and signals ready, unless that is the request itself.
 type waiter struct {
 	tune.Waiting
 	number uint64 // among the origin's waiters; a clock can give two the same time
