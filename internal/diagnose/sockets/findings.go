@@ -20,7 +20,8 @@ const (
 	churnLeast, churnRatio = 100, 10
 
 	// leakLeast sockets that stay in CLOSE_WAIT for leakWait are a leak. A
-	// program that is reading them closes each within milliseconds.
+	// program that is reading them closes each within milliseconds. The same
+	// figures serve for sockets that stay unaccepted.
 	leakLeast = 10
 	leakWait  = time.Second
 )
@@ -49,11 +50,17 @@ func findings(r *Report) []diagnose.Finding {
 			add("close-wait-leak", fmt.Sprintf("%d %s connections to %s were closed by the other end, and %v later the program here still had them open (CLOSE_WAIT).",
 				p.stuck, p.Direction, p.Addr, leakWait), leakAdvice[p.Direction])
 		}
+		if p.neglects() {
+			add("not-accepting", fmt.Sprintf("%d connections to %s were waiting to be accepted, and %v later they still were.",
+				p.unaccepted, p.Addr, leakWait), acceptAdvice)
+		}
 	}
 	return all
 }
 
 func (p *Peer) leaks() bool { return p.stuck >= leakLeast }
+
+func (p *Peer) neglects() bool { return p.unaccepted >= leakLeast }
 
 // worst returns the client with the highest score. Clients are judged singly,
 // since a server with many has many in TIME_WAIT when all is well.
@@ -87,6 +94,9 @@ var churnAdvice = map[string]string{
 const portsAdvice = "Connecting slows down past half the range, and at its end fails with \"cannot assign requested address\". " +
 	"Reuse connections, and cap them with MaxConnsPerHost. " +
 	"To buy time, widen net.ipv4.ip_local_port_range or set net.ipv4.tcp_tw_reuse=1."
+
+const acceptAdvice = "The server listens, but does not take new connections, or takes them too slowly. See whether it is stopped, " +
+	"out of descriptors (ulimit -n), or at its own limit on connections or workers. To see the queue (Recv-Q) and the program: ss -ltnp"
 
 var leakAdvice = map[string]string{
 	outbound: "Each holds a descriptor until the program closes it. In Go, close every response body on every path, " +

@@ -42,8 +42,10 @@ type Peer struct {
 
 	// clients counts by the host that dialled.
 	clients map[netip.Addr]*client
-	// stuck counts sockets that were in CLOSE_WAIT at both looks.
+	// stuck counts sockets that a process held in CLOSE_WAIT at both looks.
 	stuck int
+	// unaccepted counts sockets that were in the listener's queue at both looks.
+	unaccepted int
 	// ours and others say whether the process asked about, or another one,
 	// holds a socket or the listener.
 	ours, others bool
@@ -121,8 +123,13 @@ func (p *Peer) count(s socket, c *client, seenBefore bool) {
 		c.established++
 	case s.state == timeWait:
 		c.timeWait++
-	case s.state == closeWait && seenBefore:
+	case s.state == closeWait && s.inode != 0 && seenBefore:
 		p.stuck++
+	}
+	// A socket that its process closes leaves both of these states, so one with
+	// no inode has not had a process yet.
+	if p.Direction == inbound && (s.state == established || s.state == closeWait) && s.inode == 0 && seenBefore {
+		p.unaccepted++
 	}
 }
 

@@ -47,8 +47,21 @@ func (s *script) out(n int, state string, inode uint64) *script {
 
 func (s *script) in(n int, from, state string, listener uint64) *script {
 	s.sockets[socket{local: netip.MustParseAddrPort("[::]:80"), state: listen, inode: listener}] = true
+	inode := listener
+	if state == timeWait {
+		inode = 0
+	}
 	for range n {
-		s.sockets[socket{local: netip.MustParseAddrPort(service), remote: s.next(from), state: state}] = true
+		s.sockets[socket{netip.MustParseAddrPort(service), s.next(from), state, inode}] = true
+	}
+	return s
+}
+
+// queued adds inbound sockets that have not been accepted.
+func (s *script) queued(n int, state string, listener uint64) *script {
+	s.in(0, "", state, listener)
+	for range n {
+		s.sockets[socket{netip.MustParseAddrPort(service), s.next("198.51.100.1"), state, 0}] = true
 	}
 	return s
 }
@@ -93,6 +106,13 @@ func TestFindings(t *testing.T) {
 		"a leak":                  {newScript().out(10, closeWait, mine), []string{leak}},
 		"a server's leak": {newScript().in(5, "198.51.100.1", closeWait, mine).in(5, "198.51.100.2", closeWait, mine),
 			[]string{"close-wait-leak " + service}},
+		"a short queue":                  {newScript().queued(9, closeWait, mine), nil},
+		"never accepted":                 {newScript().queued(6, closeWait, mine).queued(6, established, mine), []string{"not-accepting " + service}},
+		"a queue adds nothing to a leak": {newScript().queued(9, closeWait, mine).in(9, "198.51.100.1", closeWait, mine), nil},
+		"a leak and a queue": {newScript().queued(10, closeWait, mine).in(10, "198.51.100.1", closeWait, mine),
+			[]string{"close-wait-leak " + service, "not-accepting " + service}},
+		"pid: its queue":        {newScript().queued(30, closeWait, mine).with(byPID), []string{"not-accepting " + service}},
+		"pid: another's queue":  {newScript().queued(30, closeWait, theirs).with(byPID), nil},
 		"pid: its churn":        {newScript().out(200, timeWait, 0).out(1, established, mine).with(byPID), []string{churn}},
 		"pid: nobody's churn":   {newScript().out(200, timeWait, 0).with(byPID), []string{churn}},
 		"pid: another's churn":  {newScript().out(200, timeWait, 0).out(1, established, theirs).with(byPID), nil},
@@ -125,12 +145,12 @@ func TestPeersOfTheProcessComeFirst(t *testing.T) {
 	}
 }
 
-func TestSocketsPassingThroughCloseWaitAreNoLeak(t *testing.T) {
+func TestSocketsThatPassThroughAreNoFinding(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScript()
 		r, err := inspect(t.Context(), func() (table, error) {
 			s.sockets = map[socket]bool{}
-			return s.out(50, closeWait, mine).table, nil
+			return s.out(50, closeWait, mine).queued(50, established, mine).table, nil
 		})
 		if err != nil || len(r.Findings) > 0 {
 			t.Errorf("got %+v, %v", r, err)
@@ -190,5 +210,30 @@ func TestRealLeak(t *testing.T) {
 	}
 	if _, err := Inspect(t.Context(), 1<<30); err == nil || !strings.Contains(err.Error(), "no process") {
 		t.Errorf("for a process that does not exist: %v", err)
+	}
+}
+
+func TestRealListenerThatNeverAccepts(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux's /proc")
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	for range 2 * leakLeast {
+		c, err := net.Dial("tcp", l.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Close()
+	}
+	r, err := Inspect(t.Context(), os.Getpid())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, addr := ids(r), l.Addr().String(); !slices.Contains(got, "not-accepting "+addr) || slices.Contains(got, "close-wait-leak "+addr) {
+		t.Errorf("found %q", got)
 	}
 }

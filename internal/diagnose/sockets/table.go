@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -35,7 +34,8 @@ var stateNames = map[uint64]string{
 type socket struct {
 	local, remote netip.AddrPort
 	state         string
-	// inode is zero if no process holds the socket, as in TIME_WAIT.
+	// inode is zero if no process holds the socket, as in TIME_WAIT or
+	// before it is accepted.
 	inode uint64
 }
 
@@ -64,10 +64,10 @@ func inspect(ctx context.Context, read func() (table, error)) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Every socket that its peer closes passes through CLOSE_WAIT. Only a
-	// second look can tell which ones stay.
+	// Every socket that its peer closes passes through CLOSE_WAIT, and every
+	// inbound one waits to be accepted. Only a second look can tell which stay.
 	r := analyse(first, first.sockets)
-	if !slices.ContainsFunc(r.Peers, (*Peer).leaks) {
+	if !slices.ContainsFunc(r.Peers, func(p *Peer) bool { return p.leaks() || p.neglects() }) {
 		return r, nil
 	}
 	select {
@@ -86,8 +86,8 @@ func readTable(pid int) (t table, err error) {
 	t.pid = pid
 	dir := "/proc/self"
 	if pid != 0 {
-		dir = "/proc/" + strconv.Itoa(pid)
-		if t.held, err = heldBy(pid); err != nil {
+		dir, t.held = "/proc/"+strconv.Itoa(pid), make(map[uint64]bool)
+		if err := addHeld(t.held, os.DirFS(dir), pid); err != nil {
 			return t, err
 		}
 	}
@@ -96,19 +96,26 @@ func readTable(pid int) (t table, err error) {
 	}
 	if pid != 0 {
 		// A busy process opens sockets while the table is being read.
-		later, _ := heldBy(pid)
-		for inode := range later {
-			t.held[inode] = true
+		if err := addHeld(t.held, os.DirFS(dir), pid); err != nil {
+			return t, err
 		}
 	}
-	text, err := readInNamespace(dir, "/proc/sys/net/ipv4/ip_local_port_range")
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &t.ports.First, &t.ports.Last)
-	}
-	if err != nil {
-		t.ports = PortRange{32768, 60999} // Linux's default; some sandboxes hide the setting
+	if t.ports, err = readPortRange(dir); err != nil {
+		return t, fmt.Errorf("cannot read the range of local ports: %w", err)
 	}
 	return t, nil
+}
+
+func readPortRange(dir string) (ports PortRange, err error) {
+	text, err := readInNamespace(dir, "/proc/sys/net/ipv4/ip_local_port_range")
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // Some sandboxes have no such setting, and use Linux's default.
+		return PortRange{32768, 60999}, nil
+	case err != nil:
+		return ports, err
+	}
+	_, err = fmt.Sscan(string(text), &ports.First, &ports.Last)
+	return ports, err
 }
 
 func readSockets(dir string) (map[socket]bool, error) {
@@ -136,29 +143,4 @@ func readSockets(dir string) (map[socket]bool, error) {
 func addrPort(ip net.IP, port uint64) netip.AddrPort {
 	addr, _ := netip.AddrFromSlice(ip)
 	return netip.AddrPortFrom(addr.Unmap(), uint16(port))
-}
-
-func heldBy(pid int) (map[uint64]bool, error) {
-	var targets []string
-	proc, err := procfs.NewProc(pid)
-	if err == nil {
-		targets, err = proc.FileDescriptorTargets()
-	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("there is no process %d", pid)
-	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("process %d is not yours to inspect: run as its user or as root", pid)
-	case err != nil:
-		return nil, err
-	}
-	held := make(map[uint64]bool)
-	for _, target := range targets {
-		if number, ok := strings.CutPrefix(target, "socket:["); ok {
-			if inode, err := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64); err == nil {
-				held[inode] = true
-			}
-		}
-	}
-	return held, nil
 }
