@@ -42,10 +42,10 @@ func (c *call) do() (*http.Response, error) {
 	if c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout); c.guard != nil {
 		c.ctx = c.guard.ctx
 	}
-	var unknown tune.Kind
+	var learn tune.Kind
 	if key := c.origin.Key(); key.Protocols != exchange.HTTP1 || key.QUIC {
 		c.want.GRPC = message.IsGRPC(req)
-		unknown = c.judgeBody()
+		learn = c.judgeBody()
 	}
 
 	var resp *http.Response
@@ -60,9 +60,9 @@ func (c *call) do() (*http.Response, error) {
 		c.guard.stop()
 		return nil, err
 	}
-	if unknown.Method != "" && resp.StatusCode < http.StatusMultipleChoices {
+	if learn.Method != "" && resp.StatusCode < http.StatusMultipleChoices {
 		sent, whole := c.body.Sent()
-		c.origin.BodyEnded(unknown, sent, whole)
+		c.origin.BodyEnded(learn, sent, whole)
 	}
 	c.body.Settle()
 	if c.recorder != nil || c.guard != nil || release != nil {
@@ -127,34 +127,40 @@ func needsHTTP1(req *http.Request, allowed exchange.Protocol) bool {
 		len(connection) == 1 && connection[0] != "" && !strings.EqualFold(connection[0], "close") && !strings.EqualFold(connection[0], "keep-alive")
 }
 
-// judgeBody decides whether the body needs a conn of its own. If its length is
-// unknown, it returns its kind, so that the origin can learn from it.
-func (c *call) judgeBody() (unknown tune.Kind) {
+// judgeBody decides whether the body needs a conn of its own. It returns the
+// body's kind if the origin is to learn from how the server takes it.
+func (c *call) judgeBody() (learn tune.Kind) {
 	if c.body == nil || c.Upload == UploadShared {
-		return unknown
+		return learn
 	}
 	size := c.body.Length()
 	if c.Upload == UploadBulk {
 		c.want.Upload = tune.Upload{Size: size, MayLeave: !c.want.GRPC, Forced: true}
-		return unknown
+		return learn
 	}
-	if size >= 0 && size <= tune.SmallBody {
-		return unknown
+	sized := size >= 0
+	if sized && size <= tune.SmallBody {
+		return learn
 	}
-	kind := tune.KindOf(message.Method(c.req), message.First(c.req.Header, "Content-Type"))
-	if size >= 0 {
-		c.want.Upload = tune.Upload{Size: size, MayLeave: !kind.Streams()}
-		return unknown
-	}
-	look, muxed := c.origin.Look(kind)
-	if !muxed || kind.Streams() {
-		return unknown
+	kind := tune.KindOf(message.Method(c.req), message.First(c.req.Header, "Content-Type"), sized)
+	stored := sized && c.body.Stored()
+	// A body that can be had again most likely exists already.
+	look, muxed := c.origin.Look(kind, stored || c.req.GetBody != nil)
+	if !muxed {
+		return learn
 	}
 	var have int
 	var whole bool
-	if look != tune.Stream && !message.ExpectsContinue(c.req) {
+	if (look == tune.File || look == tune.Unclear && !sized) && !stored && !message.ExpectsContinue(c.req) {
 		have, whole = c.body.Peek(c.ctx, tune.SmallBody+1, tune.PromptBody)
 	}
-	c.want.Upload = look.Judge(have, whole)
+	if sized {
+		c.want.Upload = look.JudgeSized(size, have)
+	} else {
+		c.want.Upload = look.Judge(have, whole)
+	}
+	if kind.Streams() {
+		return learn
+	}
 	return kind
 }

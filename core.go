@@ -48,7 +48,12 @@ func newCore(t *Transport) *core {
 		proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
 		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
 	}
-	if c.proxy == nil {
+	switch {
+	case c.proxy != nil:
+	case t.DialContext != nil || t.DialTLSContext != nil:
+		// The user's dialer may lead anywhere, and may guard where requests go.
+		c.proxy = http.ProxyURL(nil)
+	default:
 		c.proxy = http.ProxyFromEnvironment
 	}
 	c.secure, c.insecure = allowed(t.Protocols)
@@ -58,7 +63,7 @@ func newCore(t *Transport) *core {
 		ProxyConnectHeader:  t.ProxyConnectHeader, GetProxyConnectHeader: t.GetProxyConnectHeader,
 		OnProxyConnectResponse: t.OnProxyConnectResponse, MaxResponseHeaderBytes: t.MaxResponseHeaderBytes,
 	}
-	c.dialer.SetTLS(t.TLSClientConfig)
+	c.dialer.SetTLS(t.TLSClientConfig, t.DisableKeepAlives)
 
 	settings := &exchange.Settings{
 		ResponseHeaderTimeout: t.ResponseHeaderTimeout, ExpectContinueTimeout: t.ExpectContinueTimeout,

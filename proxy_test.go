@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"evenkeel.example/evenkeel"
 )
 
 // egress is a proxy that sends every tunnel to one server, whatever it names,
@@ -284,4 +286,23 @@ func TestANilProxyMeansTheEnvironments(t *testing.T) {
 	}
 	runInChild(t, named(origin.URL, "proxy.test"), env...)
 	p.wantAsked(t, "GET http://svc.test/ plain:a", "CONNECT svc.test:443 secure:b")
+}
+
+func TestWithADialerANilProxyMeansNone(t *testing.T) {
+	if daemon := childsURL(); daemon != "" {
+		dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, strings.TrimPrefix(daemon, "http://"))
+		}
+		for url, rt := range map[string]*evenkeel.Transport{plainURL: {DialContext: dial}, secureURL: {DialTLSContext: dial}} {
+			if _, got := mustGet(t, rt, url); got != "GET / " {
+				t.Errorf("for %s the daemon was sent %q", url, got)
+			}
+		}
+		return
+	}
+	daemon := serveLocally(t, overCleartext, func(rw http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(rw, r.Method, " ", r.RequestURI, " ", r.Header.Get("Proxy-Authorization"))
+	})
+	const proxy = "http://user:secret@127.0.0.1:1"
+	runInChild(t, daemon.URL, "HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "NO_PROXY=", "no_proxy=")
 }

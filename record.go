@@ -10,13 +10,17 @@ import (
 // processed it, and where its time went. Errors carry none of this, because
 // they keep net/http's types. The zero value is ready for [WithRecord].
 //
-// A Record describes the latest request made with its context. Its methods may
-// be called at any time, from any goroutine.
+// A Record describes the latest request made with its context, but it says
+// [NotProcessed] only if that is true of all of them. So it can be trusted after
+// redirects and under a client that retries. Its methods may be called at any
+// time, from any goroutine.
 type Record struct {
 	mu      sync.Mutex // guards the rest
 	summary Summary
 	since   time.Time // when summary.Phase began; zero once the request has ended
 	request int       // counts those that have reported to it
+	// sent counts the attempts, of all requests, that a server may have acted on.
+	sent int
 }
 
 // Summary is the content of a [Record] at one moment. Its durations are summed
@@ -55,10 +59,11 @@ type Delivery string
 
 // The values of [Summary.Delivery].
 const (
-	// NotProcessed means that the request was never sent, or that the server
-	// said it did not act on it. Sending it again is safe.
+	// NotProcessed means that each request under the record was never sent, or
+	// that the server said it did not act on it. Sending it again is safe.
 	NotProcessed Delivery = "not processed"
-	// MaybeProcessed means that it was sent, wholly or partly, with no reply.
+	// MaybeProcessed means that it was sent, wholly or partly, with no reply,
+	// or that an earlier request under the record was.
 	MaybeProcessed Delivery = "maybe processed"
 	// Answered means that the head of a reply came.
 	Answered Delivery = "answered"
@@ -91,6 +96,9 @@ func (r *Record) Summary() Summary {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.summary
+	if s.Delivery == NotProcessed && r.sent > 0 {
+		s.Delivery = MaybeProcessed
+	}
 	if !r.since.IsZero() {
 		s.add(time.Since(r.since))
 	}

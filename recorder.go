@@ -9,27 +9,36 @@ import (
 	"evenkeel.example/evenkeel/internal/pool"
 )
 
-// recorder writes one request into a Record. A nil recorder does nothing, and
-// so does one whose Record has passed to a later request.
+// recorder writes one request into a Record's summary. A nil recorder does
+// nothing, and so does one whose Record has passed to a later request.
 type recorder struct {
 	record  *Record
 	request int
-	settled Delivery // by the attempts that are over; guarded by record.mu
 }
 
 func (r *Record) begin(req *http.Request) *recorder {
 	if r == nil {
 		return nil
 	}
-	w := &recorder{record: r, settled: NotProcessed}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if req.Response != nil {
-		w.settled = MaybeProcessed // the request that was redirected has had its effect
+		r.sent++ // The request that was redirected may have gone through another transport.
+	}
+	r.request++
+	r.since, r.summary = time.Now(), Summary{Delivery: NotProcessed, Phase: PhaseQueued}
+	return &recorder{record: r, request: r.request}
+}
+
+// countSent adds one before an attempt, and takes it back if the attempt proves
+// to have had no effect. It counts for every request, not only the latest.
+func (r *Record) countSent(n int) {
+	if r == nil {
+		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.request++
-	w.request, r.since, r.summary = r.request, time.Now(), Summary{Delivery: w.settled, Phase: PhaseQueued}
-	return w
+	r.sent += n
 }
 
 // update brings the current phase's time up to now, and then applies change.
@@ -66,7 +75,7 @@ func (w *recorder) waited(lease *pool.Lease) {
 		s.Phase = phases[wait.Step]
 		if conn != nil {
 			s.Attempts++
-			s.Phase, s.Delivery, s.Reused = PhaseSending, MaybeProcessed, reused
+			s.Phase, s.Reused = PhaseSending, reused
 			s.Addr, s.Protocol, s.ProtocolReason = addr, conn.Protocol().String(), conn.Why()
 		}
 	})
@@ -110,15 +119,12 @@ func (w *recorder) attempted(outcome exchange.Outcome) {
 		return
 	}
 	w.update(func(s *Summary) {
-		switch {
-		case outcome == exchange.Answered:
-			w.settled, s.Phase = Answered, PhaseReceiving
-		case outcome == exchange.Stale:
+		switch outcome {
+		case exchange.Answered:
+			s.Delivery, s.Phase = Answered, PhaseReceiving
+		case exchange.Stale:
 			s.Attempts--
-		case !outcome.Unprocessed():
-			w.settled = MaybeProcessed
 		}
-		s.Delivery = w.settled
 	})
 }
 
@@ -127,12 +133,7 @@ func (w *recorder) retrying() {
 	if w == nil {
 		return
 	}
-	w.update(func(s *Summary) {
-		if w.settled == Answered { // with a 421, which says that nothing was done
-			w.settled = NotProcessed
-		}
-		s.Phase, s.Delivery = PhaseQueued, w.settled
-	})
+	w.update(func(s *Summary) { s.Phase, s.Delivery = PhaseQueued, NotProcessed })
 }
 
 // hedged records a second copy, and its reply and conn if it won.
@@ -150,8 +151,6 @@ func (w *recorder) hedged(won *http.Response, conn *pool.Conn) {
 		if won != nil {
 			s.Delivery, s.Phase = Answered, PhaseReceiving
 			s.Addr, s.Protocol, s.ProtocolReason = addr, conn.Protocol().String(), conn.Why()
-		} else if s.Delivery == NotProcessed {
-			s.Delivery = MaybeProcessed
 		}
 	})
 }

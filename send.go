@@ -59,7 +59,11 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	c.guard.watchUpload(a.Body)
 	c.hedging.arm(lease)
 
+	c.record.countSent(1)
 	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
+	if outcome.Unprocessed() {
+		c.record.countSent(-1)
+	}
 
 	result := pool.Result{Outcome: outcome}
 	if outcome == exchange.Answered {
@@ -100,6 +104,7 @@ func (c *call) misdirected(lease *pool.Lease, resp *http.Response) bool {
 	resp.Body.Close()
 	c.body, c.want.TCP = body, true
 	c.origin.Retry(true)
+	c.record.countSent(-1) // A 421 says that nothing was done.
 	c.recorder.retrying()
 	return true
 }

@@ -10,7 +10,10 @@ import (
 
 // Stats returns a snapshot of every origin that the transport remembers.
 func (t *Transport) Stats() Stats {
-	c := t.started()
+	c := t.core.Load()
+	if c == nil {
+		return Stats{Origins: []OriginStats{}}
+	}
 	snapshots := c.pool.Snapshots()
 	// The pool keeps apart what differs in proxy credentials or in allowed
 	// protocols, and QUIC from TCP. Of those, the busiest comes first and gives the decisions.

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -18,15 +19,16 @@ import (
 
 // Transport is an [http.RoundTripper] for HTTP/1.1 and HTTP/2. The zero value is
 // ready, and is the recommended setting. It is safe for concurrent use. Its
-// fields are read at the first call of any method, and it must not be copied
-// afterwards.
+// fields are read at its first request or [Transport.Warm], and later changes to
+// them have no effect. It must not be copied once a method has been called.
 //
 // A field that [http.Transport] also has means the same, except as noted. A
 // limit that is set is hard: tuning stays inside it.
 type Transport struct {
 	// Proxy chooses each request's proxy. Nil means
-	// [http.ProxyFromEnvironment], as in the default client; for none, use
-	// http.ProxyURL(nil).
+	// [http.ProxyFromEnvironment], as in the default client, unless DialContext
+	// or DialTLSContext is set: then it means none, as in [http.Transport].
+	// For none in any case, use http.ProxyURL(nil).
 	Proxy                  func(*http.Request) (*url.URL, error)
 	OnProxyConnectResponse func(ctx context.Context, proxyURL *url.URL, connectReq *http.Request, connectRes *http.Response) error
 	ProxyConnectHeader     http.Header
@@ -39,8 +41,9 @@ type Transport struct {
 	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// TLSClientConfig does not turn HTTP/2 off. Sessions are resumed even if
-	// it has no cache, unless it sets SessionTicketsDisabled, or one of
-	// VerifyPeerCertificate and GetClientCertificate, which resuming skips.
+	// it has no cache, unless that could hide something from the program: with
+	// VerifyPeerCertificate, VerifyConnection, GetClientCertificate or
+	// DisableKeepAlives. SessionTicketsDisabled turns resumption off.
 	TLSClientConfig *tls.Config
 
 	// Protocols are those that may be used. Nil means HTTP/1.1 and HTTP/2.
@@ -107,16 +110,35 @@ type Transport struct {
 	Logger *slog.Logger
 
 	unusable error // what From could not honour
-	once     sync.Once
-	core     *core
+
+	core atomic.Pointer[core] // nil until the first request or Warm
+
+	mu     sync.Mutex       // guards the rest, and the making of core
+	closed bool             // Close has been called
+	cert   *tls.Certificate // from the last SetClientCertificate
 }
 
 // HTTP3 is the type of [Transport.HTTP3]. The zero value turns HTTP/3 off.
 type HTTP3 exchange.Sealed
 
+// started returns the core. Its first call freezes the settings.
 func (t *Transport) started() *core {
-	t.once.Do(func() { t.core = newCore(t) })
-	return t.core
+	if c := t.core.Load(); c != nil {
+		return c
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.core.Load() == nil {
+		c := newCore(t)
+		if t.cert != nil {
+			c.dialer.SetClientCertificate(*t.cert)
+		}
+		if t.closed {
+			c.pool.Close()
+		}
+		t.core.Store(c)
+	}
+	return t.core.Load()
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -136,7 +158,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // CloseIdleConnections closes the connections that carry no request, and those
 // that come to carry none before the next request to their origin. What has been
 // learned about each origin is kept.
-func (t *Transport) CloseIdleConnections() { t.started().pool.CloseIdle() }
+func (t *Transport) CloseIdleConnections() {
+	if c := t.core.Load(); c != nil {
+		c.pool.CloseIdle()
+	}
+}
 
 // Close makes further requests fail, and those that wait for a connection. It
 // ends dials and salvages, and closes each connection once its requests have
@@ -145,7 +171,12 @@ func (t *Transport) CloseIdleConnections() { t.started().pool.CloseIdle() }
 // A Transport need not be closed: one that is no longer referenced closes
 // itself, and one without connections runs nothing.
 func (t *Transport) Close() error {
-	t.started().pool.Close()
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	if c := t.core.Load(); c != nil {
+		c.pool.Close()
+	}
 	return nil
 }
 
@@ -153,9 +184,13 @@ func (t *Transport) Close() error {
 // of any that TLSClientConfig gives. Requests under way finish, but no later one
 // uses a connection or a session that was made before.
 func (t *Transport) SetClientCertificate(cert tls.Certificate) {
-	c := t.started()
-	c.dialer.SetClientCertificate(cert)
-	c.pool.Rotate()
+	t.mu.Lock()
+	t.cert = &cert
+	t.mu.Unlock()
+	if c := t.core.Load(); c != nil {
+		c.dialer.SetClientCertificate(cert)
+		c.pool.Rotate()
+	}
 }
 
 // Warm prepares the origin of rawURL for as many requests at once as given,

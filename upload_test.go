@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -39,7 +41,7 @@ func (w *world) distantServer(window int, tweaks ...func(*http.Server)) *host {
 type upload struct {
 	method, mediaType string
 	size              int
-	unknown           bool
+	unknown, opaque   bool // An opaque body has a length, but cannot be seen to be in memory.
 	option            evenkeel.Upload
 }
 
@@ -47,11 +49,14 @@ func (w *world) upload(u upload) (proto string) {
 	w.Helper()
 	var body io.Reader = bytes.NewReader(make([]byte, u.size))
 	spy := &spyBody{Reader: body}
-	if u.unknown {
+	if u.unknown || u.opaque {
 		body = spy
 	}
 	req := newRequest(evenkeel.WithOptions(w.Context(), evenkeel.Options{Upload: u.option}), u.method, secureURL, body)
 	req.Header.Set("Content-Type", u.mediaType)
+	if u.opaque {
+		req.ContentLength = int64(u.size)
+	}
 	resp, got, err := fetch(w, req)
 	if err != nil || got != strconv.Itoa(u.size) {
 		w.Fatalf("%+v: the server got %q bytes, %v", u, got, err)
@@ -71,6 +76,10 @@ func TestFirstUploadIsRouted(t *testing.T) {
 		conns  int64
 	}{
 		{upload{method: "POST", size: large}, small, "HTTP/1.1", 2},
+		{upload{method: "POST", size: large, opaque: true}, small, "HTTP/2.0", 2},
+		{upload{method: "POST", mediaType: "application/octet-stream", size: large, opaque: true}, small, "HTTP/2.0", 2},
+		{upload{method: "PUT", mediaType: "text/plain", size: large, opaque: true}, small, "HTTP/1.1", 2},
+		{upload{method: "PATCH", mediaType: "application/octet-stream", size: large, opaque: true}, small, "HTTP/1.1", 2},
 		{upload{method: "POST", size: large}, 3 << 20, "HTTP/2.0", 2},
 		{upload{method: "POST", size: 200 << 10}, 1 << 20, "HTTP/2.0", 1},
 		{upload{method: "POST", size: small}, small, "HTTP/2.0", 1},
@@ -97,15 +106,82 @@ func TestFirstUploadIsRouted(t *testing.T) {
 }
 
 func TestUnclearBodyIsRoutedByEarlierOnes(t *testing.T) {
+	for _, sized := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			w.distantServer(64 << 10)
+			for _, want := range []string{"HTTP/2.0", "HTTP/1.1"} {
+				if proto := w.upload(upload{method: "POST", mediaType: "text/csv", size: 1 << 20, unknown: !sized, opaque: sized}); proto != want {
+					w.Errorf("sized %v: went by %s, want %s", sized, proto, want)
+				}
+			}
+			within(w, "window stalls", w.origin().WindowStalls, 1, 1)
+		})
+	}
+}
+
+func TestAFileIsMovedWhateverItsMethod(t *testing.T) {
+	const size = 1 << 20
+	name := filepath.Join(t.TempDir(), "body")
+	if err := os.WriteFile(name, make([]byte, size), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	inWorld(t, func(w *world) {
 		w.distantServer(64 << 10)
-		for _, want := range []string{"HTTP/2.0", "HTTP/1.1"} {
-			if proto := w.upload(upload{method: "POST", mediaType: "text/csv", size: 1 << 20, unknown: true}); proto != want {
-				w.Errorf("went by %s, want %s", proto, want)
-			}
+		file, err := os.Open(name)
+		if err != nil {
+			w.Fatal(err)
 		}
-		within(w, "window stalls", w.origin().WindowStalls, 1, 1)
+		req := newRequest(w.Context(), "POST", secureURL, file)
+		req.ContentLength = size
+		if resp, got, err := fetch(w, req); err != nil || got != strconv.Itoa(size) || resp.ProtoMajor != 1 {
+			w.Errorf("the server got %q bytes, with %v, in %+v", got, err, resp)
+		}
 	})
+}
+
+// Each part of the body is sent only once the last has come back.
+func TestFullDuplexOfKnownLengthStaysOnHTTP2(t *testing.T) {
+	const part, parts = 16 << 10, 16
+	for _, method := range []string{"POST", "PUT", "PATCH"} {
+		inWorld(t, func(w *world) {
+			w.distantServer(64<<10, func(s *http.Server) {
+				s.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+					for range parts {
+						_, _ = io.CopyN(rw, r.Body, part)
+						rw.(http.Flusher).Flush()
+					}
+				})
+			})
+			in, out := io.Pipe()
+			defer out.Close()
+			ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+			defer cancel()
+			req := newRequest(ctx, method, secureURL, in)
+			req.ContentLength = part * parts
+			req.Header.Set("Content-Type", "application/octet-stream")
+			echoed := make(chan struct{}, parts)
+			go func() {
+				defer out.Close()
+				for i := range parts {
+					if _, _ = io.CopyN(out, endless{}, part); i < parts-1 {
+						<-echoed
+					}
+				}
+			}()
+			defer close(echoed)
+			resp, err := w.RoundTrip(req)
+			if err != nil {
+				w.Fatalf("%s: %v", method, err)
+			}
+			defer resp.Body.Close()
+			for i := range parts {
+				if _, err := io.CopyN(io.Discard, resp.Body, part); err != nil {
+					w.Fatalf("%s, part %d: %v", method, i, err)
+				}
+				echoed <- struct{}{}
+			}
+		})
+	}
 }
 
 func TestUploadStaysOnHTTP2WhereItMust(t *testing.T) {

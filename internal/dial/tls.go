@@ -30,37 +30,41 @@ type identity struct {
 	// name sets its sessions apart in the user's cache, which other transports
 	// may share. It is empty until the certificate has been replaced.
 	name string
+	// singleUse is true if each conn carries one request.
+	singleUse bool
 }
 
-// SetTLS sets the configuration, which may be nil.
-func (d *Dialer) SetTLS(config *tls.Config) {
+// SetTLS sets the configuration, which may be nil. singleUse says that each conn
+// carries one request.
+func (d *Dialer) SetTLS(config *tls.Config, singleUse bool) {
 	if config = config.Clone(); config == nil {
 		config = new(tls.Config)
 	}
-	d.identity.Store(newIdentity(config, ""))
+	d.identity.Store(newIdentity(config, "", singleUse))
 }
 
 // SetClientCertificate makes later dials present cert, and resume no session
 // that was made before.
 func (d *Dialer) SetClientCertificate(cert tls.Certificate) {
-	config := d.identity.Load().config.Clone()
+	old := d.identity.Load()
+	config := old.config.Clone()
 	config.Certificates, config.GetClientCertificate = []tls.Certificate{cert}, nil
-	d.identity.Store(newIdentity(config, rand.Text()+" "))
+	d.identity.Store(newIdentity(config, rand.Text()+" ", old.singleUse))
 }
 
-func newIdentity(config *tls.Config, name string) *identity {
-	id := &identity{config: config, name: name}
-	if config.ClientSessionCache == nil && whyNoResumption(config) == "" {
+func newIdentity(config *tls.Config, name string, singleUse bool) *identity {
+	id := &identity{config: config, name: name, singleUse: singleUse}
+	if config.ClientSessionCache == nil && id.whyNoResumption() == "" {
 		id.ownCache = tls.NewLRUClientSessionCache(cachedSessions)
 	}
 	return id
 }
 
 // WhyNoResumption names what turns session resumption off, if anything does.
-func (d *Dialer) WhyNoResumption() string { return whyNoResumption(d.identity.Load().config) }
+func (d *Dialer) WhyNoResumption() string { return d.identity.Load().whyNoResumption() }
 
-func whyNoResumption(config *tls.Config) string {
-	switch {
+func (id *identity) whyNoResumption() string {
+	switch config := id.config; {
 	case config.SessionTicketsDisabled:
 		return "SessionTicketsDisabled is set"
 	case config.ClientSessionCache != nil:
@@ -69,6 +73,10 @@ func whyNoResumption(config *tls.Config) string {
 		return "a resumed session would skip VerifyPeerCertificate"
 	case config.GetClientCertificate != nil:
 		return "a resumed session would skip GetClientCertificate"
+	case config.VerifyConnection != nil:
+		return "a resumed session would show VerifyConnection an old certificate and staple"
+	case id.singleUse:
+		return "DisableKeepAlives is set, so each request is to see the server's present certificate"
 	}
 	return ""
 }

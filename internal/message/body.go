@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"reflect"
@@ -87,6 +88,19 @@ func unwrap(r io.Reader) io.Reader {
 
 // Length is the declared length, or -1.
 func (b *Body) Length() int64 { return b.length }
+
+// Stored reports whether all of the body exists already, in memory or in a file.
+// It may be called only before the body is read.
+func (b *Body) Stored() bool {
+	switch source := unwrap(b.source).(type) {
+	case interface{ Stat() (fs.FileInfo, error) }:
+		info, err := source.Stat()
+		return err == nil && info.Mode().IsRegular()
+	case io.ReaderAt:
+		return true
+	}
+	return b.inMemory
+}
 
 // Open returns the Reader for the next attempt. With keep, what it reads of a
 // body that has no GetBody is copied, so that Rewind can succeed.
@@ -236,7 +250,7 @@ func (b *Body) AfterClose(f func()) {
 func (b *Body) Sent() (n int64, whole bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.read, b.err == io.EOF
+	return b.read, b.err == io.EOF || b.read == b.length || b.lost && b.read == 0 // The last is a file for sendfile.
 }
 
 // Failed reports whether the source has ended in an error. A nil Body has not.

@@ -106,7 +106,7 @@ func (o *Origin) shortfall(l lane, now time.Time) int {
 	// With few descriptors left, none goes to a second dial to the same address.
 	thrifty := len(o.addrs) == 1 && o.pool.short()
 	for _, d := range o.dials {
-		if d.lane == l && (!d.overdue || thrifty) {
+		if d.lane == l && (!d.overdue || thrifty) && (!o.config.NoKeepAlive || d.waiter() != nil) {
 			waiters -= each
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http/httptrace"
+	"os"
 	"reflect"
+	"syscall"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -18,27 +20,32 @@ import (
 // dialing is one set-up under way. It belongs to the pool, and outlives the
 // request that caused it.
 type dialing struct {
-	addr     *address
-	lane     lane
-	owner    *waiter // that caused it, while that waits
-	steps    steps
-	identity int64
-	cancel   context.CancelFunc
-	overdue  bool // it is no longer counted on
-	ended    bool
+	addr        *address
+	lane        lane
+	owner       *waiter // that caused it; waiters are reused, so ownerNumber must match too
+	ownerNumber uint64
+	steps       steps
+	identity    int64
+	cancel      context.CancelFunc
+	overdue     bool // it is no longer counted on
+	ended       bool
 }
 
-func (d *dialing) own(w *waiter) {
-	if w.dial != nil {
-		w.dial.owner = nil
+func (d *dialing) own(w *waiter) { d.owner, d.ownerNumber, w.dial = w, w.number, d }
+
+// waiter is the request that the dial was made for, or nil if that waits no more.
+func (d *dialing) waiter() *waiter {
+	if w := d.owner; w != nil && w.queued && w.number == d.ownerNumber {
+		return w
 	}
-	d.owner, w.dial = w, d
+	return nil
 }
 
 func (d *dialing) disown() {
-	if w := d.owner; w != nil {
-		d.owner, w.dial = nil, nil
+	if w := d.waiter(); w != nil && w.dial == d {
+		w.dial = nil
 	}
+	d.owner = nil
 }
 
 // dialTarget is the address for a waiter's dial: one that has not just failed,
@@ -258,8 +265,8 @@ func (o *Origin) connected(d *dialing, r dial.Result, path sock.Path, now time.T
 	o.add(c, now)
 
 	o.routeUploads(now)
-	w := d.owner
-	if w == nil || w.lane != d.lane || w.expired(now) {
+	w := d.waiter()
+	if !o.config.NoKeepAlive && (w == nil || w.lane != d.lane || w.expired(now)) {
 		w = o.next(d.lane, now)
 	}
 	switch {
@@ -283,6 +290,9 @@ func (o *Origin) dialFailed(d *dialing, blame dial.Blame, err error, now time.Ti
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		blame = dial.Address
 	}
+	if blame == dial.Address && o.config.OwnDialer && d.steps[TLS].IsZero() && !fromNetwork(err) {
+		blame = dial.Request // The user's guard may have refused this caller alone.
+	}
 	switch {
 	case d.lane == bulkHTTP1 && !d.steps[TLS].IsZero():
 		o.uploads.noHTTP1 = true // some servers answer such an offer with an alert
@@ -292,10 +302,17 @@ func (o *Origin) dialFailed(d *dialing, blame dial.Blame, err error, now time.Ti
 		o.unreachable(a, err, now)
 	default:
 		a.proven = true // each waiter has to be refused on its own
-		if d.owner != nil {
-			o.fail(d.owner, err, now)
+		if w := d.waiter(); w != nil {
+			o.fail(w, err, now)
 		}
 	}
+}
+
+// fromNetwork reports whether a dial's error is the network's own verdict.
+func fromNetwork(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	timeout, _ := errors.AsType[net.Error](err)
+	return errno != 0 && !errors.Is(errno, os.ErrPermission) || timeout != nil && timeout.Timeout()
 }
 
 // untraced has the values of a request's context, but none of its trace hooks,

@@ -88,9 +88,7 @@ func (o *Origin) finish(w *waiter, now time.Time) {
 	if w.want.Timed {
 		w.lease.Wait = o.explain(w, now)
 	}
-	if w.dial != nil {
-		w.dial.owner, w.dial = nil, nil
-	}
+	w.dial = nil
 }
 
 func (o *Origin) fail(w *waiter, err error, now time.Time) {

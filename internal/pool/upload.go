@@ -64,12 +64,12 @@ func (o *Origin) reroute(l lane, now time.Time) {
 	}
 }
 
-// Look judges a body of unknown length. ok is false if every body goes the same
+// Look judges a body. ok is false if every body goes the same
 // way, because the origin speaks HTTP/1.1.
-func (o *Origin) Look(kind tune.Kind) (look tune.Look, ok bool) {
+func (o *Origin) Look(kind tune.Kind, stored bool) (look tune.Look, ok bool) {
 	o.lock()
 	defer o.unlock()
-	return o.uploads.bodies.Look(kind), o.speaks != exchange.HTTP1 || o.alt != nil
+	return o.uploads.bodies.Look(kind, stored), o.speaks != exchange.HTTP1 || o.alt != nil
 }
 
 // BodyEnded teaches Look: see tune.Bodies.Ended.

@@ -50,7 +50,7 @@ func (u Upload) Route(window int64, rtt time.Duration, http1 bool) Path {
 	return Shared
 }
 
-// Look is what a body of unknown length seems to be.
+// Look is what a body seems to be.
 type Look uint8
 
 // The looks, from least to most like a file.
@@ -61,12 +61,15 @@ const (
 )
 
 // Kind is what bodies are told apart by.
-type Kind struct{ Method, MediaType string }
+type Kind struct {
+	Method, MediaType string
+	Sized             bool // The request declares its length.
+}
 
 // KindOf reduces a Content-Type to its media type.
-func KindOf(method, contentType string) Kind {
+func KindOf(method, contentType string, sized bool) Kind {
 	mediaType, _, _ := strings.Cut(contentType, ";")
-	return Kind{method, strings.ToLower(strings.TrimSpace(mediaType))}
+	return Kind{method, strings.ToLower(strings.TrimSpace(mediaType)), sized}
 }
 
 var (
@@ -93,19 +96,23 @@ func (k Kind) among(prefixes []string) bool {
 // mostKinds bounds the memory of an origin's Bodies.
 const mostKinds = 16
 
-// Bodies remembers what an origin's bodies of unknown length turned out to be.
+// Bodies remembers what an origin's bodies turned out to be.
 type Bodies struct{ seen map[Kind]Look }
 
-// Look judges a body before any of it is read.
-func (b *Bodies) Look(k Kind) Look {
+// Look judges a body before any of it is read. stored says that all of it exists
+// already, so that none of it can depend on the reply.
+func (b *Bodies) Look(k Kind, stored bool) Look {
 	if k.Streams() {
 		return Stream
 	}
 	if look, ok := b.seen[k]; ok {
 		return look
 	}
-	// The method or the type alone is too little: many HTTP/1.1 servers drop
-	// the rest of a body once its reply has begun.
+	if k.Sized && (stored || k.Method == http.MethodPut) {
+		return File
+	}
+	// Otherwise the method or the type alone is too little: many HTTP/1.1
+	// servers drop the rest of a body once its reply has begun.
 	stores := k.Method == http.MethodPut || k.Method == http.MethodPatch
 	if stores && k.among(fileTypes) || k.MediaType == "multipart/form-data" {
 		return File
@@ -133,7 +140,16 @@ func (b *Bodies) Ended(k Kind, sent int64, whole bool, window int64) {
 	}
 }
 
-// Judge completes a look with what reading ahead for PromptBody found.
+// JudgeSized completes the look of a body of known size with what reading ahead
+// for PromptBody found. A source that gives a little and then pauses may be
+// waiting for the reply, whatever it looked like.
+func (l Look) JudgeSized(size int64, have int) Upload {
+	paused := have > 0 && have <= SmallBody
+	return Upload{Size: size, MayLeave: l == File && !paused}
+}
+
+// Judge completes the look of a body of unknown size with what reading ahead for
+// PromptBody found.
 func (l Look) Judge(have int, whole bool) Upload {
 	switch large := have > SmallBody; {
 	case l == Stream || whole && !large:

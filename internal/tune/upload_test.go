@@ -47,7 +47,7 @@ func TestFirstLookAtABody(t *testing.T) {
 		{"POST", "application/connect+json", Stream},
 		{"CONNECT", "", Stream},
 	} {
-		if got := new(Bodies).Look(KindOf(c.method, c.contentType)); got != c.want {
+		if got := new(Bodies).Look(KindOf(c.method, c.contentType, false), false); got != c.want {
 			t.Errorf("%s %q: look %d, want %d", c.method, c.contentType, got, c.want)
 		}
 	}
@@ -56,7 +56,7 @@ func TestFirstLookAtABody(t *testing.T) {
 func TestBodiesLearn(t *testing.T) {
 	const window, small, large = 1 << 20, 100, 8 << 20
 	var b Bodies
-	kind := KindOf("POST", "text/csv")
+	kind := KindOf("POST", "text/csv", false)
 	for i, step := range []struct {
 		sent  int64
 		whole bool
@@ -73,16 +73,16 @@ func TestBodiesLearn(t *testing.T) {
 		{small, true, Unclear},
 		{large, true, Unclear},
 	} {
-		if b.Ended(kind, step.sent, step.whole, window); b.Look(kind) != step.want {
-			t.Fatalf("step %d: look %d, want %d", i, b.Look(kind), step.want)
+		if b.Ended(kind, step.sent, step.whole, window); b.Look(kind, false) != step.want {
+			t.Fatalf("step %d: look %d, want %d", i, b.Look(kind, false), step.want)
 		}
 	}
-	grpc := KindOf("POST", "application/grpc")
-	if b.Ended(grpc, large, true, window); b.Look(grpc) != Stream {
+	grpc := KindOf("POST", "application/grpc", false)
+	if b.Ended(grpc, large, true, window); b.Look(grpc, false) != Stream {
 		t.Error("gRPC was taken for a file")
 	}
 	for i := range 10 * mostKinds {
-		if b.Ended(KindOf("POST", strconv.Itoa(i)), large, true, window); len(b.seen) > mostKinds {
+		if b.Ended(KindOf("POST", strconv.Itoa(i), false), large, true, window); len(b.seen) > mostKinds {
 			t.Fatalf("%d kinds are remembered", len(b.seen))
 		}
 	}
