@@ -26,11 +26,17 @@ const (
 
 // CheckProxy refuses a proxy that cannot be used.
 func CheckProxy(u *url.URL) error {
+	var err error
 	switch u.Scheme {
 	case "http", "https", "socks5", "socks5h", "":
-		return nil
+		err = CheckHost(u)
+	default:
+		err = fmt.Errorf("unsupported proxy scheme %q", u.Scheme)
 	}
-	return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: fmt.Errorf("unsupported proxy scheme %q", u.Scheme)}
+	if err != nil {
+		return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
+	}
+	return nil
 }
 
 // IsSOCKS reports whether the proxy speaks SOCKS5 and not HTTP.

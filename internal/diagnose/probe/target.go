@@ -104,7 +104,7 @@ func asciiHost(u *url.URL) (string, error) {
 	}
 	// Service names hold underscores, which the strict rules refuse.
 	name, err := idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false)).ToASCII(u.Hostname())
-	if err == nil && !httpguts.ValidHostHeader(name) {
+	if err == nil && (strings.Trim(name, ".") == "" || !httpguts.ValidHostHeader(name)) {
 		err = errors.ErrUnsupported
 	}
 	if u.Port() != "" {
