@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http2/hpack"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // ErrTooLarge is for a section that passes Collector.Limit.
@@ -83,12 +85,20 @@ func (c *Collector) Add(name, value string) error {
 }
 
 // Take ends the section. All its single values share one backing array.
+//
+// It leaves out the fields that have no place in the section, since a caller may
+// copy them to HTTP/1.1, where they would be obeyed: those of a connection, and
+// anywhere but in the final head those that frame a message.
 func (c *Collector) Take() Section {
 	const keptFields = 256 // more than any ordinary head has
 	s := c.section
 	s.Header = make(http.Header, len(c.list))
 	values := make([]string, len(c.list))
+	final := s.HasStatus && !strings.HasPrefix(s.Status, "1")
 	for i, f := range c.list {
+		if connectionField(f.Name) || !final && message.FramingField(f.Name) {
+			continue
+		}
 		if earlier, repeated := s.Header[f.Name]; repeated {
 			s.Header[f.Name] = append(earlier, f.Value)
 		} else {
@@ -103,6 +113,16 @@ func (c *Collector) Take() Section {
 	return s
 }
 
+// connectionField reports whether a canonical key is one that only HTTP/1.1 has
+// (RFC 9113, section 8.2.2, and RFC 9114, section 4.2).
+func connectionField(key string) bool {
+	switch key {
+	case "Connection", "Keep-Alive", "Proxy-Connection", "Transfer-Encoding", "Upgrade":
+		return true
+	}
+	return false
+}
+
 // StatusLine is for Response.Status.
 func StatusLine(code int) string {
 	if code == http.StatusOK {
@@ -111,21 +131,27 @@ func StatusLine(code int) string {
 	return strconv.Itoa(code) + " " + http.StatusText(code)
 }
 
-// DeclaredLength is -1 unless the values of Content-Length agree on a length.
-// Neither protocol frames by it, so a bad one can do no harm.
+// DeclaredLength is -1 unless the values of Content-Length agree on a length. It
+// leaves header with that one value, or with none. Neither protocol frames by
+// it, so the body is sound either way.
 func DeclaredLength(header http.Header) int64 {
 	values := header["Content-Length"]
-	if len(values) == 0 || slices.ContainsFunc(values[1:], func(v string) bool { return v != values[0] }) {
+	if len(values) == 0 {
 		return -1
 	}
 	n, err := strconv.ParseUint(values[0], 10, 63)
-	if err != nil {
+	if err != nil || slices.ContainsFunc(values[1:], func(v string) bool { return v != values[0] }) {
+		delete(header, "Content-Length")
 		return -1
+	}
+	if len(values) > 1 {
+		header["Content-Length"] = values[:1]
 	}
 	return int64(n)
 }
 
 // DeclaredTrailers moves the Trailer field out of header, as keys with no values.
+// It leaves out the keys that Take would.
 func DeclaredTrailers(header http.Header) http.Header {
 	lines, ok := header["Trailer"]
 	if !ok {
@@ -135,8 +161,8 @@ func DeclaredTrailers(header http.Header) http.Header {
 	trailer := make(http.Header)
 	for _, line := range lines {
 		for key := range strings.SplitSeq(line, ",") {
-			if key = trimSpace(key); key != "" {
-				trailer[http.CanonicalHeaderKey(key)] = nil
+			if key = http.CanonicalHeaderKey(trimSpace(key)); key != "" && !message.FramingField(key) && !connectionField(key) {
+				trailer[key] = nil
 			}
 		}
 	}

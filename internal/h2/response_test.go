@@ -200,3 +200,16 @@ func TestMalformedResponsesCostOnlyTheirStream(t *testing.T) {
 		})
 	}
 }
+
+func TestFramingFieldsAreNotHandedOn(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		c := s.open(s.attempt("GET", nil))
+		s.peer.Head(c.id, false, 200, "content-length", "1", "content-length", "4", "transfer-encoding", "gzip", "trailer", "content-length")
+		s.peer.Data(c.id, false, []byte("text"))
+		s.peer.Fields(c.id, true, "content-length", "1")
+		res := c.response()
+		if c.yields("text", nil); len(res.Header) > 0 || len(res.Trailer) > 0 || res.ContentLength != -1 {
+			s.Errorf("header %v, trailer %v, length %d", res.Header, res.Trailer, res.ContentLength)
+		}
+	})
+}

@@ -72,6 +72,21 @@ func TestReplies(t *testing.T) {
 	}
 }
 
+func TestFramingFieldsAreNotHandedOn(t *testing.T) {
+	run(t, "head and trailers", func(r *rig) {
+		r.play()
+		done := r.begin(r.get())
+		s := r.accept()
+		r.write(s, headers(":status", "200", "content-length", "-4", "transfer-encoding", "chunked")+
+			frame(frameData, "text")+headers("content-length", "1"))
+		s.Close()
+		got := <-done
+		if r.wantBody(got, "text"); len(got.Header) > 0 || len(got.Trailer) > 0 || got.ContentLength != -1 {
+			r.Errorf("header %v, trailer %v, length %d", got.Header, got.Trailer, got.ContentLength)
+		}
+	})
+}
+
 // wantToldOf checks how the conn was closed, or with zero that it was not.
 func (r *rig) wantToldOf(want code) {
 	r.Helper()
