@@ -27,7 +27,6 @@ type call struct {
 
 	origin *pool.Origin
 	want   pool.Want
-	gzip   bool
 }
 
 // do leaves the request body for its caller to close if it fails.
@@ -37,7 +36,6 @@ func (c *call) do() (*http.Response, error) {
 	}
 	req := c.req
 	c.trace = httptrace.ContextClientTrace(c.ctx)
-	c.gzip = !c.noGzip && message.WantsGzip(req)
 	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil}
 	if c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout); c.guard != nil {
 		c.ctx = c.guard.ctx
@@ -68,7 +66,7 @@ func (c *call) do() (*http.Response, error) {
 	if c.recorder != nil || c.guard != nil || release != nil {
 		watchBody(resp, &watchedBody{recorder: c.recorder, guard: c.guard, release: release, request: c.body})
 	}
-	if c.gzip {
+	if !c.noGzip && message.WantsGzip(req, resp.ProtoMajor < 2) {
 		message.Gunzip(resp)
 	}
 	return resp, nil
@@ -81,6 +79,9 @@ func (c *call) route() error {
 		return c.unusable
 	}
 	if err := message.Validate(req); err != nil {
+		return err
+	}
+	if err := dial.CheckHost(req.URL); err != nil {
 		return err
 	}
 	if c.ctx.Err() != nil {

@@ -47,11 +47,13 @@ func (c *call) send() (*http.Response, error) {
 }
 
 func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, error) {
+	http1 := lease.Conn.Protocol() == exchange.HTTP1
 	a := exchange.Attempt{
 		Request: c.req, Context: c.ctx, Trace: c.recorder.trace(c.trace),
-		Body:   c.body.Open(lease.Conn.Protocol() != exchange.HTTP1),
+		Body:   c.body.Open(!http1),
 		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
-		Gzip: c.gzip, Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
+		Gzip:  !c.noGzip && message.WantsGzip(c.req, http1),
+		Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
 	}
 	if route := c.origin.Route(); route.Forwarded() {
 		a.Forward, a.ProxyAuthorization = true, dial.ProxyAuthorization(route.Proxy)

@@ -17,6 +17,7 @@ import (
 // idleCloseRace is how soon after a request began a closing 408 is taken for the
 // server's farewell to an idle conn, which crossed the request on the way. It is
 // above any round trip, and below the time that servers allow for a request.
+// A request that cannot be sent again gets the 408, which may be its real answer.
 const idleCloseRace = time.Second
 
 // call is one exchange. Each has its own, so a cancel, a timer or a Close that
@@ -35,7 +36,6 @@ type call struct {
 	written   bool // some of the request has been written inline
 	begun     bool // some of the reply has come
 	last      bool // the conn is to carry nothing more
-	tunnel    bool // the request is a CONNECT
 	endless   bool // the reply is an event stream
 	noSalvage bool
 	ended     bool // the conn has been released, or left to a salvage
@@ -60,7 +60,9 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 	req := a.Request
 	x := &call{
 		conn: c, ctx: a.Context, trace: tracer{a.Trace}, reading: true, noSalvage: a.NoSalvage,
-		last: a.Close || message.WantsClose(req), tunnel: req.Method == http.MethodConnect,
+		// What follows a CONNECT is a tunnel or, if the server refuses, bytes that
+		// it may take for another request.
+		last: a.Close || message.WantsClose(req) || req.Method == http.MethodConnect,
 		reply: decoder{
 			in:        input{source: &c.wire, size: c.wire.readSize},
 			bodyless:  req.Method == http.MethodHead,
@@ -98,11 +100,12 @@ func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
 		return x.fail(err)
 	}
 	resp := &x.resp
-	if resp.StatusCode == http.StatusRequestTimeout && resp.Close && reused && time.Since(c.born)-began < idleCloseRace {
+	if resp.StatusCode == http.StatusRequestTimeout && resp.Close && reused && time.Since(c.born)-began < idleCloseRace &&
+		message.Replayable(a.Request) {
 		return x.fail(errServerClosedIdle)
 	}
 	if x.upload != nil {
-		x.upload.proceed(!x.last)
+		x.upload.proceed(!resp.Close && !a.Request.Close) // A server that answers early may still read.
 		if err := x.upload.state().bodyErr; err != nil {
 			return x.fail(err)
 		}
@@ -140,8 +143,7 @@ func (x *call) awaitHead() error {
 			x.conn.hint = noHint
 		}
 	}
-	code := resp.StatusCode
-	x.last = x.last || resp.Close || x.reply.suspect || code < http.StatusOK || x.tunnel && code/100 == 2
+	x.last = x.last || resp.Close || x.reply.suspect || resp.StatusCode < http.StatusOK
 	x.endless = x.reply.stage == atChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
 	return nil
 }

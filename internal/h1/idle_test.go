@@ -163,3 +163,21 @@ func TestClosedConnIsStale(t *testing.T) {
 		<-r.released
 	})
 }
+
+func TestA408IsDeliveredIfTheRequestCannotBeSentAgain(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		r.warm()
+		equal(r, r.answered(r.ask(request(r.Context(), http.MethodPost, strings.NewReader("once")), farewell)).StatusCode, 408)
+		r.lost(exchange.NotReusable)
+	})
+}
+
+func TestConnEndsWithARefusedCONNECT(t *testing.T) {
+	for _, status := range []string{"302 Found", "403 Forbidden", "407 Who", "502 Bad Gateway"} {
+		inMemory(t, func(r *rig) {
+			resp := r.answered(r.ask(request(r.Context(), http.MethodConnect, nil), "HTTP/1.1 "+status+"\r\nContent-Length: 2\r\n\r\nno"))
+			equal(r, r.readAll(resp.Body), "no")
+			r.lost(exchange.NotReusable)
+		})
+	}
+}

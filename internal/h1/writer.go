@@ -49,7 +49,9 @@ func (w *writer) run() error {
 	}
 	w.trace.wroteHead(w.out)
 	if w.plan.length == 0 {
-		w.body.Done()
+		if err := w.closeBody(); err != nil {
+			return err
+		}
 		return w.flush(true)
 	}
 	if w.verdict != nil || w.body != nil && !w.body.InMemory() {
@@ -96,6 +98,14 @@ func (w *writer) read(gap int) (n int, eof bool, err error) {
 		return 0, false, errHalted
 	}
 	return 0, false, bodyError{err}
+}
+
+// closeBody closes a body that has ended. Its error fails the request.
+func (w *writer) closeBody() error {
+	if err := w.body.Finish(); err != nil {
+		return bodyError{err}
+	}
+	return nil
 }
 
 // probe takes the framing out of the head if the body promptly proves empty.
@@ -166,7 +176,9 @@ func (w *writer) sendChunks() error {
 			w.out = closeChunk(w.out, n)
 		}
 		if eof {
-			w.body.Done() // its Close may set the trailers
+			if err := w.closeBody(); err != nil { // its Close may set the trailers
+				return err
+			}
 			if w.out, err = w.appendEnd(w.out); err != nil {
 				return err
 			}
@@ -185,8 +197,11 @@ func (w *writer) sendUnframed() error {
 			return err
 		}
 		w.out = w.out[:len(w.out)+n]
-		if err := w.flush(eof); err != nil || eof {
+		if err := w.flush(eof); err != nil {
 			return err
+		}
+		if eof {
+			return w.closeBody()
 		}
 	}
 }
@@ -211,7 +226,10 @@ func (w *writer) sendSized() error {
 			err = w.flush(sent == length)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return w.closeBody()
 }
 
 // sendFile lets a cleartext conn take a file its own way, which on a socket is

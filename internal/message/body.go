@@ -40,16 +40,17 @@ type Body struct {
 	err    error  // what ended source, io.EOF included
 	// reading is set across a Read of source, which may block. One that outlives
 	// its attempt thus leaves its bytes in kept before the next begins.
-	reading bool
-	closing bool      // the source's Close is running on a goroutine of its own
-	rested  sync.Cond // signals the end of that Read, or of that Close
-	touched bool      // a Read of source has begun
-	closed  bool
-	read    int64 // from source
-	watched bool  // its progress is, so it must not be read behind our back
-	onClose func()
-	settled bool // there will be no further attempt
-	current *Reader
+	reading  bool
+	closing  bool      // the source's Close is running on a goroutine of its own
+	rested   sync.Cond // signals the end of that Read, or of that Close
+	touched  bool      // a Read of source has begun
+	closed   bool
+	closeErr error // what the source's Close returned
+	read     int64 // from source
+	watched  bool  // its progress is, so it must not be read behind our back
+	onClose  func()
+	settled  bool // there will be no further attempt
+	current  *Reader
 }
 
 // NewBody returns the request's body, or nil if it has none.
@@ -220,9 +221,9 @@ func (b *Body) closeSource() {
 }
 
 func (b *Body) finishClose(then func()) {
-	b.source.Close()
+	err := b.source.Close()
 	b.mu.Lock()
-	b.closing = false
+	b.closing, b.closeErr = false, err
 	b.rested.Broadcast()
 	b.mu.Unlock()
 	if then != nil {
@@ -260,7 +261,7 @@ func (b *Body) Failed() bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.err != nil && b.err != io.EOF
+	return b.err != nil && b.err != io.EOF || b.err == io.EOF && b.closeErr != nil
 }
 
 // Peek reads ahead, before the first attempt, until it has n bytes or the body

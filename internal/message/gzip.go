@@ -13,8 +13,13 @@ import (
 
 // WantsGzip reports whether the transport may ask for gzip on its own account.
 // A range would be one of the compressed bytes, and servers mishandle HEAD.
-func WantsGzip(req *http.Request) bool {
-	return req.Method != http.MethodHead && First(req.Header, "Accept-Encoding") == "" && First(req.Header, "Range") == ""
+// As in net/http, a field with an empty value counts as unset on HTTP/1.1 alone.
+func WantsGzip(req *http.Request, http1 bool) bool {
+	unset := func(key string) bool {
+		values := req.Header[key]
+		return len(values) == 0 || http1 && values[0] == ""
+	}
+	return req.Method != http.MethodHead && unset("Accept-Encoding") && unset("Range")
 }
 
 // Gunzip makes a response that came in gzip look as if it had not.

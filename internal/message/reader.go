@@ -105,6 +105,18 @@ func (r *Reader) Done() {
 	}
 }
 
+// Finish is Done for a body that has been read to its end. It returns the error
+// of the source's Close, by which some report that what they gave was not whole.
+func (r *Reader) Finish() error {
+	if r == nil {
+		return nil
+	}
+	r.Done()
+	r.body.mu.Lock()
+	defer r.body.mu.Unlock()
+	return r.body.closeErr
+}
+
 // Watch must precede the first Read for Progress to see all of them.
 func (r *Reader) Watch() {
 	r.body.mu.Lock()

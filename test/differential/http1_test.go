@@ -185,8 +185,6 @@ func TestHTTP1(t *testing.T) {
 		script := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) exchange1 {
 			r := drawRequest(t)
 			reply := drawReply1(t, r)
-			// net/http then sends a body that is not wanted, on a conn that it is about to close.
-			reply.Early = reply.Early && !set.NoKeepAlive
 			return exchange1{r, reply}
 		}), 1, 3).Draw(t, "script")
 		if script[0].Reply.HangUp { // from which we learn not to trust the next conn for long

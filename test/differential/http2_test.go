@@ -33,7 +33,7 @@ type frame struct {
 type reply2 struct{ Interim, Final []frame }
 
 var oddFields = []field{
-	{"Upper", "case"}, {"x-split", "a\nb"}, {":unknown", "x"}, {"trailer", "content-length"}, {"x-padded", " a "},
+	{"Upper", "case"}, {"x-split", "a\nb"}, {":unknown", "x"}, {"x-padded", " a "},
 }
 
 // drawRequest2 leaves out what we send differently on purpose.
@@ -44,8 +44,6 @@ func drawRequest2(t *rapid.T) request {
 			fields[i].Value = strings.Trim(fields[i].Value, " \t")
 		}
 	}
-	// net/http takes this for no field on HTTP/1.1 alone, and we do everywhere.
-	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return f == field{"Accept-Encoding", ""} })
 	// Two spellings of one name go in the order of a map.
 	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return f.Key == "user-agent" })
 	r.Fields = firstOnly(r.Fields, "Te") // we send it once

@@ -43,7 +43,7 @@ var errSource = errors.New("the source failed")
 var requestFields = []field{
 	{"Accept", "*/*"}, {"Accept", "text/plain"}, {"x-lower", "kept"}, {"X-Padded", " \tpadded\t "}, {"X-Empty", ""}, {"X-Text", "naïve"},
 	{"User-Agent", "agent/1"}, {"User-Agent", ""}, {"user-agent", "second"},
-	{"Accept-Encoding", "gzip"}, {"Accept-Encoding", "identity"}, {"Accept-Encoding", ""}, {"Range", "bytes=0-1"},
+	{"Accept-Encoding", "gzip"}, {"Accept-Encoding", "identity"}, {"Accept-Encoding", ""}, {"Range", "bytes=0-1"}, {"Range", ""},
 	{"Cookie", "a=1; b=2"}, {"Cookie", "c=3;d=4;  "}, {"Authorization", "Bearer x"}, {"Te", "trailers"},
 	{"Connection", "close"}, {"Connection", "keep-alive"}, {"Keep-Alive", "timeout=5"}, {"Proxy-Connection", "keep-alive"},
 	{"Expect", "100-continue"}, {"Expect", "100-Continue"}, {"Idempotency-Key", "k"},
