@@ -179,7 +179,7 @@ func (s *setup) firstHop(ctx context.Context) error {
 	if secure && s.DialTLSContext != nil {
 		hook, name = s.DialTLSContext, "DialTLS"
 	} else if hook == nil {
-		hook, s.UserTimeout = dialTCP, true
+		hook, s.Ours, s.UserTimeout = dialTCP, true, true
 	}
 	c, err := hook(ctx, "tcp", addr)
 	if err != nil {

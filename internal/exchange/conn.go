@@ -15,6 +15,9 @@ type Link struct {
 	// *sock.Conn where the descriptor is ours to poll. It may be Conn itself,
 	// and a user's dialer may make it anything, a *tls.Conn too.
 	Raw net.Conn
+	// Ours is true if our own dialer made Raw. Any other conn may have deadlines,
+	// which cannot be read back, and so an engine must not set any.
+	Ours bool
 	// TLS is for Response.TLS. It is nil in cleartext.
 	TLS *tls.ConnectionState
 }

@@ -46,7 +46,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 			cancel()
 		}
 	}
-	for _, m := range media[2:] {
+	for _, m := range media[3:] {
 		b.Run(m.name+"/h1", func(b *testing.B) {
 			link, peer := m.connect(b)
 			go answerAll(peer)

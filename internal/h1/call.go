@@ -64,11 +64,12 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 		// it may take for another request.
 		last: a.Close || message.WantsClose(req) || req.Method == http.MethodConnect,
 		reply: decoder{
-			in:        input{source: &c.wire, size: c.wire.readSize},
+			in:        input{size: c.wire.readSize},
 			bodyless:  req.Method == http.MethodHead,
 			headLimit: cmp.Or(max(c.settings.MaxResponseHeaderBytes, 0), defaultHeadLimit),
 		},
 	}
+	x.reply.in.source = (*replySource)(x)
 	returned := false
 	defer func() {
 		if !returned { // a hook has panicked
@@ -115,6 +116,35 @@ func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
 		return x.fail(nil)
 	}
 	return exchange.Answered, nil
+}
+
+// replySource is a call as the source of its reply's bytes.
+type replySource call
+
+func (s *replySource) Read(b []byte) (int, error) {
+	x := (*call)(s)
+	w := &x.conn.wire
+	if w.reader == nil {
+		return w.readOwn(b)
+	}
+	return w.reader.read(b, x.readMode())
+}
+
+// readMode spends a goroutine on a read only if the call may be aborted meanwhile,
+// and its conn would then be worth a salvage.
+func (x *call) readMode() readMode {
+	switch {
+	case x.ended || x.noSalvage || x.endless || x.hopeless() || x.reply.stage == atHead && !x.abortable():
+		return direct
+	case x.begun && x.upload.state().whole:
+		return eager
+	}
+	return aside
+}
+
+// abortable reports whether anything may abort the call before its head has come.
+func (x *call) abortable() bool {
+	return x.unwatch != nil || x.upload != nil || x.conn.settings.ResponseHeaderTimeout > 0
 }
 
 // awaitHead reads up to the end of the final head.

@@ -3,8 +3,8 @@
 // The usual exchange runs wholly on the caller's goroutine, and an idle conn has
 // neither a goroutine nor a buffer. Goroutines appear only where something may
 // block: an upload writes a body that is large or streamed, a salvage reads a
-// reply that its caller has left, and a conn that cannot be polled keeps one
-// read parked.
+// reply that its caller has left, a conn that cannot be polled keeps one read
+// parked, and a conn from the user's dialer is waited on where a cancel may come.
 //
 // The decoder of replies can stop at any byte and go on later, which is what
 // lets a cancelled exchange give its conn back.
@@ -149,8 +149,8 @@ func (c *conn) release(reason exchange.Reason) (offered bool, err error) {
 // park starts the read that stands in for polling, on a wire that needs one. Its
 // goroutine ends with the first bytes of the next reply, or with the conn.
 func (c *conn) park() {
-	p := c.wire.parked
-	if p == nil || p.pending {
+	p := c.wire.reader
+	if c.wire.socket != nil || p.pending {
 		return
 	}
 	p.pending = true
@@ -161,7 +161,7 @@ func (c *conn) park() {
 		// What comes before the first request is kept for it: it may be the
 		// alert that says why the server refused our certificate.
 		idle := c.used && !c.busy
-		p.result <- arrival{n, err}
+		p.result <- arrival{bytes: c.wire.first[:n], err: err}
 		c.mu.Unlock()
 		if idle {
 			c.Close(reason)

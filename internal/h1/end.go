@@ -119,7 +119,7 @@ func (x *call) unfit() exchange.Reason {
 	switch {
 	case x.last || x.reply.in.err != nil || !x.upload.state().whole:
 		return exchange.NotReusable
-	case x.reply.in.buffered() > 0:
+	case x.reply.in.buffered() > 0 || x.conn.wire.reader.busy():
 		return exchange.ProtocolError
 	}
 	return 0

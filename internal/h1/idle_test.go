@@ -114,14 +114,14 @@ func TestFreshConnHearsAServerThatSpeaksFirst(t *testing.T) {
 
 func TestSessionTicketIsNotStrayBytes(t *testing.T) {
 	// The peer's handshake has returned, so its ticket is in our socket.
-	r := newRig(t, media[3])
+	r := newRig(t, media[5])
 	equal(r, r.conn.Alive(), true)
 	r.reused = true
 	r.warm()
 }
 
 func TestReplyHiddenInsideTLSIsFound(t *testing.T) {
-	r := newRig(t, media[3])
+	r := newRig(t, media[5])
 	if r.conn.(*conn).wire.socket == nil {
 		t.Skip("sockets cannot be polled on this OS")
 	}

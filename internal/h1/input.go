@@ -1,9 +1,7 @@
 package h1
 
 import (
-	"errors"
 	"io"
-	"os"
 
 	"evenkeel.example/evenkeel/internal/sock"
 )
@@ -102,7 +100,8 @@ func (in *input) free() {
 	in.buf, in.r, in.w = nil, 0, 0
 }
 
-// isInterruption reports whether reading can go on after err.
+// isInterruption reports whether reading can go on after err. It cannot after a
+// deadline of the user's.
 func isInterruption(err error) bool {
-	return err == sock.ErrWouldBlock || errors.Is(err, os.ErrDeadlineExceeded)
+	return err == sock.ErrWouldBlock
 }

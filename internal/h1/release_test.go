@@ -40,7 +40,7 @@ func TestCloseAfterACancelGivesTheRequestBack(t *testing.T) {
 }
 
 func TestConnThatSentAFileIsDrainedLikeAnyOther(t *testing.T) {
-	on(t, media[2:3], func(r *rig) {
+	on(t, media[3:5], func(r *rig) {
 		path := filepath.Join(r.TempDir(), "body")
 		equal(r, os.WriteFile(path, []byte("data"), 0o600), nil)
 		req := request(r.Context(), http.MethodPut, must(os.Open(path)))

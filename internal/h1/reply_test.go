@@ -231,7 +231,7 @@ func TestKeepAliveHintReachesThePool(t *testing.T) {
 }
 
 func TestUpgradeGivesTheConnAway(t *testing.T) {
-	on(t, []medium{media[0], media[2], media[3], media[4]}, func(r *rig) {
+	on(t, append([]medium{media[0]}, media[2:]...), func(r *rig) {
 		req, cancel := r.cancellable()
 		resp := r.answered(r.ask(req, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: chat\r\n\r\nearly "))
 		r.lost(exchange.Upgraded)
@@ -262,7 +262,7 @@ func (m mute) Read(p []byte) (int, error) {
 
 func TestOurOwnCloseNeverLooksLikeTheEndOfABody(t *testing.T) {
 	near, far := tcpPair(t)
-	r := rigOn(t, media[2], exchange.Link{Conn: mute{near}, Raw: mute{near}}, far)
+	r := rigOn(t, media[3], exchange.Link{Conn: mute{near}, Raw: mute{near}}, far)
 	got := r.ask(r.get(), statusOK+"\r\nhalf")
 	r.conn.Close(exchange.Shutdown)
 	equal(r, failure(got), net.ErrClosed)

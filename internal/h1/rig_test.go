@@ -30,13 +30,17 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type medium struct {
 	name                  string
 	real, secure, wrapped bool
+	theirs                bool // the socket is from the user's dialer, as a wrapped one is too
 }
 
 var media = []medium{
 	{name: "memory"},
 	{name: "memory wrapped", wrapped: true},
+	{name: "memory theirs", theirs: true},
 	{name: "tcp", real: true},
+	{name: "tcp theirs", real: true, theirs: true},
 	{name: "tls", real: true, secure: true},
+	{name: "tls theirs", real: true, secure: true, theirs: true},
 	{name: "tls wrapped", real: true, secure: true, wrapped: true},
 }
 
@@ -66,8 +70,9 @@ func (m medium) connect(t testing.TB) (link exchange.Link, peer net.Conn) {
 		near = struct{ net.Conn }{near}
 	}
 	near = sock.Wrap(near)
+	ours := !m.theirs && !m.wrapped
 	if !m.secure {
-		return exchange.Link{Conn: near, Raw: near}, peer
+		return exchange.Link{Conn: near, Raw: near, Ours: ours}, peer
 	}
 	clientConfig, serverConfig := tlsConfigs()
 	client, server := tls.Client(near, clientConfig), tls.Server(peer, serverConfig)
@@ -76,7 +81,7 @@ func (m medium) connect(t testing.TB) (link exchange.Link, peer net.Conn) {
 	if err, err2 := client.Handshake(), <-done; err != nil || err2 != nil {
 		panic([]error{err, err2})
 	}
-	return exchange.Link{Conn: client, Raw: near, TLS: new(client.ConnectionState())}, server
+	return exchange.Link{Conn: client, Raw: near, Ours: ours, TLS: new(client.ConnectionState())}, server
 }
 
 func must[T any](v T, err error) T {
@@ -220,7 +225,7 @@ func rigOn(t *testing.T, m medium, link exchange.Link, peer net.Conn) *rig {
 func everywhere(t *testing.T, script func(*rig)) { on(t, media, script) }
 
 // inMemory runs a script that needs the fake clock, or synctest.Wait.
-func inMemory(t *testing.T, script func(*rig)) { on(t, media[:2], script) }
+func inMemory(t *testing.T, script func(*rig)) { on(t, media[:3], script) }
 
 func on(t *testing.T, media []medium, script func(*rig)) {
 	for _, m := range media {

@@ -61,7 +61,8 @@ func (x *call) discardArrived() error {
 	err := x.discard()
 	in.dry = false
 	socket := x.conn.wire.socket
-	if isInterruption(err) && socket != nil && !x.noSalvage && x.reply.stage != atHead && x.upload.state().whole {
+	if isInterruption(err) && socket != nil && !x.conn.wire.reader.busy() && !x.noSalvage &&
+		x.reply.stage != atHead && x.upload.state().whole {
 		socket.Turn(func() bool { //nolint:errcheck // the next Read would meet it too
 			err = x.discard()
 			return false

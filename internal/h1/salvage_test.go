@@ -30,7 +30,7 @@ func (r *rig) cancelAfter(said string) {
 }
 
 func TestCancelledExchangeIsSalvaged(t *testing.T) {
-	on(t, media[:4], func(r *rig) {
+	on(t, media[:7], func(r *rig) {
 		if r.medium.real && r.conn.(*conn).wire.socket == nil {
 			r.Skip("the writer's goroutine would race with the cancel")
 		}
@@ -44,7 +44,7 @@ func TestCancelledExchangeIsSalvaged(t *testing.T) {
 
 func TestSalvageResumesAtAnyByte(t *testing.T) {
 	const reply = "HTTP/1.1 103 Hints\r\n\r\n" + chunkedReply + "2;a\r\nok\r\n0\r\nA: b\r\n\r\n"
-	on(t, media[:1], func(r *rig) {
+	inMemory(t, func(r *rig) {
 		for n := range len(reply) {
 			req, cancel := r.cancellable()
 			done, failed := r.start(req), make(chan error)
@@ -183,11 +183,8 @@ func TestCloseUnblocksRead(t *testing.T) {
 		r.settle()
 		got.resp.Body.Close()
 		equal(r, <-failed, errBodyClosed)
-		if r.say("ok"); r.medium.wrapped {
-			r.lost(exchange.Cancelled)
-		} else {
-			r.kept()
-		}
+		r.say("ok")
+		r.kept()
 	})
 }
 

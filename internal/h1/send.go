@@ -146,7 +146,7 @@ func (in *inline) run() (await bool) {
 		return false
 	}
 	x.limitHead(x.conn.settings.ResponseHeaderTimeout, errHeaderTimeout)
-	return in.poll
+	return in.poll && (w.reader == nil || !x.abortable()) // Only a deadline could interrupt this wait.
 }
 
 // appendBody copies a body that is in memory, and holds it to its declared length.

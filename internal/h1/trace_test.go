@@ -50,7 +50,7 @@ func TestHooksFireInOrder(t *testing.T) {
 }
 
 func TestGotConnNeverShowsOurWrapper(t *testing.T) {
-	for m, want := range map[medium]string{media[2]: "*net.TCPConn", media[3]: "*tls.Conn"} {
+	for m, want := range map[medium]string{media[3]: "*net.TCPConn", media[5]: "*tls.Conn"} {
 		r, shown := newRig(t, m), ""
 		trace := &httptrace.ClientTrace{GotConn: func(i httptrace.GotConnInfo) { shown = fmt.Sprintf("%T", i.Conn) }}
 		r.ask(request(httptrace.WithClientTrace(r.Context(), trace), http.MethodHead, nil), statusOK+"\r\n")

@@ -3,6 +3,7 @@ package h1
 import (
 	"errors"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -100,6 +101,8 @@ func (u *upload) conclude(err error) {
 	switch {
 	case err == nil:
 		u.call.limitHead(u.conn.settings.ResponseHeaderTimeout, errHeaderTimeout)
+	case errors.Is(writeErr, os.ErrDeadlineExceeded): // The user allows no more time.
+		u.call.limitHead(time.Nanosecond, errWriteFailed)
 	case writeErr != nil:
 		u.call.limitHead(lastWords, errWriteFailed)
 	}

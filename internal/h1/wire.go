@@ -2,9 +2,11 @@ package h1
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -13,43 +15,22 @@ import (
 )
 
 // wire is a link as the engine uses it: one that it can look at without waiting,
-// and whose reader it can interrupt. Exactly one of socket and parked is set.
+// and whose reader it can interrupt. At least one of socket and reader is set.
 type wire struct {
 	conn     net.Conn
 	raw      net.Conn
-	socket   sock.Poller
-	parked   *parked
+	socket   sock.Poller // nil if a parked read has to stand in for polling
+	reader   *reader     // nil on a socket of our own, which a deadline interrupts
+	expired  atomic.Bool // we have set that deadline
 	readSize int
 
 	first [16]byte // for what arrives unasked; enough to recognise a 408
 }
 
-// parked stands in for a socket on a conn of the user's making. Its deadlines are
-// never touched, since it may ignore them, set its own, or not survive one.
-type parked struct {
-	pending bool // a read has been started, and its result not yet taken
-	result  chan arrival
-	wake    chan struct{} // an interrupt of the wait for result
-	gone    chan struct{} // closed with the conn
-	state   atomic.Int32
-}
-
-// The states of a parked wire's reader.
-const (
-	resting     = iota // not inside the conn's Read
-	reading            // inside it, where only Close can reach
-	interrupted        // not to enter it
-)
-
-type arrival struct {
-	n   int
-	err error
-}
-
 func (w *wire) init(link exchange.Link, readSize int) {
 	w.conn, w.raw, w.readSize = link.Conn, link.Raw, max(readSize, smallestBuffer)
-	if w.socket, _ = link.Raw.(sock.Poller); w.socket == nil {
-		w.parked = &parked{result: make(chan arrival, 1), wake: make(chan struct{}, 1), gone: make(chan struct{})}
+	if w.socket, _ = link.Raw.(sock.Poller); w.socket == nil || !link.Ours {
+		w.reader = newReader(w.conn, w.socket)
 	}
 }
 
@@ -65,9 +46,9 @@ func (w *wire) public() net.Conn {
 func (w *wire) poll() exchange.Reason {
 	if w.socket == nil {
 		select {
-		case got := <-w.parked.result:
-			w.parked.pending = false
-			return unprompted(w.first[:got.n])
+		case got := <-w.reader.result:
+			w.reader.pending = false
+			return unprompted(got.bytes)
 		default:
 			return 0
 		}
@@ -104,36 +85,13 @@ func unprompted(b []byte) exchange.Reason {
 	return exchange.ProtocolError
 }
 
-// Read returns bytes, an error or both. The first Read of a reply has room for
-// all of w.first.
-func (w *wire) Read(b []byte) (int, error) {
-	p := w.parked
-	switch {
-	case p == nil:
-		return readSome(w.conn, b)
-	case p.pending:
-		got, err := p.await()
-		if err != nil {
-			return 0, err
-		}
-		return copy(b, w.first[:got.n]), got.err
-	case !p.state.CompareAndSwap(resting, reading):
-		return 0, sock.ErrWouldBlock
-	}
-	defer p.state.CompareAndSwap(reading, resting)
-	return readSome(w.conn, b)
-}
-
-func (p *parked) await() (got arrival, err error) {
-	select {
-	case got = <-p.result:
-		p.pending = false
-	case <-p.wake:
+// readOwn reads a socket of our own. It returns bytes, an error or both.
+func (w *wire) readOwn(b []byte) (int, error) {
+	n, err := readSome(w.conn, b)
+	if err != nil && w.expired.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
 		err = sock.ErrWouldBlock
-	case <-p.gone:
-		err = net.ErrClosed
 	}
-	return got, err
+	return n, err
 }
 
 // readSome insists on progress, as far as bufio does.
@@ -146,32 +104,32 @@ func readSome(r io.Reader, b []byte) (int, error) {
 	return 0, io.ErrNoProgress
 }
 
-// interrupt makes Read fail, now and until resume, without losing any bytes. It
+// interrupt makes reads fail, now and until resume, without losing any bytes. It
 // does not block. If it reports false, only closing will stop the reader.
 func (w *wire) interrupt() bool {
-	if w.socket != nil {
-		return w.socket.SetReadDeadline(time.Unix(1, 0)) == nil
+	if w.reader != nil {
+		return w.reader.interrupt()
 	}
-	w.parked.wake <- struct{}{}
-	return w.parked.state.Swap(interrupted) != reading
+	w.expired.Store(true)
+	return w.socket.SetReadDeadline(time.Unix(1, 0)) == nil
 }
 
-// resume undoes interrupt, once Read has returned.
+// resume undoes interrupt, once the read has returned.
 func (w *wire) resume() {
-	if w.socket != nil {
-		w.socket.SetReadDeadline(time.Time{}) //nolint:errcheck // only a closed socket refuses
+	if w.reader != nil {
+		w.reader.resume()
 		return
 	}
-	w.parked.state.Store(resting)
-	select {
-	case <-w.parked.wake:
-	default:
-	}
+	w.socket.SetReadDeadline(time.Time{}) //nolint:errcheck // only a closed socket refuses
+	w.expired.Store(false)
 }
 
 // close never waits for the peer. quiet says that nobody is using the wire, so
 // that TLS can say goodbye if the socket has room.
 func (w *wire) close(quiet bool) {
+	if w.reader != nil {
+		close(w.reader.gone)
+	}
 	secure, _ := w.conn.(*tls.Conn)
 	if w.socket != nil {
 		if quiet && secure != nil {
@@ -183,7 +141,6 @@ func (w *wire) close(quiet bool) {
 		w.raw.Close()
 		return
 	}
-	close(w.parked.gone)
 	switch {
 	case secure != nil && quiet:
 		go secure.Close() // crypto/tls gives its goodbye 5 s

@@ -119,3 +119,41 @@ func TestServerThatAnswersBeforeItReadsGetsTheBody(t *testing.T) {
 		return outcome(transport, req)
 	}, "200 echo <nil>")
 }
+
+// late answers each request after a while, and with a pause before the body.
+func late(head, body time.Duration) func(net.Conn) {
+	return func(c net.Conn) {
+		for in := bufio.NewReader(c); ; {
+			if _, err := http.ReadRequest(in); err != nil {
+				return
+			}
+			time.Sleep(head)
+			_, _ = io.WriteString(c, okReply[:len(okReply)-1])
+			time.Sleep(body)
+			_, _ = io.WriteString(c, "k")
+		}
+	}
+}
+
+func TestDialersDeadlineHolds(t *testing.T) {
+	const never = 50 * time.Second
+	for name, c := range map[string]struct {
+		serve  func(net.Conn)
+		method string
+		body   string
+	}{
+		"for the head": {late(never, 0), "GET", ""},
+		"in the body":  {late(0, never), "GET", ""},
+		"in an upload": {func(net.Conn) { time.Sleep(never) }, "PUT", strings.Repeat("x", 1<<20)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, wrapped := range []bool{false, true} {
+				beside(t, settings{Wrapped: wrapped, Deadline: 5 * time.Second}, c.serve, func(transport http.RoundTripper) string {
+					start := time.Now()
+					got := outcome(transport, newRequest(c.method, strings.NewReader(c.body)))
+					return fmt.Sprintf("whole: %t, after %v", strings.HasSuffix(got, "<nil>"), time.Since(start).Round(time.Millisecond))
+				}, "whole: false, after 5s")
+			}
+		})
+	}
+}

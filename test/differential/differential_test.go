@@ -43,7 +43,8 @@ func TestMain(m *testing.M) {
 type settings struct {
 	NoGzip, NoKeepAlive bool
 	ContinueWait        time.Duration
-	Wrapped             bool // the conn is of a type that cannot be polled
+	Wrapped             bool          // the conn is of a type that cannot be polled
+	Deadline            time.Duration // the dialer sets it on the conn, unless it is zero
 }
 
 func drawSettings(t *rapid.T) settings {
@@ -59,6 +60,9 @@ func (s settings) transport(serve func(net.Conn)) *http.Transport {
 		DisableCompression: s.NoGzip, DisableKeepAlives: s.NoKeepAlive, ExpectContinueTimeout: s.ContinueWait,
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			near, far := memnet.Pipe()
+			if s.Deadline > 0 {
+				_ = near.SetDeadline(time.Now().Add(s.Deadline))
+			}
 			if serve(far); s.Wrapped {
 				return struct{ net.Conn }{near}, nil
 			}
