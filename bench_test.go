@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 // cannedServer answers GETs on loopback without allocating, so that a benchmark
@@ -26,7 +27,7 @@ func cannedServer(b *testing.B) (url string) {
 			return
 		}
 		defer c.Close()
-		in, reply, end := make([]byte, 4096), []byte(okReply), []byte("\r\n\r\n")
+		in, reply, end := make([]byte, 4096), []byte(simtest.OKReply), []byte("\r\n\r\n")
 		for err == nil {
 			var n int
 			if n, err = c.Read(in); bytes.HasSuffix(in[:n], end) {
@@ -51,7 +52,7 @@ func BenchmarkDiagnosis(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			transport := &evenkeel.Transport{Logger: c.logger}
 			defer transport.Close()
-			req := newRequest(c.ctx, http.MethodGet, cannedServer(b), nil)
+			req := simtest.NewRequest(c.ctx, http.MethodGet, cannedServer(b), nil)
 			b.ReportAllocs()
 			for b.Loop() {
 				resp, err := transport.RoundTrip(req)

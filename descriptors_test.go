@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 const descriptorLimit = 256
@@ -17,7 +19,7 @@ func underALimit(t *testing.T, test func(t *testing.T, origin func(int) string))
 	inEveryFlavor(t, func(t *testing.T, f flavor) {
 		t.Parallel()
 		if childsURL() == "" {
-			runInChild(t, serveLocally(t, f, sayOK).URL)
+			runInChild(t, serveLocally(t, f, simtest.SayOK).URL)
 			return
 		}
 		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptorLimit, Max: descriptorLimit}); err != nil {
@@ -32,9 +34,9 @@ func TestIdleConnsGiveWayToADescriptorLimit(t *testing.T) {
 		rt := localTransport(t)
 		rt.TLSClientConfig.ServerName = "svc.test"
 		var next atomic.Int64
-		together(8, func() {
+		simtest.Together(8, func() {
 			for i := next.Add(1); i <= descriptorLimit+50; i = next.Add(1) {
-				if _, _, err := fetch(rt, newRequest(t.Context(), "GET", origin(int(i)), nil)); err != nil {
+				if _, _, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "GET", origin(int(i)), nil)); err != nil {
 					t.Error(err)
 					return
 				}
@@ -44,7 +46,7 @@ func TestIdleConnsGiveWayToADescriptorLimit(t *testing.T) {
 		for _, o := range rt.Stats().Origins {
 			idle += o.Conns.Idle
 		}
-		within(t, "idle conns, which must leave the program its share", idle, 1, descriptorLimit*3/4)
+		simtest.Within(t, "idle conns, which must leave the program its share", idle, 1, descriptorLimit*3/4)
 	})
 }
 

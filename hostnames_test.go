@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 // addressesDialled makes a request whose dials all fail, and returns where they were to go.
@@ -21,7 +22,7 @@ func addressesDialled(t *testing.T, target, proxy *url.URL) (addrs []string) {
 			return nil, errors.New("no network")
 		}}
 		defer transport.Close()
-		if _, _, err := fetch(transport, &http.Request{URL: target, Header: http.Header{}}); err == nil {
+		if _, _, err := simtest.Fetch(transport, &http.Request{URL: target, Header: http.Header{}}); err == nil {
 			t.Error("the request succeeded")
 		}
 	})

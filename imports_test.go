@@ -26,6 +26,7 @@ var (
 func brokenRule(pkg, dep string, direct bool) string {
 	beneathRoot := under(pkg, "./internal") && !under(pkg, commands...)
 	switch {
+	case pkg == "./internal/simtest": // It holds the rig for tests of the whole transport.
 	case pkg == "root" && !under(dep, light...):
 		return "the root package needs only the standard library, x/net and x/sys"
 	case under(dep, "github.com/quic-go") && !under(pkg, commands...) && !under(pkg, "./h3", "./internal/h3"):
@@ -43,7 +44,7 @@ func brokenRule(pkg, dep string, direct bool) string {
 		return "the commands use the public API"
 	case under(pkg, "./admit", "./h3", "./metrics") && under(dep, commands...):
 		return "a library links no command"
-	case under(dep, "./internal/memnet", "./internal/testcert") && !strings.HasSuffix(pkg, "test"):
+	case under(dep, "./internal/memnet", "./internal/testcert", "./internal/simtest") && !strings.HasSuffix(pkg, "test"):
 		return "only tests use the test helpers"
 	}
 	return ""

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 var seed = flag.Uint64("seed", 1, "for the randomised tests")
@@ -54,12 +56,12 @@ func exchangeAtRandom(t *testing.T, rt http.RoundTripper, url, id string, random
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel() // which, after the end of a reply, must not disturb the conn's next user
 
-	req := newRequest(ctx, "GET", url, nil)
+	req := simtest.NewRequest(ctx, "GET", url, nil)
 	switch upload := bytes.NewReader(stamped(id, someSize())); random.IntN(4) {
 	case 0:
-		req = newRequest(ctx, "POST", url, upload)
+		req = simtest.NewRequest(ctx, "POST", url, upload)
 	case 1:
-		req = newRequest(ctx, "POST", url, &spyBody{Reader: upload})
+		req = simtest.NewRequest(ctx, "POST", url, &simtest.SpyBody{Reader: upload})
 	}
 	size := someSize()
 	req.Header.Set("Id", id)
@@ -119,7 +121,7 @@ func TestNoCallerGetsAnothersReply(t *testing.T) {
 			o := rt.Stats().Origins[0]
 			return o.InFlight+o.Waiting+o.Conns.Active+o.Conns.Salvaging == 0
 		})
-		within(t, "whole replies", whole.Load(), callers*each/3, callers*each-1)
+		simtest.Within(t, "whole replies", whole.Load(), callers*each/3, callers*each-1)
 		if f != overHTTP2 && rt.Stats().Origins[0].Salvages == 0 {
 			t.Error("no conn was salvaged")
 		}
@@ -131,7 +133,7 @@ func TestDroppedTransportsLeaveNothing(t *testing.T) {
 	inEveryFlavor(t, func(t *testing.T, f flavor) {
 		t.Parallel()
 		if childsURL() == "" {
-			runInChild(t, serveLocally(t, f, sayOK).URL)
+			runInChild(t, serveLocally(t, f, simtest.SayOK).URL)
 			return
 		}
 		mustGet(t, localTransport(t), childsURL()) // whatever starts once has started
@@ -161,7 +163,7 @@ func TestAnEarlyRefusalOfAnUploadIsNeverLost(t *testing.T) {
 		})
 		rt := localTransport(t)
 		for i := range 100 {
-			resp, _, err := fetch(rt, newRequest(t.Context(), "PUT", server.URL, bytes.NewReader(upload)))
+			resp, _, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "PUT", server.URL, bytes.NewReader(upload)))
 			if err != nil || resp.StatusCode != http.StatusRequestEntityTooLarge {
 				t.Fatalf("upload %d: %+v, %v", i, resp, err)
 			}
@@ -175,7 +177,7 @@ func TestTheRequestIsTheCallersAgainOnceItsReplyIsClosed(t *testing.T) {
 		server := serveLocally(t, f, func(rw http.ResponseWriter, r *http.Request) {
 			control := http.NewResponseController(rw)
 			_ = control.EnableFullDuplex()
-			sayOK(rw, r)
+			simtest.SayOK(rw, r)
 			_ = control.Flush()
 			if sent, _ := io.ReadAll(r.Body); bytes.IndexByte(sent, 'x') >= 0 {
 				t.Error("the server got bytes that were written after Close")
@@ -185,7 +187,7 @@ func TestTheRequestIsTheCallersAgainOnceItsReplyIsClosed(t *testing.T) {
 		overwritten := bytes.Repeat([]byte("x"), len(buffer))
 		for range 10 {
 			clear(buffer)
-			req := newRequest(t.Context(), "POST", server.URL, bytes.NewReader(buffer))
+			req := simtest.NewRequest(t.Context(), "POST", server.URL, bytes.NewReader(buffer))
 			resp, err := rt.RoundTrip(req)
 			if err != nil {
 				t.Fatal(err)
@@ -204,7 +206,7 @@ func TestAnIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 	for f, mostBytes := range map[flavor]int64{overCleartext: 3 << 10, overTLS: 16 << 10} {
 		t.Run(string(f), func(t *testing.T) {
 			if childsURL() == "" {
-				runInChild(t, serveLocally(t, f, sayOK).URL)
+				runInChild(t, serveLocally(t, f, simtest.SayOK).URL)
 				return
 			}
 			rt := localTransport(t)
@@ -214,7 +216,7 @@ func TestAnIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			before := liveHeap()
 			var open []io.ReadCloser
 			for range conns {
-				resp, err := rt.RoundTrip(newRequest(t.Context(), "POST", childsURL(), strings.NewReader("data")))
+				resp, err := rt.RoundTrip(simtest.NewRequest(t.Context(), "POST", childsURL(), strings.NewReader("data")))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -226,8 +228,8 @@ func TestAnIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			eventually(t, "nothing runs", func() bool { return runtime.NumGoroutine() <= goroutines })
 			each := (liveHeap() - before) / conns
 			t.Logf("%d bytes for each idle conn", each)
-			within(t, "bytes for each idle conn", each, 0, mostBytes)
-			within(t, "idle conns", rt.Stats().Origins[0].Conns.Idle, conns, 2*conns)
+			simtest.Within(t, "bytes for each idle conn", each, 0, mostBytes)
+			simtest.Within(t, "idle conns", rt.Stats().Origins[0].Conns.Idle, conns, 2*conns)
 		})
 	}
 }

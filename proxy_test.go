@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 // egress is a proxy that sends every tunnel to one server, whatever it names,
@@ -150,12 +151,12 @@ func TestRequestsGoThroughEveryKindOfProxy(t *testing.T) {
 			p := newEgress(t, scheme, serveLocally(t, f, sayWhatLeaked))
 			rt := localTransport(t)
 			rt.Proxy = http.ProxyURL(p.as("user", "p@ss"))
-			target, body, asked := secureURL, "origin", []string{"CONNECT svc.test:443 user:p@ss"}
+			target, body, asked := simtest.SecureURL, "origin", []string{"CONNECT svc.test:443 user:p@ss"}
 			switch {
 			case f == overCleartext && strings.HasPrefix(scheme, "socks"):
-				target, asked = plainURL, []string{"CONNECT svc.test:80 user:p@ss"}
+				target, asked = simtest.PlainURL, []string{"CONNECT svc.test:80 user:p@ss"}
 			case f == overCleartext:
-				target, body, asked = plainURL, "forwarded", slices.Repeat([]string{"GET http://svc.test/ user:p@ss"}, 3)
+				target, body, asked = simtest.PlainURL, "forwarded", slices.Repeat([]string{"GET http://svc.test/ user:p@ss"}, 3)
 			}
 			for range 3 {
 				resp, got := mustGet(t, rt, target)
@@ -176,15 +177,15 @@ func TestRequestsGoThroughEveryKindOfProxy(t *testing.T) {
 
 func TestProxyUsersNeverShareATunnel(t *testing.T) {
 	inEveryProxy(t, func(t *testing.T, scheme string) {
-		p := newEgress(t, scheme, serveLocally(t, overHTTP2, sayOK))
+		p := newEgress(t, scheme, serveLocally(t, overHTTP2, simtest.SayOK))
 		rt := localTransport(t)
 		rt.Proxy = func(r *http.Request) (*url.URL, error) { return p.as("user", r.URL.RawQuery), nil }
 		for _, password := range []string{"one", "two", "one", "two"} {
-			mustGet(t, rt, secureURL+"?"+password)
+			mustGet(t, rt, simtest.SecureURL+"?"+password)
 		}
 		p.wantAsked(t, "CONNECT svc.test:443 user:one", "CONNECT svc.test:443 user:two")
 
-		_, _, err := fetch(rt, newRequest(t.Context(), "GET", secureURL+"?wrong", nil))
+		_, _, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "GET", simtest.SecureURL+"?wrong", nil))
 		if err == nil || !strings.Contains(strings.ToLower(err.Error()), "authentication") || strings.Contains(err.Error(), "wrong") {
 			t.Errorf("with a wrong password: %v", err)
 		}
@@ -225,7 +226,7 @@ func TestConnectHooks(t *testing.T) {
 				return c.seenErr
 			}
 
-			_, body, err := fetch(rt, newRequest(t.Context(), "GET", secureURL, nil))
+			_, body, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "GET", simtest.SecureURL, nil))
 			if c.err == "" && body != "origin" || c.err != "" && (err == nil || err.Error() != c.err) {
 				t.Errorf("%q and %v, want the error %q", body, err, c.err)
 			}
@@ -245,7 +246,7 @@ func TestConnectHooks(t *testing.T) {
 }
 
 func TestAFailingProxyIsNeverBypassed(t *testing.T) {
-	origin := serveLocally(t, overTLS, sayOK)
+	origin := serveLocally(t, overTLS, simtest.SayOK)
 	errChoice := errors.New("no proxy can be chosen")
 	notTLS := newEgress(t, "http", origin).url.Host
 	for name, proxy := range map[string]func(*http.Request) (*url.URL, error){
@@ -255,28 +256,28 @@ func TestAFailingProxyIsNeverBypassed(t *testing.T) {
 	} {
 		rt := localTransport(t)
 		rt.Proxy = proxy
-		body := &spyBody{Reader: strings.NewReader("data")}
-		_, _, err := fetch(rt, newRequest(t.Context(), "POST", origin.URL, body))
+		body := &simtest.SpyBody{Reader: strings.NewReader("data")}
+		_, _, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "POST", origin.URL, body))
 		if op, ok := errors.AsType[*net.OpError](err); err != errChoice && (!ok || op.Op != "proxyconnect") {
 			t.Errorf("%s: %v, want a proxyconnect error", name, err)
 		}
-		within(t, name+": closes of the body", body.closes.Load(), 1, 1)
+		simtest.Within(t, name+": closes of the body", body.Closes.Load(), 1, 1)
 	}
-	within(t, "conns to the origin", origin.conns.Load(), 0, 0)
+	simtest.Within(t, "conns to the origin", origin.conns.Load(), 0, 0)
 }
 
 func TestANilProxyMeansTheEnvironments(t *testing.T) {
 	if direct := childsURL(); direct != "" {
 		rt := localTransport(t)
 		rt.Proxy = nil
-		for _, c := range [][2]string{{plainURL, "forwarded"}, {secureURL, "ok"}, {direct, "ok"}} {
+		for _, c := range [][2]string{{simtest.PlainURL, "forwarded"}, {simtest.SecureURL, "ok"}, {direct, "ok"}} {
 			if _, got := mustGet(t, rt, c[0]); got != c[1] {
 				t.Errorf("%s gave %q, want %q", c[0], got, c[1])
 			}
 		}
 		return
 	}
-	origin := serveLocally(t, overTLS, sayOK)
+	origin := serveLocally(t, overTLS, simtest.SayOK)
 	p := newEgress(t, "http", origin)
 	var env []string
 	for name, value := range map[string]string{
@@ -293,7 +294,7 @@ func TestWithADialerANilProxyMeansNone(t *testing.T) {
 		dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, strings.TrimPrefix(daemon, "http://"))
 		}
-		for url, rt := range map[string]*evenkeel.Transport{plainURL: {DialContext: dial}, secureURL: {DialTLSContext: dial}} {
+		for url, rt := range map[string]*evenkeel.Transport{simtest.PlainURL: {DialContext: dial}, simtest.SecureURL: {DialTLSContext: dial}} {
 			if _, got := mustGet(t, rt, url); got != "GET / " {
 				t.Errorf("for %s the daemon was sent %q", url, got)
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -13,38 +14,39 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 // slowSteps makes DNS take 10 ms, TCP 20, TLS 40, the head 80 and the body 160.
-func (w *world) slowSteps(http2 bool) {
-	w.resolveWith(func(context.Context) ([]netip.Addr, error) {
+func slowSteps(w *simtest.World, http2 bool) {
+	w.ResolveWith(func(context.Context) ([]netip.Addr, error) {
 		time.Sleep(10 * time.Millisecond)
-		return parseAddrs("10.0.0.1"), nil
+		return simtest.ParseAddrs("10.0.0.1"), nil
 	})
 	w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		time.Sleep(20 * time.Millisecond)
-		return w.dial(ctx, network, addr)
+		return w.Dial(ctx, network, addr)
 	}
 	w.TLSClientConfig.VerifyConnection = func(tls.ConnectionState) error { time.Sleep(40 * time.Millisecond); return nil }
-	w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+	w.Serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
 		time.Sleep(80 * time.Millisecond)
 		rw.(http.Flusher).Flush()
-		after(160*time.Millisecond)(rw, r)
+		simtest.After(160*time.Millisecond)(rw, r)
 	})
 }
 
-func (w *world) recorded(timeout time.Duration) (evenkeel.Summary, error) {
+func recorded(w *simtest.World, timeout time.Duration) (evenkeel.Summary, error) {
 	var record evenkeel.Record
 	ctx, cancel := context.WithTimeout(evenkeel.WithRecord(w.Context(), &record), timeout)
 	defer cancel()
-	_, _, err := fetch(w, post(ctx))
+	_, _, err := simtest.Fetch(w, simtest.Post(ctx))
 	time.Sleep(time.Second) // the record's clock must have stopped
 	return record.Summary(), err
 }
 
 func TestRecordSaysWhereTheTimeWent(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		w.slowSteps(http2)
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		slowSteps(w, http2)
 		const ms = time.Millisecond
 		want := evenkeel.Summary{
 			Delivery: evenkeel.Answered, Phase: evenkeel.PhaseDone, Attempts: 1, Addr: "10.0.0.1:443",
@@ -55,7 +57,7 @@ func TestRecordSaysWhereTheTimeWent(t *testing.T) {
 			want.Protocol, want.ProtocolReason = "HTTP/2.0", "the server selected it"
 		}
 		for range 2 {
-			if got, err := w.recorded(time.Minute); err != nil || got != want {
+			if got, err := recorded(w, time.Minute); err != nil || got != want {
 				w.Errorf("error %v\n got %+v\nwant %+v", err, got, want)
 			}
 			want.DNS, want.Connect, want.TLS, want.Reused = 0, 0, 0, true
@@ -73,10 +75,10 @@ func TestRecordNamesThePhaseThatTimedOut(t *testing.T) {
 		{50, evenkeel.PhaseTLS, evenkeel.NotProcessed}, {100, evenkeel.PhaseWaiting, evenkeel.MaybeProcessed},
 		{200, evenkeel.PhaseReceiving, evenkeel.Answered},
 	} {
-		inBothProtocols(t, func(w *world, http2 bool) {
-			w.slowSteps(http2)
+		simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+			slowSteps(w, http2)
 			timeout := c.timeout * time.Millisecond //nolint:durationcheck // the table is in milliseconds
-			s, err := w.recorded(timeout)
+			s, err := recorded(w, timeout)
 			total := s.Queued + s.DNS + s.Connect + s.TLS + s.Sending + s.Waiting + s.Receiving
 			if err != context.DeadlineExceeded || s.Phase != c.phase || s.Delivery != c.delivery || total != timeout {
 				w.Errorf("after %v: error %v, %+v; want phase %q", timeout, err, s, c.phase)
@@ -86,22 +88,22 @@ func TestRecordNamesThePhaseThatTimedOut(t *testing.T) {
 }
 
 func TestRecordShowsQueueing(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simtest.InWorld(t, func(w *simtest.World) {
 		w.MaxConnsPerHost = 1
-		w.serve("10.0.0.1", false, after(time.Second))
-		go w.get(secureURL)
+		w.Serve("10.0.0.1", false, simtest.After(time.Second))
+		go w.Get(simtest.SecureURL)
 		time.Sleep(time.Millisecond)
-		if s, _ := w.recorded(time.Second / 2); s.Phase != evenkeel.PhaseQueued || s.Queued != time.Second/2 || s.Attempts != 0 {
+		if s, _ := recorded(w, time.Second / 2); s.Phase != evenkeel.PhaseQueued || s.Queued != time.Second/2 || s.Attempts != 0 {
 			w.Errorf("%+v", s)
 		}
 	})
 }
 
 func TestRecordRemembersThatARedirectedRequestWasProcessed(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("10.0.0.1", false, http.RedirectHandler("https://10.9.9.9/", http.StatusSeeOther).ServeHTTP)
+	simtest.InWorld(t, func(w *simtest.World) {
+		w.Serve("10.0.0.1", false, http.RedirectHandler("https://10.9.9.9/", http.StatusSeeOther).ServeHTTP)
 		var record evenkeel.Record
-		_, err := (&http.Client{Transport: w}).Do(post(evenkeel.WithRecord(w.Context(), &record)))
+		_, err := (&http.Client{Transport: w}).Do(simtest.Post(evenkeel.WithRecord(w.Context(), &record)))
 		if s := record.Summary(); err == nil || s.Delivery != evenkeel.MaybeProcessed || s.Phase != evenkeel.PhaseConnect {
 			w.Errorf("error %v, %+v", err, s)
 		}
@@ -109,15 +111,58 @@ func TestRecordRemembersThatARedirectedRequestWasProcessed(t *testing.T) {
 }
 
 func TestLoggerHearsOfChangesOnly(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simtest.InWorld(t, func(w *simtest.World) {
 		var log bytes.Buffer
 		w.Logger = slog.New(slog.NewTextHandler(&log, nil))
-		hosts, _ := w.fleet(2, true, sayOK)
-		hosts[0].refuse.Store(true)
-		w.steady(time.Second / 2)
-		within(w, "ejections", w.origin().Ejections, 1, 1)
+		hosts, _ := w.Fleet(2, true, simtest.SayOK)
+		hosts[0].Refuse.Store(true)
+		w.Steady(time.Second / 2)
+		simtest.Within(w, "ejections", w.Origin().Ejections, 1, 1)
 		if got := log.String(); !strings.Contains(got, `msg="address ejected" origin=https://svc.test:443 addr=10.0.0.1:443`) || strings.Count(got, "\n") != 2 {
 			w.Errorf("want the ejection and the protocol, got:\n%s", got)
+		}
+	})
+}
+
+func TestRecordNeverTakesBackThatARequestMayHaveBeenProcessed(t *testing.T) {
+	const unreachable = "https://10.9.9.9/"
+	for name, first := range map[string]http.HandlerFunc{
+		"answered":        simtest.SayOK,
+		"cut off":         func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"still under way": simtest.After(time.Minute),
+	} {
+		simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+			w.Serve("10.0.0.1", http2, first)
+			var record evenkeel.Record
+			ctx := evenkeel.WithRecord(w.Context(), &record)
+			send := func(url string) { _, _, _ = simtest.Fetch(w, simtest.NewRequest(ctx, "POST", url, io.LimitReader(simtest.Endless{}, 4))) }
+			send(unreachable)
+			send(unreachable)
+			if got := record.Summary().Delivery; got != evenkeel.NotProcessed {
+				w.Errorf("two refused dials: %q", got)
+			}
+			go send(simtest.SecureURL)
+			time.Sleep(time.Second)
+			send(unreachable)
+			if got := record.Summary().Delivery; got != evenkeel.MaybeProcessed {
+				w.Errorf("after a request that was %s: %q", name, got)
+			}
+		})
+	}
+}
+
+// An earlier request that is sent only after a later one has failed counts too.
+func TestRecordCountsARequestThatItNoLongerDescribes(t *testing.T) {
+	simtest.InWorld(t, func(w *simtest.World) {
+		slowSteps(w, false)
+		var record evenkeel.Record
+		ctx := evenkeel.WithRecord(w.Context(), &record)
+		go simtest.Fetch(w, simtest.Post(ctx)) //nolint:errcheck // The record shows it.
+		time.Sleep(time.Millisecond)
+		_, _, _ = simtest.Fetch(w, simtest.NewRequest(ctx, "POST", "https://10.9.9.9/", nil))
+		time.Sleep(time.Second)
+		if got := record.Summary().Delivery; got != evenkeel.MaybeProcessed {
+			w.Errorf("delivery is %q", got)
 		}
 	})
 }

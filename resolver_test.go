@@ -7,43 +7,45 @@ import (
 	"net/netip"
 	"testing"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 func TestNameIsResolvedAgainBeforeARequestFails(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		hosts, ips := w.fleet(2, http2, sayOK)
-		w.answer(ips[0])
-		w.get(secureURL)
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		hosts, ips := w.Fleet(2, http2, simtest.SayOK)
+		w.Answer(ips[0])
+		w.Get(simtest.SecureURL)
 		time.Sleep(500 * time.Millisecond)
-		hosts[0].refuse.Store(true)
-		hosts[0].stop()
-		w.answer(ips[1])
+		hosts[0].Refuse.Store(true)
+		hosts[0].Stop()
+		w.Answer(ips[1])
 		time.Sleep(100 * time.Millisecond)
-		w.get(secureURL)
+		w.Get(simtest.SecureURL)
 	})
 }
 
 func TestNameIsResolvedAgainWhileADialHangs(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		hosts, ips := w.fleet(2, http2, sayOK)
-		hosts[0].silent.Store(true)
-		w.answer(ips[0])
-		time.AfterFunc(time.Second, func() { w.answer(ips[1]) })
-		if err := w.try("GET", secureURL, 5*time.Second); err != nil {
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		hosts, ips := w.Fleet(2, http2, simtest.SayOK)
+		hosts[0].Silent.Store(true)
+		w.Answer(ips[0])
+		time.AfterFunc(time.Second, func() { w.Answer(ips[1]) })
+		if err := w.Try("GET", simtest.SecureURL, 5*time.Second); err != nil {
 			w.Error(err)
 		}
 	})
 }
 
 func TestDeletedNameGivesADNSErrorUnderTraffic(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.serve("10.0.0.1", false, sayOK)
-		w.get(secureURL)
-		w.resolveWith(func(context.Context) ([]netip.Addr, error) { return nil, nil })
-		h.refuse.Store(true)
-		h.stop()
-		w.load(1, time.Minute, time.Second)
-		err := w.try("GET", secureURL, time.Second)
+	simtest.InWorld(t, func(w *simtest.World) {
+		h := w.Serve("10.0.0.1", false, simtest.SayOK)
+		w.Get(simtest.SecureURL)
+		w.ResolveWith(func(context.Context) ([]netip.Addr, error) { return nil, nil })
+		h.Refuse.Store(true)
+		h.Stop()
+		w.Load(1, time.Minute, time.Second)
+		err := w.Try("GET", simtest.SecureURL, time.Second)
 		if _, ok := errors.AsType[*net.DNSError](err); !ok {
 			w.Errorf("the error is %v, want a DNSError", err)
 		}
@@ -51,7 +53,7 @@ func TestDeletedNameGivesADNSErrorUnderTraffic(t *testing.T) {
 }
 
 // endpoints gives the world's answers as an EndpointResolver.
-type endpoints struct{ *world }
+type endpoints struct{ *simtest.World }
 
 func (e endpoints) LookupEndpoints(ctx context.Context, host string, port uint16) (all []netip.AddrPort, err error) {
 	ips, err := e.LookupNetIP(ctx, "ip", host)
@@ -62,17 +64,17 @@ func (e endpoints) LookupEndpoints(ctx context.Context, host string, port uint16
 }
 
 func TestRareRequestsFollowAnEndpointResolver(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
 		w.Resolver = endpoints{w}
-		hosts, ips := w.fleet(2, http2, sayOK)
+		hosts, ips := w.Fleet(2, http2, simtest.SayOK)
 		for turn := range 6 { // which from DNS would look like a rotation
-			w.answer(ips[turn%2])
+			w.Answer(ips[turn%2])
 			time.Sleep(10 * time.Second)
-			before := hosts[turn%2].requests.Load()
-			w.get(secureURL)
-			within(w, "requests to the address that is named", hosts[turn%2].requests.Load()-before, 1, 1)
+			before := hosts[turn%2].Requests.Load()
+			w.Get(simtest.SecureURL)
+			simtest.Within(w, "requests to the address that is named", hosts[turn%2].Requests.Load()-before, 1, 1)
 		}
-		if got, want := w.origin().Addresses[0].Addr, ips[1]+":444"; got != want {
+		if got, want := w.Origin().Addresses[0].Addr, ips[1]+":444"; got != want {
 			w.Errorf("the address is %s, want %s", got, want)
 		}
 	})

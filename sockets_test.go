@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 // This file is the harness for tests on real sockets, which alone reach the
@@ -56,7 +57,7 @@ func serveLocally(t *testing.T, f flavor, handler http.HandlerFunc) *localServer
 			s.open.Add(-1)
 		}
 	}
-	s.TLS, s.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{serverCert}}, f == overHTTP2
+	s.TLS, s.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{simtest.ServerCert}}, f == overHTTP2
 	if f == overCleartext {
 		s.Start()
 	} else {
@@ -76,12 +77,12 @@ func named(url, host string) string { return strings.Replace(url, "127.0.0.1", h
 type loopbackNames struct{}
 
 func (loopbackNames) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
-	return parseAddrs("127.0.0.1"), nil
+	return simtest.ParseAddrs("127.0.0.1"), nil
 }
 
 // newLocalTransport can reach nothing but this machine.
 func newLocalTransport() *evenkeel.Transport {
-	roots := serverRoots.Clone()
+	roots := simtest.ServerRoots.Clone()
 	roots.AppendCertsFromPEM([]byte(os.Getenv(trustVariable)))
 	return &evenkeel.Transport{Proxy: http.ProxyURL(nil), Resolver: loopbackNames{}, TLSClientConfig: &tls.Config{RootCAs: roots}}
 }
@@ -94,7 +95,7 @@ func localTransport(t *testing.T) *evenkeel.Transport {
 
 func mustGet(t *testing.T, rt http.RoundTripper, url string) (*http.Response, string) {
 	t.Helper()
-	resp, body, err := fetch(rt, newRequest(t.Context(), "GET", url, nil))
+	resp, body, err := simtest.Fetch(rt, simtest.NewRequest(t.Context(), "GET", url, nil))
 	if err != nil {
 		t.Fatalf("GET %s: %v", url, err)
 	}
@@ -122,7 +123,7 @@ func runInChild(t *testing.T, url string, env ...string) {
 	t.Helper()
 	pattern := "^" + strings.ReplaceAll(t.Name(), "/", "$/^") + "$"
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run="+pattern)
-	trust := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: serverCert.Leaf.Raw})
+	trust := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: simtest.ServerCert.Leaf.Raw})
 	// The race detector would otherwise wait a second before it exits.
 	cmd.Env = append(append(os.Environ(), childVariable+"="+url, trustVariable+"="+string(trust), "GORACE=atexit_sleep_ms=0"), env...)
 	out, err := cmd.CombinedOutput()

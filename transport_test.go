@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/simtest"
 )
 
 func TestInvalidRequestsAreRefusedBeforeAnyDial(t *testing.T) {
@@ -37,54 +38,54 @@ func TestInvalidRequestsAreRefusedBeforeAnyDial(t *testing.T) {
 			t.Errorf("%s: dialled", want)
 			return nil, errors.New("dialled")
 		}}
-		body := &spyBody{Reader: strings.NewReader("x")}
-		req := newRequest(t.Context(), "POST", plainURL, body)
+		body := &simtest.SpyBody{Reader: strings.NewReader("x")}
+		req := simtest.NewRequest(t.Context(), "POST", simtest.PlainURL, body)
 		spoil(req)
 		_, err := transport.RoundTrip(req)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") || body.closes.Load() != 1 {
-			t.Errorf("%s: error %v, and the body closed %d times", want, err, body.closes.Load())
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") || body.Closes.Load() != 1 {
+			t.Errorf("%s: error %v, and the body closed %d times", want, err, body.Closes.Load())
 		}
 	}
 }
 
 func TestCloseLetsActiveExchangesFinish(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		h := w.serve("10.0.0.1", http2, after(time.Second))
-		together(3, func() { w.get(secureURL) })
-		go w.get(secureURL)
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		h := w.Serve("10.0.0.1", http2, simtest.After(time.Second))
+		simtest.Together(3, func() { w.Get(simtest.SecureURL) })
+		go w.Get(simtest.SecureURL)
 		synctest.Wait()
 		w.Close()
-		if err := w.try("GET", secureURL, time.Minute); err == nil || !strings.Contains(err.Error(), "closed") {
+		if err := w.Try("GET", simtest.SecureURL, time.Minute); err == nil || !strings.Contains(err.Error(), "closed") {
 			w.Errorf("a request after Close gave %v", err)
 		}
 		synctest.Wait()
-		within(w, "conns while one is active", h.open.Load(), 1, 1)
+		simtest.Within(w, "conns while one is active", h.Open.Load(), 1, 1)
 		time.Sleep(time.Second + time.Millisecond)
-		within(w, "conns afterwards", h.open.Load(), 0, 0)
+		simtest.Within(w, "conns afterwards", h.Open.Load(), 0, 0)
 	})
 }
 
 func TestCloseEndsDialsAndWaiters(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.script(func(p *peer) { _, _ = io.Copy(io.Discard, p) })
+	simtest.InWorld(t, func(w *simtest.World) {
+		h := w.Script(func(p *simtest.Peer) { _, _ = io.Copy(io.Discard, p) })
 		time.AfterFunc(time.Millisecond, func() { w.Close() })
-		if err := w.try("GET", secureURL, time.Hour); err == nil || !strings.Contains(err.Error(), "closed") {
+		if err := w.Try("GET", simtest.SecureURL, time.Hour); err == nil || !strings.Contains(err.Error(), "closed") {
 			w.Errorf("a waiting request gave %v", err)
 		}
 		synctest.Wait()
-		within(w, "sockets", h.open.Load(), 0, 0)
+		simtest.Within(w, "sockets", h.Open.Load(), 0, 0)
 	})
 }
 
 func TestCloseIdleConnectionsKeepsWhatWasLearned(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		h := w.serve("10.0.0.1", http2, sayOK)
-		w.get(secureURL)
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		h := w.Serve("10.0.0.1", http2, simtest.SayOK)
+		w.Get(simtest.SecureURL)
 		w.CloseIdleConnections()
 		synctest.Wait()
-		within(w, "conns", h.open.Load(), 0, 0)
-		w.get(secureURL)
-		o := w.origin()
+		simtest.Within(w, "conns", h.Open.Load(), 0, 0)
+		w.Get(simtest.SecureURL)
+		o := w.Origin()
 		if o.Requests != 2 || o.FullHandshakes != 1 || o.ResumedHandshakes != 1 || o.Closes["shutdown"] != 1 || o.Conns.Idle != 1 {
 			w.Errorf("stats: %+v", o)
 		}
@@ -92,54 +93,54 @@ func TestCloseIdleConnectionsKeepsWhatWasLearned(t *testing.T) {
 }
 
 func TestResumptionNeverSkipsTheUsersChecks(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simtest.InWorld(t, func(w *simtest.World) {
 		checks := 0
 		w.TLSClientConfig.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error { checks++; return nil }
-		w.serve("10.0.0.1", false, sayOK)
+		w.Serve("10.0.0.1", false, simtest.SayOK)
 		for range 3 {
-			w.get(secureURL)
+			w.Get(simtest.SecureURL)
 			w.CloseIdleConnections()
 		}
-		within(w, "checks", checks, 3, 3)
-		if d := decision(w.origin(), "resumption"); !strings.Contains(d.Reason, "VerifyPeerCertificate") {
+		simtest.Within(w, "checks", checks, 3, 3)
+		if d := simtest.Decision(w.Origin(), "resumption"); !strings.Contains(d.Reason, "VerifyPeerCertificate") {
 			w.Errorf("decision %+v does not name the field", d)
 		}
 	})
 }
 
 func TestGzip(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		h := w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		h := w.Serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
 			rw.Header().Set("Content-Encoding", "GZip")
 			z := gzip.NewWriter(rw)
 			_, _ = io.WriteString(z, r.Header.Get("Accept-Encoding"))
 			z.Close()
 		})
 		for range 2 {
-			resp, body, err := fetch(w, newRequest(w.Context(), "GET", secureURL, nil))
+			resp, body, err := simtest.Fetch(w, simtest.NewRequest(w.Context(), "GET", simtest.SecureURL, nil))
 			if err != nil || body != "gzip" || !resp.Uncompressed || resp.ContentLength != -1 || resp.Header.Get("Content-Encoding") != "" {
 				w.Errorf("%+v, %q, %v", resp, body, err)
 			}
 		}
-		req := newRequest(w.Context(), "GET", secureURL, nil)
+		req := simtest.NewRequest(w.Context(), "GET", simtest.SecureURL, nil)
 		req.Header.Set("Accept-Encoding", "gzip")
-		if _, body, _ := fetch(w, req); !strings.HasPrefix(body, "\x1f\x8b") {
+		if _, body, _ := simtest.Fetch(w, req); !strings.HasPrefix(body, "\x1f\x8b") {
 			w.Errorf("the caller's own gzip was decoded to %q", body)
 		}
-		within(w, "conns", h.conns.Load(), 1, 1)
+		simtest.Within(w, "conns", h.Conns.Load(), 1, 1)
 	})
 }
 
 func TestClientTimeoutAndRequestCancel(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
-		w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		w.Serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/body" {
 				rw.(http.Flusher).Flush()
 			}
-			<-w.over
+			<-w.Over
 		})
 		for _, path := range []string{"head", "body"} {
-			resp, err := (&http.Client{Transport: w, Timeout: time.Second}).Get(secureURL + path)
+			resp, err := (&http.Client{Transport: w, Timeout: time.Second}).Get(simtest.SecureURL + path)
 			if err == nil {
 				_, err = io.ReadAll(resp.Body)
 				resp.Body.Close()
@@ -148,16 +149,16 @@ func TestClientTimeoutAndRequestCancel(t *testing.T) {
 				w.Errorf("%s: Client.Timeout gave %v", path, err)
 			}
 
-			req, cancel := newRequest(w.Context(), "GET", secureURL+path, nil), make(chan struct{})
+			req, cancel := simtest.NewRequest(w.Context(), "GET", simtest.SecureURL+path, nil), make(chan struct{})
 			req.Cancel = cancel //nolint:staticcheck // it is what is tested
 			time.AfterFunc(time.Second, func() { close(cancel) })
-			if _, _, err := fetch(w, req); err == nil || err.Error() != "net/http: request canceled" {
+			if _, _, err := simtest.Fetch(w, req); err == nil || err.Error() != "net/http: request canceled" {
 				w.Errorf("%s: Request.Cancel gave %v", path, err)
 			}
 
 			cause := errors.New("the caller's own cause")
 			ctx, stop := context.WithTimeoutCause(w.Context(), time.Second, cause)
-			if _, _, err := fetch(w, newRequest(ctx, "GET", secureURL+path, nil)); !errors.Is(err, cause) || !errors.Is(err, context.DeadlineExceeded) {
+			if _, _, err := simtest.Fetch(w, simtest.NewRequest(ctx, "GET", simtest.SecureURL+path, nil)); !errors.Is(err, cause) || !errors.Is(err, context.DeadlineExceeded) {
 				w.Errorf("%s: a context with a cause gave %v", path, err)
 			}
 			stop()
@@ -166,18 +167,18 @@ func TestClientTimeoutAndRequestCancel(t *testing.T) {
 }
 
 func TestUpgradeUsesHTTP1BesideHTTP2(t *testing.T) {
-	inWorld(t, func(w *world) {
+	simtest.InWorld(t, func(w *simtest.World) {
 		w.MaxConnsPerHost = 1
-		w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+		w.Serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
 			if c, _, err := http.NewResponseController(rw).Hijack(); err == nil {
 				defer c.Close()
 				_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 				_, _ = io.Copy(c, c)
 			}
 		})
-		w.get(secureURL)
+		w.Get(simtest.SecureURL)
 		ctx, cancel := context.WithCancel(evenkeel.WithRecord(w.Context(), new(evenkeel.Record)))
-		req := newRequest(ctx, "GET", secureURL, nil)
+		req := simtest.NewRequest(ctx, "GET", simtest.SecureURL, nil)
 		req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 		resp, err := w.RoundTrip(req)
 		cancel()
@@ -189,7 +190,7 @@ func TestUpgradeUsesHTTP1BesideHTTP2(t *testing.T) {
 		if echo, _ := io.ReadAll(io.LimitReader(resp.Body, 5)); string(echo) != "hello" {
 			w.Errorf("echo %q", echo)
 		}
-		within(w, "requests, under one origin", w.origin().Requests, 2, 2)
+		simtest.Within(w, "requests, under one origin", w.Origin().Requests, 2, 2)
 	})
 }
 
@@ -203,20 +204,20 @@ func TestFrom(t *testing.T) {
 		"forced":             {&http.Transport{ForceAttemptHTTP2: true}, "HTTP/2.0"},
 		"empty TLSNextProto": {&http.Transport{ForceAttemptHTTP2: true, TLSNextProto: noHTTP2}, "HTTP/1.1"},
 	} {
-		inWorld(t, func(w *world) {
-			w.serve("10.0.0.1", true, sayOK)
+		simtest.InWorld(t, func(w *simtest.World) {
+			w.Serve("10.0.0.1", true, simtest.SayOK)
 			c.old.TLSClientConfig = w.TLSClientConfig
 			c.old.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				if addr != "svc.test:443" {
 					w.Errorf("%s: the dialer got %q, want the name", name, addr)
 				}
-				return w.dial(ctx, network, "10.0.0.1:443")
+				return w.Dial(ctx, network, "10.0.0.1:443")
 			}
 			w.Transport = evenkeel.From(c.old)
-			if resp, _, err := fetch(w, newRequest(w.Context(), "GET", secureURL, nil)); err != nil || resp.Proto != c.proto {
+			if resp, _, err := simtest.Fetch(w, simtest.NewRequest(w.Context(), "GET", simtest.SecureURL, nil)); err != nil || resp.Proto != c.proto {
 				w.Errorf("%s: %v, %v; want %s", name, resp, err, c.proto)
 			}
-			if d := decision(w.origin(), "balancing"); d.Choice != "off" || !strings.Contains(d.Reason, "Resolver") {
+			if d := simtest.Decision(w.Origin(), "balancing"); d.Choice != "off" || !strings.Contains(d.Reason, "Resolver") {
 				w.Errorf("%s: decision %+v does not give the cure", name, d)
 			}
 		})
@@ -225,7 +226,7 @@ func TestFrom(t *testing.T) {
 
 func TestFromRefusesWhatItCannotHonour(t *testing.T) {
 	old := &http.Transport{TLSNextProto: map[string]func(string, *tls.Conn) http.RoundTripper{"spdy/3": nil}}
-	if _, err := evenkeel.From(old).RoundTrip(newRequest(t.Context(), "GET", secureURL, nil)); err == nil || !strings.Contains(err.Error(), "TLSNextProto") {
+	if _, err := evenkeel.From(old).RoundTrip(simtest.NewRequest(t.Context(), "GET", simtest.SecureURL, nil)); err == nil || !strings.Contains(err.Error(), "TLSNextProto") {
 		t.Errorf("error %v does not name the field", err)
 	}
 }

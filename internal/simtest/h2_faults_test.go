@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"bytes"

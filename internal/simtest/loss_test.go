@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"context"
@@ -47,10 +47,10 @@ func (c lossyConn) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *world) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath {
+func (w *World) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath {
 	path := new(lossyPath)
 	w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := w.dial(ctx, network, addr)
+		conn, err := w.Dial(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +61,7 @@ func (w *world) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath 
 				case write := <-c.line:
 					time.Sleep(time.Until(write.due))
 					_, _ = conn.Write(write.data)
-				case <-w.over:
+				case <-w.Over:
 					return
 				}
 			}
@@ -73,73 +73,73 @@ func (w *world) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath 
 
 func TestLossSpreadsRequestsUntilItEnds(t *testing.T) {
 	const rate = 100
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		path := w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond })
-		h := w.serve("10.0.0.1", true, sayOK)
-		failed := w.load(rate, 3*time.Second, time.Minute)
-		if o := w.origin(); h.conns.Load() != 1 || o.Nudges > 0 {
+		h := w.Serve("10.0.0.1", true, SayOK)
+		failed := w.Load(rate, 3*time.Second, time.Minute)
+		if o := w.Origin(); h.Conns.Load() != 1 || o.Nudges > 0 {
 			w.Fatalf("on a clean path: %+v", o)
 		}
 
 		path.losing.Store(true)
-		failed += w.load(rate, 6*time.Second, time.Minute)
-		within(w, "conns under loss", h.open.Load(), 5, 12)
-		within(w, "nudges", w.origin().Nudges, 50, w.origin().Requests)
+		failed += w.Load(rate, 6*time.Second, time.Minute)
+		Within(w, "conns under loss", h.Open.Load(), 5, 12)
+		Within(w, "nudges", w.Origin().Nudges, 50, w.Origin().Requests)
 
 		path.losing.Store(false)
-		failed += w.load(rate/2, 65*time.Second, time.Minute)
-		if o := w.origin(); h.open.Load() != 1 || failed > 0 || h.requests.Load() != int64(o.Requests) {
-			w.Errorf("%d conns are left; %d requests failed and %d arrived: %+v", h.open.Load(), failed, h.requests.Load(), o)
+		failed += w.Load(rate/2, 65*time.Second, time.Minute)
+		if o := w.Origin(); h.Open.Load() != 1 || failed > 0 || h.Requests.Load() != int64(o.Requests) {
+			w.Errorf("%d conns are left; %d requests failed and %d arrived: %+v", h.Open.Load(), failed, h.Requests.Load(), o)
 		}
 	})
 }
 
 func TestDistantAddressIsNoSignOfLoss(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.overLossyPath(func(addr string) time.Duration {
 			if strings.HasPrefix(addr, "10.0.0.1:") {
 				return 10 * time.Millisecond
 			}
 			return 40 * time.Millisecond
 		})
-		w.answer("10.0.0.1", "10.0.0.2")
-		w.serve("10.0.0.1", true, after(100*time.Millisecond))
-		far := w.serve("10.0.0.2", true, after(100*time.Millisecond))
-		w.load(100, 10*time.Second, time.Minute)
-		if o := w.origin(); far.requests.Load() == 0 || o.Loss > 0 {
-			w.Errorf("%d requests went far: %+v", far.requests.Load(), o)
+		w.Answer("10.0.0.1", "10.0.0.2")
+		w.Serve("10.0.0.1", true, After(100*time.Millisecond))
+		far := w.Serve("10.0.0.2", true, After(100*time.Millisecond))
+		w.Load(100, 10*time.Second, time.Minute)
+		if o := w.Origin(); far.Requests.Load() == 0 || o.Loss > 0 {
+			w.Errorf("%d requests went far: %+v", far.Requests.Load(), o)
 		}
 	})
 }
 
 func TestNudgesAreRationed(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.overLossyPath(func(string) time.Duration { return 20 * time.Millisecond }).losing.Store(true)
 		var served atomic.Int64
-		w.serve("10.0.0.1", true, func(http.ResponseWriter, *http.Request) {
+		w.Serve("10.0.0.1", true, func(http.ResponseWriter, *http.Request) {
 			if served.Add(1)%3 == 0 { // late enough for every nudge of its schedule
 				time.Sleep(200 * time.Millisecond)
 			}
 		})
-		w.load(100, 8*time.Second, time.Minute)
-		o := w.origin()
-		within(w, "nudges", o.Nudges, o.Requests/2, o.Requests+10)
+		w.Load(100, 8*time.Second, time.Minute)
+		o := w.Origin()
+		Within(w, "nudges", o.Nudges, o.Requests/2, o.Requests+10)
 	})
 }
 
 func TestGRPCEndsNudges(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond }).losing.Store(true)
-		w.serve("10.0.0.1", true, sayOK)
-		w.load(100, 6*time.Second, time.Minute)
-		before := w.origin()
-		call := post(w.Context())
+		w.Serve("10.0.0.1", true, SayOK)
+		w.Load(100, 6*time.Second, time.Minute)
+		before := w.Origin()
+		call := Post(w.Context())
 		call.Header.Set("Content-Type", "application/grpc")
-		if _, _, err := fetch(w, call); err != nil {
+		if _, _, err := Fetch(w, call); err != nil {
 			w.Fatal(err)
 		}
-		w.load(100, 2*time.Second, time.Minute)
-		now := w.origin()
+		w.Load(100, 2*time.Second, time.Minute)
+		now := w.Origin()
 		if before.Nudges == 0 || now.Nudges != before.Nudges {
 			w.Errorf("%d nudges became %d", before.Nudges, now.Nudges)
 		}
@@ -147,7 +147,7 @@ func TestGRPCEndsNudges(t *testing.T) {
 }
 
 func TestNudgesStopAfterAWarning(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond }).losing.Store(true)
 		var warnings atomic.Int64
 		strict := func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
@@ -166,24 +166,24 @@ func TestNudgesStopAfterAWarning(t *testing.T) {
 				return answer(f)
 			})
 		}
-		w.serve("10.0.0.1", true, sayOK, func(s *http.Server) {
+		w.Serve("10.0.0.1", true, SayOK, func(s *http.Server) {
 			s.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": strict}
 		})
-		failed := w.load(100, 8*time.Second, time.Minute)
-		before, warned := w.origin().Nudges, warnings.Load()
-		failed += w.load(100, 3*time.Second, time.Minute)
-		if o := w.origin(); before == 0 || warned == 0 || o.Nudges != before || warnings.Load() != warned || failed > 0 {
+		failed := w.Load(100, 8*time.Second, time.Minute)
+		before, warned := w.Origin().Nudges, warnings.Load()
+		failed += w.Load(100, 3*time.Second, time.Minute)
+		if o := w.Origin(); before == 0 || warned == 0 || o.Nudges != before || warnings.Load() != warned || failed > 0 {
 			w.Errorf("%d nudges and %d warnings became %d and %d; %d requests failed", before, warned, o.Nudges, warnings.Load(), failed)
 		}
 	})
 }
 
 func TestLossPicksTheLeastBusyConn(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		path := w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond })
 		path.losing.Store(true)
 		var conns sync.Map
-		h := w.serve("10.0.0.1", true, func(_ http.ResponseWriter, r *http.Request) {
+		h := w.Serve("10.0.0.1", true, func(_ http.ResponseWriter, r *http.Request) {
 			if r.Method != http.MethodGet {
 				return
 			}
@@ -191,15 +191,15 @@ func TestLossPicksTheLeastBusyConn(t *testing.T) {
 				w.Error("two requests shared a conn while others were idle")
 			}
 		})
-		w.load(100, 6*time.Second, time.Minute)
+		w.Load(100, 6*time.Second, time.Minute)
 		path.losing.Store(false)
 		time.Sleep(300 * time.Millisecond)
-		together(4, func() { w.get(secureURL) })
+		Together(4, func() { w.Get(SecureURL) })
 
 		// This leaves the first conn with no request, and a nudge unanswered.
-		h.deafUpTo.Store(1)
-		lost := w.try(http.MethodPost, secureURL, 300*time.Millisecond)
-		if next := w.try(http.MethodPost, secureURL, 100*time.Millisecond); lost == nil || next != nil {
+		h.DeafUpTo.Store(1)
+		lost := w.Try(http.MethodPost, SecureURL, 300*time.Millisecond)
+		if next := w.Try(http.MethodPost, SecureURL, 100*time.Millisecond); lost == nil || next != nil {
 			w.Errorf("the request on the deaf conn got %v, and the next %v", lost, next)
 		}
 	})

@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ import (
 
 func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
 	h2Scripted(t, h2Rationed(2, time.Second, new(atomic.Int64)), func(s *h2Site) {
-		together(40, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
+		Together(40, func() { s.want("1", time.Minute, "POST", "/", strings.NewReader("x")) })
 	})
 }
 
@@ -32,16 +32,16 @@ func TestH2ConnIsReplacedAheadOfALearnedLimit(t *testing.T) {
 			s.want("0", time.Second, "GET", "/", nil)
 			time.Sleep(5 * time.Millisecond)
 		}
-		within(s, "conns that met the limit", goAways.Load(), 2, 2)
-		within(s, "conns", s.conns.Load(), 7, 9)
+		Within(s, "conns that met the limit", goAways.Load(), 2, 2)
+		Within(s, "conns", s.conns.Load(), 7, 9)
 	})
 }
 
 func TestH2Cleartext(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.Protocols = new(http.Protocols)
 		w.Protocols.SetUnencryptedHTTP2(true)
-		h := w.newHost("10.0.0.1")
+		h := w.NewHost("10.0.0.1")
 		server := &http.Server{Protocols: w.Protocols, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			n, _ := io.Copy(io.Discard, r.Body)
 			_, _ = fmt.Fprint(rw, r.Proto, " ", n)
@@ -49,12 +49,12 @@ func TestH2Cleartext(t *testing.T) {
 		defer server.Close()
 		go server.Serve(h) //nolint:errcheck // it ends with the test
 		for _, size := range []int{10, 2 << 20} {
-			resp, got, err := fetch(w, newRequest(w.Context(), "PUT", plainURL, bytes.NewReader(make([]byte, size))))
+			resp, got, err := Fetch(w, NewRequest(w.Context(), "PUT", PlainURL, bytes.NewReader(make([]byte, size))))
 			if err != nil || got != fmt.Sprint("HTTP/2.0 ", size) || resp.TLS != nil {
 				w.Errorf("%d bytes: got %q and %v", size, got, err)
 			}
 		}
-		within(w, "conns, with one for the upload", h.conns.Load(), 2, 2)
+		Within(w, "conns, with one for the upload", h.Conns.Load(), 2, 2)
 	})
 }
 
@@ -79,7 +79,7 @@ func TestH2DrainingConnIsReplacedBeforeItIsNeeded(t *testing.T) {
 	defer transport.Close()
 	defer close(done)
 
-	resp, err := transport.RoundTrip(newRequest(t.Context(), "GET", server.URL, nil))
+	resp, err := transport.RoundTrip(NewRequest(t.Context(), "GET", server.URL, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,8 +108,8 @@ func TestH2NewConnAssumesTheKnownStreamLimit(t *testing.T) {
 	}
 	h2Scripted(t, script, func(s *h2Site) {
 		s.want("ok", time.Second, "GET", "/", nil)
-		together(5*limit, func() { _, _ = s.fetch(200*time.Millisecond, "GET", "/hang", nil) })
-		within(s, "conns", s.conns.Load(), 5, 6)
+		Together(5*limit, func() { _, _ = s.fetch(200*time.Millisecond, "GET", "/hang", nil) })
+		Within(s, "conns", s.conns.Load(), 5, 6)
 	})
 }
 

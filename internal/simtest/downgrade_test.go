@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"crypto/tls"
@@ -19,7 +19,7 @@ func TestServerThatRequiresHTTP1(t *testing.T) {
 		"GOAWAY":     func(p *h2test.Peer, _ uint32) { _ = p.WriteGoAway(0, http2.ErrCodeHTTP11Required, nil) },
 	} {
 		for _, allowed := range []bool{true, false} {
-			inWorld(t, func(w *world) {
+			InWorld(t, func(w *World) {
 				var refusals atomic.Int64
 				refuseAll := func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
 					if p, err := h2test.New(conn); err == nil {
@@ -32,14 +32,14 @@ func TestServerThatRequiresHTTP1(t *testing.T) {
 						})
 					}
 				}
-				w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) { _, _ = io.Copy(rw, r.Body) }, func(s *http.Server) {
+				w.Serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) { _, _ = io.Copy(rw, r.Body) }, func(s *http.Server) {
 					s.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": refuseAll}
 				})
 				w.Protocols = new(http.Protocols)
 				w.Protocols.SetHTTP2(true)
 				w.Protocols.SetHTTP1(allowed)
 
-				_, echo, err := fetch(w, post(w.Context()))
+				_, echo, err := Fetch(w, Post(w.Context()))
 				served, told := err == nil && echo == "data", err != nil && strings.Contains(err.Error(), "HTTP_1_1_REQUIRED")
 				if served != allowed || told == allowed || refusals.Load() != 1 {
 					w.Errorf("%s, HTTP/1.1 allowed %t: got %q and %v after %d refusals", name, allowed, echo, err, refusals.Load())

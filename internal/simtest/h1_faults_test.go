@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"context"
@@ -19,29 +19,29 @@ import (
 func TestCancelsDoNotCostConns(t *testing.T) {
 	for _, c := range []struct {
 		name        string
-		set         func(*world) context.Context
+		set         func(*World) context.Context
 		least, most int64
 	}{
-		{"salvaged", func(w *world) context.Context { return w.Context() }, 1, 3},
-		{"off for the transport", func(w *world) context.Context { w.DisableSalvage = true; return w.Context() }, 20, 20},
-		{"off for the request", func(w *world) context.Context {
+		{"salvaged", func(w *World) context.Context { return w.Context() }, 1, 3},
+		{"off for the transport", func(w *World) context.Context { w.DisableSalvage = true; return w.Context() }, 20, 20},
+		{"off for the request", func(w *World) context.Context {
 			return evenkeel.WithOptions(w.Context(), evenkeel.Options{DisableSalvage: true})
 		}, 20, 20},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			InWorld(t, func(w *World) {
 				base := c.set(w)
-				h := w.serve("10.0.0.1", false, after(40*time.Millisecond))
+				h := w.Serve("10.0.0.1", false, After(40*time.Millisecond))
 				for range 20 {
 					ctx, cancel := context.WithTimeout(base, 30*time.Millisecond)
 					start := time.Now()
-					if _, _, err := fetch(w, newRequest(ctx, "GET", secureURL, nil)); err != context.DeadlineExceeded {
+					if _, _, err := Fetch(w, NewRequest(ctx, "GET", SecureURL, nil)); err != context.DeadlineExceeded {
 						w.Errorf("error %v, want the bare deadline error", err)
 					}
-					within(w, "time to return", time.Since(start), 30*time.Millisecond, 30*time.Millisecond)
+					Within(w, "time to return", time.Since(start), 30*time.Millisecond, 30*time.Millisecond)
 					cancel()
 				}
-				within(w, "conns", h.conns.Load(), c.least, c.most)
+				Within(w, "conns", h.Conns.Load(), c.least, c.most)
 			})
 		})
 	}
@@ -49,63 +49,63 @@ func TestCancelsDoNotCostConns(t *testing.T) {
 
 // golang/go#76784
 func TestHangingHandshakesLeaveFewSockets(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.script(func(p *peer) { _, _ = io.Copy(io.Discard, p) })
+	InWorld(t, func(w *World) {
+		h := w.Script(func(p *Peer) { _, _ = io.Copy(io.Discard, p) })
 		timesOut := func() {
-			if err := w.try("GET", secureURL, 50*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
+			if err := w.Try("GET", SecureURL, 50*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
 				w.Errorf("error %v, want a timeout", err)
 			}
 		}
-		together(50, timesOut)
+		Together(50, timesOut)
 		for range 50 {
 			timesOut()
 		}
-		within(w, "pending sockets", h.open.Load(), 1, 6)
+		Within(w, "pending sockets", h.Open.Load(), 1, 6)
 		time.Sleep(11 * time.Second)
-		within(w, "sockets in the end", h.open.Load(), 0, 0)
+		Within(w, "sockets in the end", h.Open.Load(), 0, 0)
 	})
 }
 
 // thanos-io/thanos#1953
 func TestWavesReuseTheirConns(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.serve("10.0.0.1", false, after(20*time.Millisecond))
+	InWorld(t, func(w *World) {
+		h := w.Serve("10.0.0.1", false, After(20*time.Millisecond))
 		for range 10 {
-			together(50, func() { w.get(secureURL) })
+			Together(50, func() { w.Get(SecureURL) })
 			time.Sleep(time.Minute)
 		}
-		within(w, "conns", h.conns.Load(), 50, 52)
+		Within(w, "conns", h.Conns.Load(), 50, 52)
 		time.Sleep(time.Minute)
-		within(w, "conns once the waves have ended", h.open.Load(), 0, 0)
+		Within(w, "conns once the waves have ended", h.Open.Load(), 0, 0)
 	})
 }
 
 // golang/go#20528
 func TestUnreadBodiesAreDrained(t *testing.T) {
-	inWorld(t, func(w *world) {
-		h := w.serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
-			var body io.Reader = endless{}
+	InWorld(t, func(w *World) {
+		h := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
+			var body io.Reader = Endless{}
 			if r.URL.Path == "/" {
 				body = io.LimitReader(body, 200<<10)
 			}
 			_, _ = io.Copy(rw, body)
 		})
 		closeUnread := func(url string) {
-			resp, err := w.RoundTrip(newRequest(w.Context(), "GET", url, nil))
+			resp, err := w.RoundTrip(NewRequest(w.Context(), "GET", url, nil))
 			if err != nil {
 				w.Fatal(err)
 			}
 			start := time.Now()
 			resp.Body.Close()
-			within(w, "time in Close", time.Since(start), 0, 0)
+			Within(w, "time in Close", time.Since(start), 0, 0)
 		}
 		for range 20 {
-			closeUnread(secureURL)
+			closeUnread(SecureURL)
 		}
-		within(w, "conns", h.conns.Load(), 1, 2)
-		closeUnread(secureURL + "endless")
+		Within(w, "conns", h.Conns.Load(), 1, 2)
+		closeUnread(SecureURL + "endless")
 		time.Sleep(2 * time.Second)
-		within(w, "drains given up", w.origin().SalvagesFailed, 1, 1)
+		Within(w, "drains given up", w.Origin().SalvagesFailed, 1, 1)
 	})
 }
 
@@ -120,23 +120,23 @@ func TestServerClosesAroundTheSecondRequest(t *testing.T) {
 		{"GET", true, evenkeel.Answered}, {"POST", true, evenkeel.MaybeProcessed},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				h := w.script(func(p *peer) {
-					p.next()
-					p.say(okReply)
+			InWorld(t, func(w *World) {
+				h := w.Script(func(p *Peer) {
+					p.Next()
+					p.Say(OKReply)
 					if c.afterWrite {
-						p.next()
+						p.Next()
 					}
 				})
-				w.get(plainURL)
+				w.Get(PlainURL)
 				synctest.Wait()
 				var record evenkeel.Record
-				_, _, err := fetch(w, newRequest(evenkeel.WithRecord(w.Context(), &record), c.method, plainURL, strings.NewReader("x")))
+				_, _, err := Fetch(w, NewRequest(evenkeel.WithRecord(w.Context(), &record), c.method, PlainURL, strings.NewReader("x")))
 				if got := record.Summary().Delivery; got != c.want || (err == nil) != (c.want == evenkeel.Answered) {
 					w.Errorf("%q with error %v, want %q", got, err, c.want)
 				}
 				if c.method == "POST" {
-					within(w, "requests that arrived", h.requests.Load(), 2, 2)
+					Within(w, "requests that arrived", h.Requests.Load(), 2, 2)
 				}
 			})
 		})
@@ -147,21 +147,21 @@ func TestServerClosesAroundTheSecondRequest(t *testing.T) {
 func TestServerHangsUpWhenIdle(t *testing.T) {
 	for name, hint := range map[string]string{"hinted": "Keep-Alive: timeout=1\r\n", "learned": ""} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				w.script(func(p *peer) {
-					for p.next() != nil {
-						p.say("HTTP/1.1 204 No Content\r\n" + hint + "\r\n")
+			InWorld(t, func(w *World) {
+				w.Script(func(p *Peer) {
+					for p.Next() != nil {
+						p.Say("HTTP/1.1 204 No Content\r\n" + hint + "\r\n")
 						_ = p.SetReadDeadline(time.Now().Add(time.Second))
 					}
 					time.Sleep(20 * time.Millisecond)
 				})
 				for i := range 100 {
-					if err := w.try("POST", plainURL, time.Minute); err != nil && (hint != "" || i > 5) {
+					if err := w.Try("POST", PlainURL, time.Minute); err != nil && (hint != "" || i > 5) {
 						w.Errorf("request %d: %v", i, err)
 					}
 					time.Sleep(time.Duration(990+i*7%40) * time.Millisecond)
 				}
-				if decision(w.origin(), "keep-alive").Choice == "" {
+				if Decision(w.Origin(), "keep-alive").Choice == "" {
 					w.Error("Stats does not give the limit")
 				}
 			})
@@ -171,26 +171,26 @@ func TestServerHangsUpWhenIdle(t *testing.T) {
 
 // cloudflare/pingora#979
 func TestOneDeadlyPathDoesNotEmptyThePool(t *testing.T) {
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		var deadly atomic.Int64
-		h := w.script(func(p *peer) {
-			for req := p.next(); req != nil; req = p.next() {
+		h := w.Script(func(p *Peer) {
+			for req := p.Next(); req != nil; req = p.Next() {
 				if req.URL.Path == "/deadly" {
 					deadly.Add(1)
 					return
 				}
-				p.say(okReply)
+				p.Say(OKReply)
 			}
 		})
-		if err := w.Warm(w.Context(), plainURL, 20); err != nil {
+		if err := w.Warm(w.Context(), PlainURL, 20); err != nil {
 			w.Fatal(err)
 		}
-		if w.try("GET", plainURL+"deadly", time.Minute) == nil {
+		if w.Try("GET", PlainURL+"deadly", time.Minute) == nil {
 			w.Error("the request succeeded")
 		}
 		synctest.Wait()
-		within(w, "times sent", deadly.Load(), 2, 3)
-		within(w, "conns left", h.open.Load(), 18, 20)
+		Within(w, "times sent", deadly.Load(), 2, 3)
+		Within(w, "conns left", h.Open.Load(), 18, 20)
 	})
 }
 
@@ -201,33 +201,33 @@ func TestExpectNeverPoolsAHalfSentRequest(t *testing.T) {
 		first, last string
 		status      int
 	}{
-		"100":            {"HTTP/1.1 100 Continue\r\n\r\n", okReply, 200},
-		"silence":        {"", okReply, 200},
+		"100":            {"HTTP/1.1 100 Continue\r\n\r\n", OKReply, 200},
+		"silence":        {"", OKReply, 200},
 		"403":            {forbidden + "\r\n", "", 403},
 		"403, and close": {forbidden + "Connection: close\r\n\r\n", "", 403},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			InWorld(t, func(w *World) {
 				w.ExpectContinueTimeout = time.Second
-				w.script(func(p *peer) {
-					for req := p.head(); req != nil; req = p.head() {
+				w.Script(func(p *Peer) {
+					for req := p.Head(); req != nil; req = p.Head() {
 						if req.Method == http.MethodGet {
-							p.say(okReply)
+							p.Say(OKReply)
 							continue
 						}
-						p.say(c.first)
+						p.Say(c.first)
 						if body, err := io.ReadAll(req.Body); err == nil && string(body) != "payload" {
 							w.Errorf("the server took %q for the body", body)
 						}
-						p.say(c.last)
+						p.Say(c.last)
 					}
 				})
-				req := newRequest(w.Context(), "PUT", plainURL, strings.NewReader("payload"))
+				req := NewRequest(w.Context(), "PUT", PlainURL, strings.NewReader("payload"))
 				req.Header.Set("Expect", "100-continue")
-				if resp, _, err := fetch(w, req); err != nil || resp.StatusCode != c.status {
+				if resp, _, err := Fetch(w, req); err != nil || resp.StatusCode != c.status {
 					w.Fatalf("%v, %v; want status %d", resp, err, c.status)
 				}
-				w.get(plainURL)
+				w.Get(PlainURL)
 			})
 		})
 	}
@@ -236,7 +236,7 @@ func TestExpectNeverPoolsAHalfSentRequest(t *testing.T) {
 // golang/go#65035, nodejs/node#43798, golang/go#21290, traefik/traefik#7741
 func TestOddReplies(t *testing.T) {
 	for reply, accepted := range map[string]bool{
-		strings.Repeat("HTTP/1.1 102 Processing\r\n\r\n", 50) + "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\n\r\n" + okReply: true,
+		strings.Repeat("HTTP/1.1 102 Processing\r\n\r\n", 50) + "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\n\r\n" + OKReply: true,
 
 		"HTTP/1.1 200 OK\nContent-Length: 2\n\nok":                                        true,
 		"HTTP/1.1 200\r\ncOnTeNt-LeNgTh:2\r\n\r\nok":                                      true,
@@ -248,9 +248,9 @@ func TestOddReplies(t *testing.T) {
 		"HTTP/1.1 200 OK\r\nContent-Length: +2\r\n\r\nok":                                 false,
 		"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n": false,
 	} {
-		inWorld(t, func(w *world) {
-			w.script(func(p *peer) { p.next(); p.say(reply) })
-			_, body, err := fetch(w, newRequest(w.Context(), "GET", plainURL, nil))
+		InWorld(t, func(w *World) {
+			w.Script(func(p *Peer) { p.Next(); p.Say(reply) })
+			_, body, err := Fetch(w, NewRequest(w.Context(), "GET", PlainURL, nil))
 			if accepted && (err != nil || body != "ok") || !accepted && err == nil {
 				w.Errorf("%.80q gave %q, %v", reply, body, err)
 			}
@@ -269,22 +269,22 @@ func TestStrayBytesAreNeverAReply(t *testing.T) {
 	} {
 		for method, status := range map[string]string{"HEAD": "200 OK", "DELETE": "204 No Content"} {
 			t.Run(name+" "+method, func(t *testing.T) {
-				inWorld(t, func(w *world) {
-					w.script(func(p *peer) {
-						if req := p.next(); req != nil && req.Method == method {
-							p.say("HTTP/1.1 " + status + "\r\n\r\n" + c.atOnce)
+				InWorld(t, func(w *World) {
+					w.Script(func(p *Peer) {
+						if req := p.Next(); req != nil && req.Method == method {
+							p.Say("HTTP/1.1 " + status + "\r\n\r\n" + c.atOnce)
 							time.Sleep(time.Millisecond)
-							p.say(c.later)
-							p.next()
-							p.say(c.racing)
+							p.Say(c.later)
+							p.Next()
+							p.Say(c.racing)
 						}
-						p.say(okReply)
+						p.Say(OKReply)
 					})
-					if err := w.try(method, plainURL, time.Minute); err != nil {
+					if err := w.Try(method, PlainURL, time.Minute); err != nil {
 						w.Fatal(err)
 					}
 					time.Sleep(2 * time.Millisecond)
-					if _, body, err := fetch(w, newRequest(w.Context(), "GET", plainURL, nil)); err != nil || body != "ok" {
+					if _, body, err := Fetch(w, NewRequest(w.Context(), "GET", PlainURL, nil)); err != nil || body != "ok" {
 						w.Errorf("the next GET gave %q, %v", body, err)
 					}
 				})
@@ -295,33 +295,33 @@ func TestStrayBytesAreNeverAReply(t *testing.T) {
 
 // coreos/fedora-coreos-tracker#2149
 func TestBodyIdleTimeout(t *testing.T) {
-	inBothProtocols(t, func(w *world, http2 bool) {
+	InBothProtocols(t, func(w *World, http2 bool) {
 		w.BodyIdleTimeout = time.Second
-		w.serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
+		w.Serve("10.0.0.1", http2, func(rw http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodPut {
-				<-w.over
+				<-w.Over
 				return
 			}
 			for range 10 {
-				sayOK(rw, r)
+				SayOK(rw, r)
 				rw.(http.Flusher).Flush()
 				time.Sleep(900 * time.Millisecond)
 			}
 			if r.URL.Path == "/half" {
-				<-w.over
+				<-w.Over
 			}
 		})
-		w.get(secureURL + "steady")
+		w.Get(SecureURL + "steady")
 		for _, req := range []*http.Request{
-			newRequest(w.Context(), "GET", secureURL+"half", nil),
-			newRequest(w.Context(), "PUT", secureURL, endless{}),
+			NewRequest(w.Context(), "GET", SecureURL+"half", nil),
+			NewRequest(w.Context(), "PUT", SecureURL, Endless{}),
 		} {
 			start := time.Now()
-			_, _, err := fetch(w, req)
+			_, _, err := Fetch(w, req)
 			if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "BodyIdleTimeout") {
 				w.Errorf("%s: error %v, want a timeout that names the setting", req.Method, err)
 			}
-			within(w, "time to fail", time.Since(start), time.Second, 10*time.Second)
+			Within(w, "time to fail", time.Since(start), time.Second, 10*time.Second)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package evenkeel_test
+package simtest
 
 import (
 	"bytes"
@@ -25,12 +25,12 @@ func (c slowConn) Read(p []byte) (int, error) {
 }
 
 // distantServer counts what it is sent, and grants HTTP/2 the given window.
-func (w *world) distantServer(window int, tweaks ...func(*http.Server)) *host {
+func (w *World) distantServer(window int, tweaks ...func(*http.Server)) *Host {
 	w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		c, err := w.dial(ctx, network, addr)
+		c, err := w.Dial(ctx, network, addr)
 		return slowConn{c}, err
 	}
-	return w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+	return w.Serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		_, _ = io.WriteString(rw, strconv.FormatInt(n, 10))
 	}, append(tweaks, func(s *http.Server) {
@@ -45,24 +45,24 @@ type upload struct {
 	option            evenkeel.Upload
 }
 
-func (w *world) upload(u upload) (proto string) {
+func (w *World) upload(u upload) (proto string) {
 	w.Helper()
 	var body io.Reader = bytes.NewReader(make([]byte, u.size))
-	spy := &spyBody{Reader: body}
+	spy := &SpyBody{Reader: body}
 	if u.unknown || u.opaque {
 		body = spy
 	}
-	req := newRequest(evenkeel.WithOptions(w.Context(), evenkeel.Options{Upload: u.option}), u.method, secureURL, body)
+	req := NewRequest(evenkeel.WithOptions(w.Context(), evenkeel.Options{Upload: u.option}), u.method, SecureURL, body)
 	req.Header.Set("Content-Type", u.mediaType)
 	if u.opaque {
 		req.ContentLength = int64(u.size)
 	}
-	resp, got, err := fetch(w, req)
+	resp, got, err := Fetch(w, req)
 	if err != nil || got != strconv.Itoa(u.size) {
 		w.Fatalf("%+v: the server got %q bytes, %v", u, got, err)
 	}
-	if time.Sleep(time.Millisecond); u.unknown && spy.closes.Load() != 1 {
-		w.Errorf("%+v: the body was closed %d times", u, spy.closes.Load())
+	if time.Sleep(time.Millisecond); u.unknown && spy.Closes.Load() != 1 {
+		w.Errorf("%+v: the body was closed %d times", u, spy.Closes.Load())
 	}
 	return resp.Proto
 }
@@ -93,13 +93,13 @@ func TestFirstUploadIsRouted(t *testing.T) {
 		{upload{method: "POST", size: large, option: evenkeel.UploadShared}, small, "HTTP/2.0", 1},
 		{upload{method: "POST", size: 10, option: evenkeel.UploadBulk}, 1 << 20, "HTTP/1.1", 2},
 	} {
-		inWorld(t, func(w *world) {
+		InWorld(t, func(w *World) {
 			h := w.distantServer(c.window)
-			if proto := w.upload(c.upload); proto != c.proto || h.conns.Load() != c.conns {
-				w.Errorf("%+v: %s with %d conns", c, proto, h.conns.Load())
+			if proto := w.upload(c.upload); proto != c.proto || h.Conns.Load() != c.conns {
+				w.Errorf("%+v: %s with %d conns", c, proto, h.Conns.Load())
 			}
-			if proto := w.upload(upload{method: "POST", size: 10}); proto != "HTTP/2.0" || h.conns.Load() != c.conns {
-				w.Errorf("%+v: the next small request went by %s, with %d conns", c, proto, h.conns.Load())
+			if proto := w.upload(upload{method: "POST", size: 10}); proto != "HTTP/2.0" || h.Conns.Load() != c.conns {
+				w.Errorf("%+v: the next small request went by %s, with %d conns", c, proto, h.Conns.Load())
 			}
 		})
 	}
@@ -107,14 +107,14 @@ func TestFirstUploadIsRouted(t *testing.T) {
 
 func TestUnclearBodyIsRoutedByEarlierOnes(t *testing.T) {
 	for _, sized := range []bool{false, true} {
-		inWorld(t, func(w *world) {
+		InWorld(t, func(w *World) {
 			w.distantServer(64 << 10)
 			for _, want := range []string{"HTTP/2.0", "HTTP/1.1"} {
 				if proto := w.upload(upload{method: "POST", mediaType: "text/csv", size: 1 << 20, unknown: !sized, opaque: sized}); proto != want {
 					w.Errorf("sized %v: went by %s, want %s", sized, proto, want)
 				}
 			}
-			within(w, "window stalls", w.origin().WindowStalls, 1, 1)
+			Within(w, "window stalls", w.Origin().WindowStalls, 1, 1)
 		})
 	}
 }
@@ -125,15 +125,15 @@ func TestAFileIsMovedWhateverItsMethod(t *testing.T) {
 	if err := os.WriteFile(name, make([]byte, size), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.distantServer(64 << 10)
 		file, err := os.Open(name)
 		if err != nil {
 			w.Fatal(err)
 		}
-		req := newRequest(w.Context(), "POST", secureURL, file)
+		req := NewRequest(w.Context(), "POST", SecureURL, file)
 		req.ContentLength = size
-		if resp, got, err := fetch(w, req); err != nil || got != strconv.Itoa(size) || resp.ProtoMajor != 1 {
+		if resp, got, err := Fetch(w, req); err != nil || got != strconv.Itoa(size) || resp.ProtoMajor != 1 {
 			w.Errorf("the server got %q bytes, with %v, in %+v", got, err, resp)
 		}
 	})
@@ -143,7 +143,7 @@ func TestAFileIsMovedWhateverItsMethod(t *testing.T) {
 func TestFullDuplexOfKnownLengthStaysOnHTTP2(t *testing.T) {
 	const part, parts = 16 << 10, 16
 	for _, method := range []string{"POST", "PUT", "PATCH"} {
-		inWorld(t, func(w *world) {
+		InWorld(t, func(w *World) {
 			w.distantServer(64<<10, func(s *http.Server) {
 				s.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 					for range parts {
@@ -156,14 +156,14 @@ func TestFullDuplexOfKnownLengthStaysOnHTTP2(t *testing.T) {
 			defer out.Close()
 			ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
 			defer cancel()
-			req := newRequest(ctx, method, secureURL, in)
+			req := NewRequest(ctx, method, SecureURL, in)
 			req.ContentLength = part * parts
 			req.Header.Set("Content-Type", "application/octet-stream")
 			echoed := make(chan struct{}, parts)
 			go func() {
 				defer out.Close()
 				for i := range parts {
-					if _, _ = io.CopyN(out, endless{}, part); i < parts-1 {
+					if _, _ = io.CopyN(out, Endless{}, part); i < parts-1 {
 						<-echoed
 					}
 				}
@@ -185,16 +185,16 @@ func TestFullDuplexOfKnownLengthStaysOnHTTP2(t *testing.T) {
 }
 
 func TestUploadStaysOnHTTP2WhereItMust(t *testing.T) {
-	for name, set := range map[string]func(*world){
-		"the server does not select HTTP/1.1": func(w *world) { w.distantServer(64<<10, func(s *http.Server) { s.Protocols.SetHTTP1(false) }) },
-		"one conn is the limit":               func(w *world) { w.distantServer(64 << 10); w.MaxConnsPerHost = 1 },
-		"the user allows HTTP/2 alone": func(w *world) {
+	for name, set := range map[string]func(*World){
+		"the server does not select HTTP/1.1": func(w *World) { w.distantServer(64<<10, func(s *http.Server) { s.Protocols.SetHTTP1(false) }) },
+		"one conn is the limit":               func(w *World) { w.distantServer(64 << 10); w.MaxConnsPerHost = 1 },
+		"the user allows HTTP/2 alone": func(w *World) {
 			w.distantServer(64 << 10)
 			w.Protocols = new(http.Protocols)
 			w.Protocols.SetHTTP2(true)
 		},
 	} {
-		inWorld(t, func(w *world) {
+		InWorld(t, func(w *World) {
 			set(w)
 			if proto := w.upload(upload{method: "PUT", size: 1 << 20}); proto != "HTTP/2.0" {
 				w.Errorf("%s: went by %s", name, proto)
@@ -206,12 +206,12 @@ func TestUploadStaysOnHTTP2WhereItMust(t *testing.T) {
 // An echo that fits the window ends before its reply begins, as an upload does.
 func TestPromptEchoStaysOnHTTP2(t *testing.T) {
 	const window = 256 << 10
-	inWorld(t, func(w *world) {
+	InWorld(t, func(w *World) {
 		w.distantServer(window, func(s *http.Server) {
 			s.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { _, _ = io.Copy(rw, r.Body) })
 		})
 		for _, size := range []int64{window / 2, 8 * window, window / 2, 8 * window} {
-			resp, echo, err := fetch(w, newRequest(w.Context(), "PUT", secureURL, io.LimitReader(endless{}, size)))
+			resp, echo, err := Fetch(w, NewRequest(w.Context(), "PUT", SecureURL, io.LimitReader(Endless{}, size)))
 			if err != nil || int64(len(echo)) != size || resp.ProtoMajor != 2 {
 				w.Fatalf("%d of %d bytes came back, with %v", len(echo), size, err)
 			}
@@ -220,9 +220,9 @@ func TestPromptEchoStaysOnHTTP2(t *testing.T) {
 }
 
 func TestFullDuplexStaysOnHTTP2(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.distantServer(64 << 10).stop()
-		w.serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
+	InWorld(t, func(w *World) {
+		w.distantServer(64 << 10).Stop()
+		w.Serve("10.0.0.1", true, func(rw http.ResponseWriter, r *http.Request) {
 			for b := make([]byte, 1); ; rw.(http.Flusher).Flush() {
 				if _, err := io.ReadFull(r.Body, b); err != nil {
 					return
@@ -233,7 +233,7 @@ func TestFullDuplexStaysOnHTTP2(t *testing.T) {
 		in, out := io.Pipe()
 		defer out.Close()
 		go out.Write([]byte("a")) //nolint:errcheck // the echo shows it
-		resp, err := w.RoundTrip(newRequest(w.Context(), "PUT", secureURL, in))
+		resp, err := w.RoundTrip(NewRequest(w.Context(), "PUT", SecureURL, in))
 		if err != nil {
 			w.Fatal(err)
 		}
