@@ -75,11 +75,11 @@ type Peers struct {
 type Route struct {
 	Name    string
 	Hosts   []string // lower case, without port; "*.example.com" is a wildcard
-	Path    string   // escaped, without a final slash, so that the root is empty
+	Path    string   // escaped, without a final slash, so that the root is empty; a segment may be "{name}"
 	Methods []string // upper case
 
 	Upstream     string
-	Rewrite      *string // in the form of Path
+	Rewrite      *string // in the form of Path, with no {name}
 	PreserveHost bool
 	Admission    bool // refuse requests while the proxy is short of CPU
 	Auth         *Auth

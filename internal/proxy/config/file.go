@@ -161,10 +161,10 @@ func claim(n node, r Route, claimed map[[3]string]int) {
 		n.failf("the listener has over %d pairs of host and method; use fewer", maxNodes)
 		return
 	}
-	methods := orAny(r.Methods)
+	shape, methods := Shape(r.Path), orAny(r.Methods)
 	for _, host := range orAny(r.Hosts) {
 		for _, method := range methods {
-			key := [3]string{host, r.Path, method}
+			key := [3]string{host, shape, method}
 			if line, ok := claimed[key]; ok {
 				n.failf("the route on line %d matches the same requests; change the hosts, path or methods of one", line)
 				return
@@ -179,10 +179,10 @@ func decodeRoute(n node, upstreams []string) Route {
 	n.fields(append([]field{
 		optional("name", value(&r.Name, parseName)),
 		optional("hosts", list(&r.Hosts, parseHostPattern)),
-		optional("path", value(&r.Path, parsePrefix)),
+		optional("path", value(&r.Path, parseRoutePath)),
 		optional("methods", list(&r.Methods, parseMethod)),
 		required("upstream", value(&r.Upstream, among("upstream", upstreams))),
-		optional("rewrite", value(&r.Rewrite, pointer(parsePrefix))),
+		optional("rewrite", value(&r.Rewrite, pointer(parseRewrite))),
 		optional("preserve_host", value(&r.PreserveHost, parseBool)),
 		optional("admission", value(&r.Admission, parseBool)),
 		optional("auth", func(n node) {

@@ -54,7 +54,7 @@ func hostName(s string) (string, bool) {
 func parseHostPattern(s string) (string, error) {
 	rest, wild := strings.CutPrefix(s, "*.")
 	host, ok := hostName(rest)
-	if !ok {
+	if !ok || host == "_" { // which in nginx stands for any other host
 		return "", fmt.Errorf(`%q is not a host; write api.example.com or "*.example.com", without scheme or port, or remove the key to match all`, clip(s))
 	}
 	if host = strings.TrimSuffix(host, "."); wild {
@@ -162,6 +162,9 @@ func parseBaseURL(s string) (*url.URL, error) {
 	}
 	if u.RawQuery != "" || u.ForceQuery {
 		return nil, errors.New("the URL has a query; remove it")
+	}
+	if strings.ContainsAny(s, "{}") {
+		return nil, errors.New("the URL has a variable, and none is expanded; write its value, or %7B and %7D for plain braces")
 	}
 	if u.Path != "" {
 		_, err = parsePrefix(u.EscapedPath())

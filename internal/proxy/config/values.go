@@ -124,9 +124,12 @@ func http3For(to *url.URL) func(string) (HTTP3, error) {
 	}
 }
 
+// methodName is narrower than HTTP's token, which would take GET|POST for a name.
+var methodName = regexp.MustCompile(`^[A-Z0-9][A-Z0-9_-]*$`)
+
 func parseMethod(s string) (string, error) {
 	method := strings.ToUpper(s)
-	if !httpguts.ValidHeaderFieldName(s) || s == "*" {
+	if !methodName.MatchString(method) || method == "ANY" || method == "ALL" {
 		return "", fmt.Errorf("%q is not a method; write a list such as [GET, POST], or remove the key to match all", clip(s))
 	}
 	if method == http.MethodConnect {

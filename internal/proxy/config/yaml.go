@@ -62,6 +62,7 @@ func document(file string, data []byte) (*yaml.Node, error) {
 var (
 	syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	bareStar   = regexp.MustCompile(`^[^#"']*[\s\[,]\*\.`)
+	bareBrace  = regexp.MustCompile(`^[^#]*(path|rewrite): +[^\s"']+[{\[]`)
 )
 
 // syntaxError restates the parser's error with the line at fault. The parser
@@ -87,6 +88,8 @@ func syntaxError(file string, lines []string, err error) error {
 	switch text := lines[line-1]; {
 	case bareStar.MatchString(text):
 		mend = `put a wildcard in quotes, as in "*.example.com"`
+	case bareBrace.MatchString(text):
+		mend = `put a path with braces in quotes, as in "/users/{id}"`
 	case strings.HasPrefix(text, "```"):
 		mend = "remove this Markdown fence"
 	}

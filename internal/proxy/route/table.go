@@ -18,14 +18,15 @@ const (
 )
 
 // Table finds the most specific route for a request: by host (exact, then the
-// longest wildcard, then any), then by the longest path, then by method.
+// longest wildcard, then any), then by the path with the most segments, a literal
+// one before a placeholder, then by method.
 type Table struct {
 	byHost map[string][]entry // keys are "example.com", ".example.com" and ""
 	named  bool               // some route has hosts
 }
 
 type entry struct {
-	path    string
+	prefix
 	methods []string
 	guarded bool
 	index   int
@@ -35,7 +36,7 @@ type entry struct {
 func NewTable(routes []config.Route) *Table {
 	t := &Table{byHost: map[string][]entry{}}
 	for i, r := range routes {
-		e := entry{r.Path, r.Methods, r.Auth != nil, i}
+		e := entry{newPrefix(r.Path), r.Methods, r.Auth != nil, i}
 		for _, host := range r.Hosts {
 			host = strings.TrimPrefix(host, "*")
 			t.byHost[host], t.named = append(t.byHost[host], e), true
@@ -46,7 +47,7 @@ func NewTable(routes []config.Route) *Table {
 	}
 	for _, entries := range t.byHost {
 		slices.SortStableFunc(entries, func(a, b entry) int {
-			return cmp.Or(len(b.path)-len(a.path), a.rank()-b.rank())
+			return cmp.Or(a.compare(&b.prefix), a.rank()-b.rank())
 		})
 	}
 	return t
@@ -94,25 +95,32 @@ func (t *Table) Match(method, host, path string) int {
 }
 
 func (t *Table) find(method, host, path string) int {
-	index, skipped := NotFound, -1
+	index := NotFound
+	var skipped []*entry // would have won, but for letter case
 	t.each(host, func(e *entry) bool {
-		if !onBoundary(path, len(e.path)) || !e.allows(method) {
-			return true
-		}
-		if path[:len(e.path)] != e.path {
-			// Many servers ignore case, so /ADMIN must not slip past /admin's
-			// auth by way of a shorter route.
-			if e.guarded && strings.EqualFold(path[:len(e.path)], e.path) {
-				skipped = max(skipped, len(e.path))
+		if !e.covers(path) {
+			if e.guarded && e.coversFolded(path) && e.allows(method) {
+				skipped = append(skipped, e)
 			}
 			return true
 		}
-		if index = e.index; skipped > len(e.path) || skipped == len(e.path) && !e.guarded {
+		if !e.allows(method) {
+			return true
+		}
+		index = e.index
+		if slices.ContainsFunc(skipped, e.bypasses) {
 			index = Ambiguous
 		}
 		return false
 	})
 	return index
+}
+
+// bypasses reports whether taking e avoids the auth of a route that a request
+// missed by letter case alone. Many servers ignore case, so /ADMIN must not
+// slip past /admin, unless the config itself gives that spelling a route.
+func (e *entry) bypasses(skipped *entry) bool {
+	return !skipped.coversFolded(e.shape) || e.compare(&skipped.prefix) >= 0 && !e.guarded
 }
 
 // each visits the routes for a host, best first, until visit returns false.
@@ -143,7 +151,7 @@ func (t *Table) Methods(host, path string) []string {
 	var methods []string
 	path = normalForms(path)[0]
 	t.each(bareHost(host), func(e *entry) bool {
-		if under(path, e.path) {
+		if e.covers(path) {
 			methods = append(methods, e.methods...)
 		}
 		return true
@@ -163,13 +171,4 @@ func bareHost(host string) string {
 		host, _, _ = strings.Cut(host, ":")
 	}
 	return strings.ToLower(strings.TrimRight(host, "."))
-}
-
-// onBoundary reports whether the first n bytes of path are whole segments.
-func onBoundary(path string, n int) bool {
-	return len(path) == n || len(path) > n && path[n] == '/'
-}
-
-func under(path, prefix string) bool {
-	return strings.HasPrefix(path, prefix) && onBoundary(path, len(prefix))
 }
