@@ -55,6 +55,9 @@ var describing = []string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded
 func (x *exchange) subrequest() *http.Request {
 	h := make(http.Header, len(x.r.Header)+len(describing))
 	maps.Copy(h, x.r.Header)
+	if x.asClient {
+		x.describeCaller(h) // the verdict may depend on who calls
+	}
 	maps.DeleteFunc(h, func(name string, _ []string) bool {
 		return name == "Content-Length" || name == "Expect" || name == "Te" || amongFields(describing, name)
 	})

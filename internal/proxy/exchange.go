@@ -38,6 +38,9 @@ type exchange struct {
 	kind        upstream.Kind
 	upgrade     []string
 	expects     bool // the caller waits for a 100
+	// asClient is set when the proxy makes a local program's call over TLS. The
+	// upstream is then told nothing of the hop inside this host.
+	asClient bool
 
 	out    http.Request
 	url    url.URL

@@ -168,18 +168,28 @@ func (x *exchange) prepareHeader() {
 		via = via10
 	}
 	extend(h, "Via", via)
-	if x.conn.PeerText != nil {
-		extend(h, "X-Forwarded-For", x.conn.PeerText)
-	}
-	x.host[0] = r.Host
-	if !trusted || h["X-Forwarded-Host"] == nil {
-		h["X-Forwarded-Host"] = x.host[:]
-	}
-	if !trusted || h["X-Forwarded-Proto"] == nil {
-		h["X-Forwarded-Proto"] = x.scheme()
+	peer := x.conn.Peer
+	local := !peer.IsValid() || peer.IsLoopback()
+	x.asClient = local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
+	if !x.asClient {
+		x.describeCaller(h)
 	}
 	if x.span != nil {
 		x.span.Inject(h)
+	}
+}
+
+// describeCaller adds the X-Forwarded fields. Any that h has are a trusted peer's.
+func (x *exchange) describeCaller(h http.Header) {
+	if x.conn.PeerText != nil {
+		extend(h, "X-Forwarded-For", x.conn.PeerText)
+	}
+	if h["X-Forwarded-Host"] == nil {
+		x.host[0] = x.r.Host
+		h["X-Forwarded-Host"] = x.host[:]
+	}
+	if h["X-Forwarded-Proto"] == nil {
+		h["X-Forwarded-Proto"] = x.scheme()
 	}
 }
 

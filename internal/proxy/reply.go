@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -39,6 +40,7 @@ func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
 	x.continued = x.continued || status == http.StatusContinue
 	h := x.w.Header()
 	copyEndToEnd(h, http.Header(fields))
+	delete(h, "Content-Length") // no 1xx may have one
 	x.w.WriteHeader(status)
 	clear(h)
 	return nil
@@ -83,6 +85,11 @@ func (x *exchange) relay(res *http.Response) {
 		x.refuse(badReply, 0)
 		return
 	}
+	if !settleReplyLength(res) {
+		x.warn(badReply, errors.New("the reply's Content-Length is invalid or has several values"))
+		x.refuse(badReply, 0)
+		return
+	}
 	h := x.beginReply()
 	copyEndToEnd(h, res.Header)
 	if x.route.upstream.Config.HTTP3 != config.HTTP3Off {
@@ -98,7 +105,7 @@ func (x *exchange) relay(res *http.Response) {
 	if x.r.Method == http.MethodHead && res.Request.Method != http.MethodHead {
 		res.Body, res.ContentLength = http.NoBody, 0 // an auth service's refusal
 	}
-	declared := slices.Sorted(maps.Keys(res.Trailer))
+	declared := slices.DeleteFunc(slices.Sorted(maps.Keys(res.Trailer)), unfitTrailer)
 	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared
 		declared = slices.DeleteFunc(declared, func(name string) bool { return h[name] != nil })
 	}
@@ -119,7 +126,7 @@ func (x *exchange) relay(res *http.Response) {
 	if len(res.Trailer) > 0 {
 		x.flush() // so that the server does not give a short body a length
 		for name, values := range res.Trailer {
-			if values != nil && !hopByHop(name) {
+			if values != nil && !unfitTrailer(name) {
 				h[http.TrailerPrefix+name] = values
 			}
 		}
@@ -157,6 +164,9 @@ func (x *exchange) copyBody(res *http.Response) {
 		}
 		n, err := res.Body.Read(buffer)
 		grow = n == smallBuffer && len(buffer) == smallBuffer && err == nil
+		if err != nil && err != io.EOF && x.sent+int64(n) == res.ContentLength {
+			n = 0 // with these bytes, a body that ran over its length would pass for whole
+		}
 		if n > 0 {
 			watchdog.arm()
 			_, writeErr := x.w.Write(buffer[:n])

@@ -28,6 +28,7 @@ func (x *exchange) tunnel(res *http.Response) {
 	}
 	h := x.beginReply()
 	copyEndToEnd(h, res.Header)
+	delete(h, "Content-Length") // no 1xx may have one
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = h.Write(head) // a Buffer does not fail
