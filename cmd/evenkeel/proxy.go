@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"evenkeel.example/evenkeel/internal/proxy"
 	"evenkeel.example/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/internal/proxy/footprint"
+	"evenkeel.example/evenkeel/internal/proxy/upstream"
 )
 
 func newProxyCommand() *cobra.Command {
@@ -75,7 +77,7 @@ func checkProxy(cmd *cobra.Command, c *config.Config) error {
 	if _, err := c.Certificates(); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%sok\n", c.Outline())
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), c.Outline()+strings.Join(append(upstream.DescribeEgress(c), "ok"), "\n"))
 	return err
 }
 

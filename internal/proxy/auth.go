@@ -23,7 +23,10 @@ func (x *exchange) authorize() bool {
 	ctx, cancel := context.WithTimeout(x.r.Context(), auth.Timeout)
 	defer cancel()
 	began := time.Now()
-	res, err := service.Client.RoundTrip(x.subrequest().WithContext(ctx), upstream.Ordinary)
+	req := x.subrequest().WithContext(ctx)
+	call := service.Client.Begin(x.conn, x.r, req, upstream.Ordinary)
+	res, err := call.RoundTrip(req)
+	call.End(res)
 	service.Leave()
 	if x.entry != nil {
 		x.entry.AuthTime = telemetry.Millis(time.Since(began))
@@ -65,7 +68,7 @@ func (x *exchange) subrequest() *http.Request {
 	for i, name := range describing {
 		h[name] = values[i : i+1 : i+1]
 	}
-	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Header: h}
+	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Host: x.route.Auth.URL.Host, Header: h}
 }
 
 // adopt puts the listed headers of an auth reply in place of the caller's.

@@ -42,7 +42,14 @@ func (c *clock) restart() {
 	}
 }
 
-// stop ends the clock for good, and reports whether it had run out.
+// reuse makes a stopped clock a paused one, whose limit is no less than least.
+func (c *clock) reuse(least time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopped, c.limit = false, max(c.limit, least)
+}
+
+// stop ends the clock until any reuse, and reports whether it had run out.
 func (c *clock) stop() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

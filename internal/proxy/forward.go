@@ -84,7 +84,7 @@ func unavailable(status int) bool {
 }
 
 // send makes the attempts, and returns the last reply or why there is none.
-func (x *exchange) send() (*http.Response, *failure) {
+func (x *exchange) send() (last *http.Response, _ *failure) {
 	up := x.route.upstream
 	var ctx context.Context
 	ctx, x.cancel = context.WithCancelCause(x.r.Context())
@@ -92,7 +92,9 @@ func (x *exchange) send() (*http.Response, *failure) {
 		x.r.Header["Connection"], x.r.Header["Upgrade"] = valueUpgrade, x.upgrade
 	}
 	x.out = http.Request{Method: x.r.Method, URL: &x.url, Host: x.upstreamHost(), Header: x.r.Header}
-	x.url = up.Target(x.kind, x.out.Host, x.rewritten, x.query)
+	call := up.Client.Begin(x.conn, x.r, &x.out, x.kind)
+	defer func() { call.End(last) }()
+	x.url = call.Target(x.out.Host, x.rewritten, x.query)
 	if f := x.prepareBody(); f != nil {
 		return nil, f
 	}
@@ -106,7 +108,7 @@ func (x *exchange) send() (*http.Response, *failure) {
 	up.Budget.Earn()
 
 	for attempt, req := 0, &x.out; ; attempt++ {
-		res, summary, err := x.attempt(ctx, req)
+		res, summary, err := x.attempt(ctx, call, req)
 		again := attempt < x.route.retries && ctx.Err() == nil && x.worthRetry(res, summary.Delivery)
 		intact := x.held != nil || x.body == nil || x.body.untouched()
 		if again = again && intact && up.Budget.Spend(); again {
@@ -130,14 +132,14 @@ func (x *exchange) send() (*http.Response, *failure) {
 func (x *exchange) timeUp() { x.cancel(upstreamTimeout) }
 
 // attempt is one call of the transport, which may itself try several connections.
-func (x *exchange) attempt(ctx context.Context, req *http.Request) (*http.Response, evenkeel.Summary, error) {
+func (x *exchange) attempt(ctx context.Context, call upstream.Call, req *http.Request) (*http.Response, evenkeel.Summary, error) {
 	var record *evenkeel.Record
 	if x.entry != nil || x.route.retries > 0 {
 		record = new(evenkeel.Record)
 		ctx = evenkeel.WithRecord(ctx, record)
 	}
 	*req = *req.WithContext(ctx)
-	res, err := x.route.upstream.Client.RoundTrip(req, x.kind)
+	res, err := call.RoundTrip(req)
 	var summary evenkeel.Summary
 	if record != nil {
 		summary = record.Summary()

@@ -3,6 +3,7 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"reflect"
 	"runtime"
@@ -190,15 +191,37 @@ func TestUnixSocket(t *testing.T) {
 	}
 }
 
-func TestEgressProxyIsToldOnlyTheUpstreamsName(t *testing.T) {
-	egress, seen := recorder(t)
-	t.Setenv("HTTP_PROXY", egress)
-	t.Setenv("NO_PROXY", "none")
-	r := start(t, simple("http://service.test", "preserve_host: true", ""))
-	for _, target := range []string{"/a%2fb?c=%2B", "//a", "//a|b"} {
-		r.raw("GET "+target+" HTTP/1.1\nHost: chosen.test\n\n").want(t, 200, "")
-		if got := (<-seen).RequestURI; got != "http://service.test"+target {
-			t.Errorf("%s reached the egress proxy as %s", target, got)
+func TestSidecarIsTheClientOfAnHTTPSUpstream(t *testing.T) {
+	tells := func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Auth-Saw", r.Header.Get("X-Forwarded-For"))
+		fmt.Fprint(w, r.Header["X-Forwarded-For"], r.Header["X-Forwarded-Host"], r.Header["X-Forwarded-Proto"], r.Header["X-Auth-Saw"])
+	}
+	api := httptest.NewTLSServer(http.HandlerFunc(tells))
+	t.Cleanup(api.Close)
+	socket := fmt.Sprintf("address: %q", "unix:"+filepath.Join(t.TempDir(), "s"))
+	for _, c := range []struct{ listener, route, want string }{
+		{"address: 0", "", "[] [] [] []"},
+		{socket, "", "[] [] [] []"},
+		{"address: 0", fmt.Sprintf("auth: {url: %q, headers: X-Auth-Saw}", backend(t, tells).URL), "[] [] [] [127.0.0.1]"},
+		{"address: 0, trusted_peers: 127.0.0.1", "", "[192.0.2.1, 127.0.0.1] [a] [http] []"},
+		{socket + ", trusted_peers: unix", "", "[192.0.2.1] [a] [http] []"},
+	} {
+		r := start(t, fmt.Sprintf("listeners: [{%s, routes: [{upstream: up, %s}]}]\nupstreams: {up: {url: %q, tls: {insecure: true}}}", c.listener, c.route, api.URL))
+		if got := r.raw("GET / HTTP/1.1\nHost: a\nX-Forwarded-For: 192.0.2.1\n\n").body; got != c.want {
+			t.Errorf("%s %s: got %s", c.listener, c.route, got)
 		}
+		r.stop()
+	}
+}
+
+func TestPlaceholderRouteKeepsItsAuthAndRewrites(t *testing.T) {
+	deny := backend(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	r := start(t, fmt.Sprintf(`listeners: [{address: 0, routes: [{upstream: up}, {upstream: up, path: "/t/{tenant}/files", rewrite: /blobs},
+  {upstream: up, path: "/t/{tenant}/keys", auth: {url: %q}}]}]
+upstreams: {up: {url: %q}}`, deny.URL, backend(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) }).URL))
+	r.get("/t/acme/keys/1").want(t, 403, "")
+	r.get("/t/acme/files/../keys").want(t, 400, "ambiguous_path")
+	if got := r.get("/t/caf%C3%A9/files/a%2Fb?c").body; got != "/blobs/a%2Fb?c" {
+		t.Errorf("got %s", got)
 	}
 }

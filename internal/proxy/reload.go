@@ -112,6 +112,9 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 	if c.Zones != nil {
 		s.log.Info("preferring addresses in own zone", "zone", upstream.OwnZone(c))
 	}
+	for _, line := range upstream.DescribeEgress(c) {
+		s.log.Info(line)
+	}
 	for _, u := range old.upstreams {
 		u.Stop()
 	}

@@ -156,13 +156,20 @@ func (x *exchange) copyBody(res *http.Response) {
 		x.flush() // the caller may want the head before it sends more
 	}
 
+	// A body of declared length is no stream, so a long pause in it is a hang.
+	if res.ContentLength > 0 && !x.route.upstream.Config.BodyIdleGiven && (x.body == nil || x.body.finished()) {
+		x.clock.reuse(defaultTimeout)
+	}
+
 	for grow := res.ContentLength > smallBuffer; ; {
 		if grow {
 			large := largeBuffers.Get().(*[largeBuffer]byte)
 			defer largeBuffers.Put(large) // runs once
 			buffer = large[:]
 		}
+		x.clock.restart()
 		n, err := res.Body.Read(buffer)
+		x.clock.pause()
 		grow = n == smallBuffer && len(buffer) == smallBuffer && err == nil
 		if err != nil && err != io.EOF && x.sent+int64(n) == res.ContentLength {
 			n = 0 // with these bytes, a body that ran over its length would pass for whole
@@ -188,7 +195,9 @@ func (x *exchange) copyBody(res *http.Response) {
 			x.abort(callerGone)
 		case err != nil:
 			x.warn(replyCut, err)
-			x.flush()
+			if x.sent != res.ContentLength {
+				x.flush()
+			}
 			x.abort(replyCut)
 		}
 	}

@@ -127,6 +127,8 @@ func (b binary) curl(t *testing.T) {
 }
 
 func (b binary) check(t *testing.T) {
+	t.Setenv("HTTP_PROXY", "http://me:hunter2@127.0.0.1:9")
+	t.Setenv("NO_PROXY", "none")
 	file := filepath.Join(t.TempDir(), "proxy.yaml")
 	const good = "listeners: [{address: 8080, routes: [{upstream: up}]}]\nupstreams:\n  up:\n    url: http://localhost:3000\n"
 	for _, c := range []struct {
@@ -135,6 +137,7 @@ func (b binary) check(t *testing.T) {
 		fails      bool
 	}{
 		{good, "-> http://localhost:3000/\nok\n", nil, false},
+		{strings.Replace(good, "localhost", "service.test", 1), "upstream up is reached through the proxy http://127.0.0.1:9 (HTTP_PROXY)\nok\n", nil, false},
 		{good + "    timeout: 5\n", file + ":5: timeout: 5 has no unit; write 5s or 5ms\n", nil, true},
 		{good, "move the setting into the file\n", []string{"--admin", "9901"}, true},
 	} {

@@ -147,6 +147,7 @@ type Upstream struct {
 
 	ConnectTimeout  time.Duration
 	BodyIdleTimeout time.Duration
+	BodyIdleGiven   bool // the file has body_idle_timeout, if only as none
 	MaxPending      int
 	Policy          Policy
 }

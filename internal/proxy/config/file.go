@@ -221,7 +221,10 @@ func decodeUpstream(name string, n node) Upstream {
 			)
 		}),
 		optional("connect_timeout", value(&u.ConnectTimeout, parseDuration)),
-		optional("body_idle_timeout", value(&u.BodyIdleTimeout, parseTimeout)),
+		optional("body_idle_timeout", func(n node) {
+			u.BodyIdleGiven = true
+			value(&u.BodyIdleTimeout, parseTimeout)(n)
+		}),
 		optional("max_pending", value(&u.MaxPending, parseCount)),
 	}, policyFields(&u.Policy)...)...)
 	for i, a := range u.Addresses {

@@ -14,6 +14,7 @@ import (
 // Conn is a caller's connection. On HTTP/3 it has no net.Conn.
 type Conn struct {
 	net.Conn
+	closing
 	// Peer is the caller's address, and invalid on a Unix socket. PeerText is
 	// the same as a header's value.
 	Peer     netip.Addr
@@ -65,6 +66,12 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.midBody.Store(c.refused || c.framing.midBody())
 	}
 	return n, err
+}
+
+// Close closes the connection, and then calls what OnClose was given.
+func (c *Conn) Close() error {
+	defer c.announceClose()
+	return c.Conn.Close()
 }
 
 // CloseWrite ends the sending side alone.

@@ -40,6 +40,7 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 	leaving, leave := context.WithCancel(l.accepting)
 	s := &session{conn: &Conn{listener: l, security: termsOf(conn.Context()).Load()}, leave: leave, began: time.Now()}
 	s.conn.setPeer(conn.RemoteAddr())
+	defer s.conn.announceClose()
 	serving := make(chan struct{}) // before this, Shutdown would send no GOAWAY
 	server := &http3.Server{
 		Handler:           s,

@@ -59,6 +59,16 @@ func (d *discovery) LookupEndpoints(ctx context.Context, _ string, _ uint16) ([]
 	return d.resolve(ctx)
 }
 
+// offers reports, without a lookup, whether an address may still take requests.
+func (d *discovery) offers(addr netip.AddrPort) bool {
+	if v := d.checked.Load(); v != nil && len(v.healthy) > 0 {
+		return slices.Contains(v.healthy, addr)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.targets, func(t config.HostPort) bool { return slices.Contains(d.lastGood[t], addr) })
+}
+
 // resolve returns the addresses of all targets. A name whose lookup fails
 // keeps its last answer, unless the failure says that the name is gone.
 func (d *discovery) resolve(ctx context.Context) ([]netip.AddrPort, error) {

@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"log/slog"
@@ -39,10 +38,8 @@ type checker struct {
 // check runs until ctx ends.
 func check(ctx context.Context, c config.Upstream, material config.Material, d *discovery, log *slog.Logger) {
 	// Checks name an address, so the name to verify must be given apart.
-	material.Config = cmp.Or(material.Config.Clone(), new(tls.Config))
-	material.Config.ServerName = cmp.Or(material.Config.ServerName, c.URL.Hostname())
-	transport := newTransport(c, c.Protocol, material)
-	transport.Proxy, transport.DisableSalvage = http.ProxyURL(nil), true
+	transport := newTransport(c, c.Protocol, verifying(material, c.URL.Hostname()))
+	transport.DisableSalvage = true
 	defer transport.Close()
 
 	k := checker{c, d, transport, log}
