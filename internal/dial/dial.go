@@ -80,6 +80,9 @@ type Result struct {
 	CPU time.Duration
 	// UserTimeout is true if we have limited how long data may go unacknowledged.
 	UserTimeout bool
+	// UserTLS is true if the user's GetClientCertificate or DialTLSContext had a
+	// part in the last handshake, whose failure may then concern one request alone.
+	UserTLS bool
 }
 
 // Path is what is known of the way to the first hop.
@@ -115,23 +118,13 @@ func discard(c net.Conn) {
 	c.Close()
 }
 
-// Blame says whom a failed dial concerns.
-type Blame uint8
-
-const (
-	// Request is a failure that may be due to the request that caused the
-	// dial, because the user's code or a proxy decided it.
-	Request Blame = iota
-	// Address is a failure that any dial to that address would have met.
-	Address
-)
-
 // Dial sets up a conn within ctx. Its errors are those that net/http gives.
-func (d *Dialer) Dial(ctx context.Context, o Order) (Result, Blame, error) {
-	s := setup{Dialer: d, Order: o, identity: d.identity.Load()}
+// Of a failed dial's Result, only UserTLS is set.
+func (d *Dialer) Dial(ctx context.Context, o Order) (Result, exchange.Cause, error) {
+	s := setup{Dialer: d, Order: o, identity: d.identity.Load(), step: exchange.CauseConnect}
 	if err := s.run(ctx); err != nil {
 		s.Discard()
-		return Result{}, s.blame, err
+		return Result{UserTLS: s.UserTLS}, causeOf(s.step, err), err
 	}
 	return s.Result, 0, nil
 }
@@ -142,7 +135,8 @@ type setup struct {
 	Order
 	Result
 	identity *identity
-	blame    Blame
+	// step is the cause that stands for the step under way.
+	step exchange.Cause
 }
 
 func (s *setup) run(ctx context.Context) error {
@@ -156,6 +150,7 @@ func (s *setup) run(ctx context.Context) error {
 		return err
 	}
 	if s.Proxy != nil && !s.Forwarded() {
+		s.step = exchange.CauseProxy
 		if err := s.tunnel(ctx); err != nil {
 			return err
 		}
@@ -166,6 +161,7 @@ func (s *setup) run(ctx context.Context) error {
 			return err
 		}
 	}
+	s.step = exchange.CauseProtocol
 	return s.agree()
 }
 
@@ -183,9 +179,6 @@ func (s *setup) firstHop(ctx context.Context) error {
 	}
 	c, err := hook(ctx, "tcp", addr)
 	if err != nil {
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-			s.blame = Address
-		}
 		return err
 	}
 	if c == nil {

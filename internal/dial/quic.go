@@ -14,7 +14,6 @@ const alpnHTTP3 = "h3"
 // dialQUIC sets up a conn to an alternative, which must prove to be the origin.
 // No request waits for it, so it fires no hook.
 func (s *setup) dialQUIC(ctx context.Context) error {
-	s.blame = Address
 	addr := s.Addr
 	if !addr.IsValid() {
 		var err error

@@ -138,17 +138,15 @@ func (s *setup) secure(ctx context.Context, host, hostPort string, offer []strin
 			metered.Meter(false)
 		}()
 	}
-	err := s.handshake(ctx, c)
-	if err != nil && config.GetClientCertificate == nil {
-		s.blame = Address
-	}
-	return err
+	s.UserTLS = config.GetClientCertificate != nil
+	return s.handshake(ctx, c)
 }
 
 // adopt takes a conn from the user's DialTLSContext.
 func (s *setup) adopt(ctx context.Context) error {
 	switch c := s.Conn.(type) {
 	case *tls.Conn:
+		s.UserTLS = true
 		return s.handshake(ctx, c)
 	case interface{ ConnectionState() tls.ConnectionState }:
 		s.Link.TLS = new(c.ConnectionState())
@@ -157,6 +155,7 @@ func (s *setup) adopt(ctx context.Context) error {
 }
 
 func (s *setup) handshake(ctx context.Context, c *tls.Conn) error {
+	s.step = exchange.CauseTLS
 	if s.TLSHandshakeTimeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.TLSHandshakeTimeout)

@@ -23,6 +23,15 @@ func (Timeout) Temporary() bool { return true }
 // Is matches context.DeadlineExceeded.
 func (Timeout) Is(target error) bool { return target == context.DeadlineExceeded }
 
+// IsTimeout reports whether err, or an error that it wraps, calls itself a timeout.
+func IsTimeout(err error) bool {
+	timeout, ok := errors.AsType[interface {
+		error
+		Timeout() bool
+	}](err)
+	return ok && timeout.Timeout()
+}
+
 // Abort is the cause of a context that the transport itself cancelled. The
 // caller sees Err alone.
 type Abort struct{ Err error }

@@ -33,6 +33,8 @@ type Lease struct {
 	HedgeAfter time.Duration
 	// Wait is filled in even if Acquire fails.
 	Wait Wait
+	// Cause is why Acquire failed.
+	Cause exchange.Cause
 
 	at      time.Time
 	sample  bool
@@ -48,6 +50,7 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	}
 	if o.pool.closed.Load() {
 		o.unlock()
+		lease.Cause = exchange.CauseCanceled
 		return ErrClosed
 	}
 	o.arrive(&want)

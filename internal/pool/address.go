@@ -31,10 +31,11 @@ type address struct {
 	missed   bool // it was chosen, and had no conn free
 
 	dialing      int
-	overdue      int    // of those
-	proven       bool   // its last dial did not fail or hang
-	err          error  // of its last dial
-	failedWaiter uint64 // the newest waiter that there was then
+	overdue      int            // of those
+	proven       bool           // its last dial did not fail or hang
+	err          error          // of its last dial
+	cause        exchange.Cause // of err
+	failedWaiter uint64         // the newest waiter that there was then
 	connectedAt  time.Time
 	tendAt       time.Time // the earliest for a dial that nobody waits for
 

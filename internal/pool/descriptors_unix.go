@@ -3,7 +3,6 @@
 package pool
 
 import (
-	"errors"
 	"syscall"
 )
 
@@ -16,8 +15,4 @@ func descriptorLimit() int64 {
 		return mostDescriptors
 	}
 	return int64(min(limit.Cur, mostDescriptors))
-}
-
-func outOfDescriptors(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }

@@ -180,11 +180,9 @@ func (o *Origin) setupContext(ctx context.Context, began time.Time) (context.Con
 func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 	defer d.cancel()
 	o.pool.reclaimIfShort()
-	result, blame, err := o.config.Dial(ctx, order)
-	if outOfDescriptors(err) {
-		if blame = dial.Request; o.pool.reclaimNow() {
-			result, _, err = o.config.Dial(ctx, order)
-		}
+	result, cause, err := o.config.Dial(ctx, order)
+	if cause == exchange.CauseDescriptors && o.pool.reclaimNow() {
+		result, cause, err = o.config.Dial(ctx, order)
 	}
 	var path sock.Path
 	if err == nil {
@@ -203,7 +201,7 @@ func (o *Origin) runDial(ctx context.Context, d *dialing, order dial.Order) {
 		o.connected(d, result, path, now)
 		o.tendAt = time.Time{}
 	case !abandoned:
-		o.dialFailed(d, blame, err, now)
+		o.dialFailed(d, cause, result.UserTLS, err, now)
 	}
 	d.disown()
 	o.dispatch(now)
@@ -282,30 +280,37 @@ func (o *Origin) connected(d *dialing, r dial.Result, path sock.Path, now time.T
 	}
 }
 
-func (o *Origin) dialFailed(d *dialing, blame dial.Blame, err error, now time.Time) {
+func (o *Origin) dialFailed(d *dialing, cause exchange.Cause, userTLS bool, err error, now time.Time) {
 	a := d.addr
 	o.counts.DialErrors++
 	o.demand.failed, o.demand.failedAt = d.steps, now
 	a.tendAt = now.Add(tune.Stagger)
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		blame = dial.Address
-	}
-	if blame == dial.Address && o.config.OwnDialer && d.steps[TLS].IsZero() && !fromNetwork(err) {
-		blame = dial.Request // The user's guard may have refused this caller alone.
-	}
 	switch {
 	case d.lane == bulkHTTP1 && !d.steps[TLS].IsZero():
 		o.uploads.noHTTP1 = true // some servers answer such an offer with an alert
-	case outOfDescriptors(err) && len(o.conns) > 0:
+	case cause == exchange.CauseDescriptors && len(o.conns) > 0:
 		o.demand.starvedAt = now
-	case blame == dial.Address:
+	case o.addressAtFault(d, cause, userTLS, err):
+		a.cause = cause
 		o.unreachable(a, err, now)
 	default:
 		a.proven = true // each waiter has to be refused on its own
 		if w := d.waiter(); w != nil {
-			o.fail(w, err, now)
+			o.fail(w, cause, err, now)
 		}
 	}
+}
+
+// addressAtFault reports whether any dial to the address would have failed as d
+// did. Otherwise a proxy or the user's code may have refused this caller alone.
+func (o *Origin) addressAtFault(d *dialing, cause exchange.Cause, userTLS bool, err error) bool {
+	switch {
+	case cause == exchange.CauseConnectTimeout:
+		return true
+	case cause == exchange.CauseDescriptors || cause == exchange.CauseProxy || cause == exchange.CauseProtocol || userTLS:
+		return false
+	}
+	return !o.config.OwnDialer || !d.steps[TLS].IsZero() || fromNetwork(err)
 }
 
 // fromNetwork reports whether a dial's error is the network's own verdict.

@@ -3,6 +3,8 @@ package pool
 import (
 	"net"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/exchange"
 )
 
 const (
@@ -34,12 +36,12 @@ func (o *Origin) failHopeless(now time.Time) {
 	if last == nil || o.lookAgain(now) {
 		return
 	}
-	err := last.err
+	cause, err := last.cause, last.err
 	if o.lookup.err != nil && len(o.conns) == 0 {
-		err = &net.OpError{Op: "dial", Net: "tcp", Err: o.lookup.err}
+		cause, err = exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: o.lookup.err}
 	}
 	served := len(o.conns) > 0 && now.Sub(o.heardAt()) < stuckWait
-	o.failWaiters(err, func(w *waiter) bool {
+	o.failWaiters(cause, err, func(w *waiter) bool {
 		if until := w.Since.Add(stuckWait); served && w.lane == general && now.Before(until) {
 			o.wake(now, until)
 			return false

@@ -127,7 +127,7 @@ func (o *Origin) resolved(serial int, answer []netip.AddrPort, preferred map[net
 	l.cancel, l.err = nil, err
 	if err != nil {
 		if len(o.addrs) == 0 {
-			o.failWaiters(&net.OpError{Op: "dial", Net: "tcp", Err: err}, func(*waiter) bool { return true })
+			o.failWaiters(exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: err}, func(*waiter) bool { return true })
 		}
 		o.dispatch(now)
 		return

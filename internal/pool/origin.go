@@ -144,7 +144,7 @@ func (o *Origin) roundTrip() time.Duration {
 // shut ends all that no request needs, and in a closed pool the waiters too.
 func (o *Origin) shut(time.Time) {
 	if o.pool.closed.Load() {
-		o.failWaiters(ErrClosed, func(*waiter) bool { return true })
+		o.failWaiters(exchange.CauseCanceled, ErrClosed, func(*waiter) bool { return true })
 	}
 	for _, c := range slices.Clone(o.conns) {
 		if c.inFlight == 0 || c.salvaging {

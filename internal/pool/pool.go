@@ -28,7 +28,7 @@ var ErrClosed = errors.New("evenkeel: transport is closed")
 // that is not positive is none.
 type Config struct {
 	// Dial sets up a conn, and Start gives it an engine, without blocking.
-	Dial  func(context.Context, dial.Order) (dial.Result, dial.Blame, error)
+	Dial  func(context.Context, dial.Order) (dial.Result, exchange.Cause, error)
 	Start func(dial.Result, exchange.Keeper) exchange.Conn
 	// Lookup resolves a name. It is used for the routes of which Unresolved,
 	// which says what else does that, is empty.

@@ -3,6 +3,7 @@ package pool
 import (
 	"time"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/tune"
 )
@@ -91,19 +92,19 @@ func (o *Origin) finish(w *waiter, now time.Time) {
 	w.dial = nil
 }
 
-func (o *Origin) fail(w *waiter, err error, now time.Time) {
+func (o *Origin) fail(w *waiter, cause exchange.Cause, err error, now time.Time) {
 	o.finish(w, now)
-	w.err = err
+	w.lease.Cause, w.err = cause, err
 	w.ready <- struct{}{}
 }
 
-func (o *Origin) failWaiters(err error, which func(*waiter) bool) {
+func (o *Origin) failWaiters(cause exchange.Cause, err error, which func(*waiter) bool) {
 	now := time.Now()
 	for l := range o.queues {
 		for w := o.queues[l].oldest; w != nil; {
 			next := w.newer
 			if which(w) {
-				o.fail(w, err, now)
+				o.fail(w, cause, err, now)
 			}
 			w = next
 		}
@@ -148,7 +149,7 @@ func (o *Origin) next(l lane, now time.Time) *waiter {
 			o.wake(now, now.Add(lapse))
 		case buried || w.TooLate(now, standing, o.reply.Value()):
 			o.counts.Shed++
-			o.fail(w, errShed, now)
+			o.fail(w, exchange.CauseTimeout, errShed, now)
 		default:
 			return w
 		}

@@ -82,7 +82,7 @@ func (o *Origin) makeDo(l lane, now time.Time) {
 	q := &o.queues[l]
 	for w := q.newest; w != nil && w.dial == nil; w = q.newest {
 		if w.want.Avoid != nil {
-			o.fail(w, errNoRoom, now)
+			o.fail(w, exchange.CauseCanceled, errNoRoom, now)
 			continue
 		}
 		o.move(w, general, now)

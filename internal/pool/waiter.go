@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/tune"
 )
@@ -71,5 +72,6 @@ func (o *Origin) await(w *waiter, lease *Lease) error {
 		lease.Conn = nil
 		_ = c.Release(-1) // unused, so nobody is told why it was not kept
 	}
+	lease.Cause = exchange.ContextCause(ctx)
 	return message.ContextError(ctx)
 }
