@@ -19,14 +19,16 @@ type call struct {
 	carried
 	req      *http.Request
 	ctx      context.Context
-	body     *message.Body // nil if there is none
+	body     *message.Body // It is nil if the request has none.
 	trace    *httptrace.ClientTrace
-	recorder *recorder // nil without a Record
-	guard    *guard    // nil unless something but ctx can end the request
-	hedging  *hedging  // nil unless a second copy may be sent
+	recorder *recorder // It is nil without a Record.
+	guard    *guard    // It is nil unless something other than ctx can end the request.
+	hedging  *hedging  // It is nil unless a second copy may be sent.
 
 	origin *pool.Origin
 	want   pool.Want
+	conn   *pool.Conn     // It carried the latest attempt, or the copy that won.
+	cause  exchange.Cause // It belongs to the latest failure.
 }
 
 // do leaves the request body for its caller to close if it fails.
@@ -37,13 +39,14 @@ func (c *call) do() (*http.Response, error) {
 	req := c.req
 	c.trace = httptrace.ContextClientTrace(c.ctx)
 	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil}
-	if c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout); c.guard != nil {
+	c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout)
+	if c.guard != nil {
 		c.ctx = c.guard.ctx
 	}
 	var learn tune.Kind
 	if key := c.origin.Key(); key.Protocols != exchange.HTTP1 || key.QUIC {
-		c.want.GRPC = message.IsGRPC(req)
-		learn = c.judgeBody()
+		c.want.GRPC = message.IsGRPC(req.Header)
+		learn = c.classifyBody()
 	}
 
 	var resp *http.Response
@@ -64,10 +67,12 @@ func (c *call) do() (*http.Response, error) {
 	}
 	c.body.Settle()
 	if c.recorder != nil || c.guard != nil || release != nil {
-		watchBody(resp, &watchedBody{recorder: c.recorder, guard: c.guard, release: release, request: c.body})
+		watchBody(resp, &watchedBody{
+			ctx: c.ctx, engine: c.conn.Engine(), request: c.body, recorder: c.recorder, guard: c.guard, release: release,
+		})
 	}
 	if !c.noGzip && message.WantsGzip(req, resp.ProtoMajor < 2) {
-		message.Gunzip(resp)
+		message.Gunzip(resp, c.recorder.onDecodeError())
 	}
 	return resp, nil
 }
@@ -75,6 +80,7 @@ func (c *call) do() (*http.Response, error) {
 // route validates the request and finds its origin.
 func (c *call) route() error {
 	req := c.req
+	c.cause = exchange.CauseRequest
 	if c.unusable != nil {
 		return c.unusable
 	}
@@ -85,7 +91,7 @@ func (c *call) route() error {
 		return err
 	}
 	if c.ctx.Err() != nil {
-		return message.ContextError(c.ctx)
+		return c.contextError()
 	}
 	proxy, err := c.proxy(req)
 	if err != nil {
@@ -101,6 +107,7 @@ func (c *call) route() error {
 	}
 	if proxy != nil {
 		if err := dial.CheckProxy(proxy); err != nil {
+			c.cause = exchange.CauseConnect
 			return err
 		}
 		key.Proxy = proxy.String()
@@ -128,9 +135,9 @@ func needsHTTP1(req *http.Request, allowed exchange.Protocol) bool {
 		len(connection) == 1 && connection[0] != "" && !strings.EqualFold(connection[0], "close") && !strings.EqualFold(connection[0], "keep-alive")
 }
 
-// judgeBody decides whether the body needs a conn of its own. It returns the
+// classifyBody decides whether the body needs a conn of its own. It returns the
 // body's kind if the origin is to learn from how the server takes it.
-func (c *call) judgeBody() (learn tune.Kind) {
+func (c *call) classifyBody() (learn tune.Kind) {
 	if c.body == nil || c.Upload == UploadShared {
 		return learn
 	}

@@ -36,7 +36,7 @@ type core struct {
 	dialer *dial.Dialer
 
 	proxy            func(*http.Request) (*url.URL, error)
-	secure, insecure exchange.Protocol // allowed with and without TLS
+	secure, insecure exchange.Protocol // These are allowed with and without TLS.
 	bodyIdleTimeout  time.Duration
 	unusable         error
 

@@ -11,9 +11,9 @@ import (
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
-// errOvertaken ends a first copy whose second was answered. No caller sees it.
+// errHedgeWon ends a first copy whose second was answered. No caller sees it.
 // As a timeout, it counts against the address that was slow.
-const errOvertaken = message.Timeout("evenkeel: a hedged copy was answered first")
+const errHedgeWon = message.Timeout("evenkeel: a hedged copy was answered first")
 
 // hedging is the second copy of a request. The first stays on the caller's
 // goroutine; the second runs on a timer's, which the caller waits for before it
@@ -22,13 +22,13 @@ type hedging struct {
 	second      call
 	cancel      context.CancelFunc
 	cancelFirst context.CancelCauseFunc
-	after       time.Duration // when timer fires
+	after       time.Duration // It is the timer's delay.
 	timer       *time.Timer
-	won         atomic.Bool   // by either copy
-	done        chan struct{} // closed once the timer's function has set the rest
+	won         atomic.Bool   // The first copy to set it is the winner.
+	done        chan struct{} // It is closed once the timer's function has set the rest.
 
 	sent bool
-	resp *http.Response // if it won
+	resp *http.Response // It is nil unless the second copy won.
 	conn *pool.Conn
 }
 
@@ -69,7 +69,7 @@ func (c *call) sendHedged() (resp *http.Response, release func(), err error) {
 		resp.Body.Close()
 	}
 	c.body.Close()
-	c.body = h.second.body
+	c.body, c.ctx, c.conn = h.second.body, h.second.ctx, h.conn
 	c.origin.HedgeWon()
 	return h.resp, h.cancel, nil
 }
@@ -104,10 +104,11 @@ func (h *hedging) run() {
 		return
 	}
 	if c.body != nil {
-		var err error
-		if c.body, err = c.body.Again(); err != nil {
+		body, err := c.body.Again()
+		if err != nil {
 			return
 		}
+		c.body = body
 	}
 	var lease pool.Lease
 	if c.origin.Acquire(c.ctx, c.want, &lease) == nil {
@@ -116,7 +117,7 @@ func (h *hedging) run() {
 		h.awaitShortBody(resp)
 		if err == nil && h.won.CompareAndSwap(false, true) {
 			h.resp, h.conn = resp, lease.Conn
-			h.cancelFirst(message.Abort{Err: errOvertaken})
+			h.cancelFirst(message.Abort{Err: errHedgeWon})
 			return
 		}
 		if err == nil {

@@ -30,6 +30,8 @@ type Summary struct {
 	Delivery Delivery
 	// Phase is what the request is doing, or was doing when it failed.
 	Phase Phase
+	// Cause is why the request or its response body failed. It is empty until then.
+	Cause Cause
 	// Attempts counts the times that the request was given a connection.
 	Attempts int
 	// Hedged is true if a second copy was sent while the first was under way.

@@ -93,7 +93,7 @@ func TestRecordShowsQueueing(t *testing.T) {
 		w.Serve("10.0.0.1", false, simtest.After(time.Second))
 		go w.Get(simtest.SecureURL)
 		time.Sleep(time.Millisecond)
-		if s, _ := recorded(w, time.Second / 2); s.Phase != evenkeel.PhaseQueued || s.Queued != time.Second/2 || s.Attempts != 0 {
+		if s, _ := recorded(w, time.Second/2); s.Phase != evenkeel.PhaseQueued || s.Queued != time.Second/2 || s.Attempts != 0 {
 			w.Errorf("%+v", s)
 		}
 	})
@@ -135,7 +135,9 @@ func TestRecordNeverTakesBackThatARequestMayHaveBeenProcessed(t *testing.T) {
 			w.Serve("10.0.0.1", http2, first)
 			var record evenkeel.Record
 			ctx := evenkeel.WithRecord(w.Context(), &record)
-			send := func(url string) { _, _, _ = simtest.Fetch(w, simtest.NewRequest(ctx, "POST", url, io.LimitReader(simtest.Endless{}, 4))) }
+			send := func(url string) {
+				_, _, _ = simtest.Fetch(w, simtest.NewRequest(ctx, "POST", url, io.LimitReader(simtest.Endless{}, 4)))
+			}
 			send(unreachable)
 			send(unreachable)
 			if got := record.Summary().Delivery; got != evenkeel.NotProcessed {

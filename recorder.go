@@ -155,15 +155,33 @@ func (w *recorder) hedged(won *http.Response, conn *pool.Conn) {
 	})
 }
 
-// end stops the clock. A request that did not end well stays in its phase.
-func (w *recorder) end(well bool) {
+// end stops the clock. A request that failed, and so has a cause, stays in its phase.
+func (w *recorder) end(cause exchange.Cause) {
 	if w == nil {
 		return
 	}
 	w.update(func(s *Summary) {
 		w.record.since = time.Time{}
-		if well {
+		s.Cause = Cause(cause.String())
+		if cause == 0 {
 			s.Phase = PhaseDone
 		}
 	})
+}
+
+// onDecodeError returns what to call if the body's gzip cannot be decoded. By
+// then the compressed bytes may have ended well, or with a cause of their own.
+func (w *recorder) onDecodeError() func() {
+	if w == nil {
+		return nil
+	}
+	return func() {
+		w.end(exchange.CauseProtocol)
+		r := w.record
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.request == w.request && r.summary.Cause == "" {
+			r.summary.Phase, r.summary.Cause = PhaseReceiving, CauseProtocol
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h2"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
 )
@@ -24,24 +25,29 @@ func (c *call) send() (*http.Response, error) {
 		err := c.origin.Acquire(c.ctx, c.want, &lease)
 		c.recorder.waited(&lease)
 		if err != nil {
+			c.cause = lease.Cause
 			if err == errRequestCanceled {
 				err = errRequestCanceledWaiting
 			}
 			return nil, err
 		}
 		var resp *http.Response
-		if resp, outcome, err = c.attempt(&lease); outcome == exchange.Answered {
-			if !c.misdirected(&lease, resp) {
+		resp, outcome, err = c.attempt(&lease)
+		if outcome == exchange.Answered {
+			if !misdirected(&lease, resp) || !c.retryOnTCP(resp) {
 				return resp, nil
 			}
 			continue
 		}
 		failure := err
-		if err = c.prepareRetry(&tries, &lease, outcome, failure); err != nil {
+		if err := c.prepareRetry(&tries, &lease, outcome, failure); err != nil {
 			return nil, err
 		}
-		if !c.downgrade(failure) {
-			return nil, failure
+		if h2.WantsHTTP1(failure) {
+			if c.origin.Key().Protocols&exchange.HTTP1 == 0 {
+				return nil, failure // No other attempt could succeed.
+			}
+			c.downgrade()
 		}
 	}
 }
@@ -66,6 +72,13 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	if outcome.Unprocessed() {
 		c.record.countSent(-1)
 	}
+	c.conn = lease.Conn
+	if err != nil {
+		c.cause = causeOf(c.ctx, c.body, lease.Conn.Engine(), err)
+	}
+	if hook, ok := err.(message.HookError); ok {
+		err = hook.Err
+	}
 
 	result := pool.Result{Outcome: outcome}
 	if outcome == exchange.Answered {
@@ -89,16 +102,19 @@ func age(h http.Header) time.Duration {
 	if value == "" {
 		return 0
 	}
-	seconds, _ := strconv.ParseUint(value, 10, 31) // too many digits give the most
+	seconds, _ := strconv.ParseUint(value, 10, 31) // Too many digits give the largest value.
 	return time.Duration(seconds) * time.Second
 }
 
-// misdirected prepares to send a request on TCP that an alternative would not
-// answer for (RFC 7838, section 6), if its body can be sent again.
-func (c *call) misdirected(lease *pool.Lease, resp *http.Response) bool {
-	if resp.StatusCode != http.StatusMisdirectedRequest || lease.Conn.Protocol() != exchange.HTTP3 {
-		return false
-	}
+// misdirected reports whether an alternative has declined to answer for the
+// origin (RFC 7838, section 6).
+func misdirected(lease *pool.Lease, resp *http.Response) bool {
+	return resp.StatusCode == http.StatusMisdirectedRequest && lease.Conn.Protocol() == exchange.HTTP3
+}
+
+// retryOnTCP discards resp and prepares another attempt, unless the body cannot
+// be sent again.
+func (c *call) retryOnTCP(resp *http.Response) (prepared bool) {
 	body, err := c.body.Rewind()
 	if err != nil {
 		return false
@@ -112,17 +128,17 @@ func (c *call) misdirected(lease *pool.Lease, resp *http.Response) bool {
 }
 
 const (
-	// mostAttempts bounds a request's attempts of all kinds. net/http allows
+	// maxAttempts bounds a request's attempts of all kinds. net/http allows
 	// HTTP/2 as many, and HTTP/1.1 any number.
-	mostAttempts = 8
-	// mostReplays bounds those after which it may have been processed.
-	mostReplays = 2
+	maxAttempts = 8
+	// maxReplays bounds those after which it may have been processed.
+	maxReplays = 2
 	// Finding a conn dead costs a microsecond, and is no attempt. But after
-	// mostStale of them, dialling is the surer way.
-	mostStale = 32
+	// maxStale of them, dialling is the surer way.
+	maxStale = 32
 	// A server that ends each conn after a few requests turns the rest away.
-	// One that has met that crowdedOut times gets a conn to itself.
-	crowdedOut = 4
+	// One that has met that maxSharedRefusals times gets a conn to itself.
+	maxSharedRefusals = 4
 	// firstPause doubles with each refusal in a row after the second.
 	firstPause = 5 * time.Millisecond
 )
@@ -133,47 +149,54 @@ type tries struct{ attempts, replays, refusals, stale, newFailed int }
 // prepareRetry returns the request's error, or nil if it is to be sent again.
 func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcome, failure error) error {
 	free := outcome.Unprocessed()
-	found := outcome == exchange.Stale && lease.Reused && t.stale < mostStale
+	foundDead := outcome == exchange.Stale && lease.Reused && t.stale < maxStale
 	switch {
 	case outcome == exchange.Failed || outcome == exchange.Withdrawn:
 		return failure
 	case c.ctx.Err() != nil:
-		return message.ContextError(c.ctx)
-	case found:
+		return c.contextError()
+	case foundDead:
 		t.stale++
-		c.want.Fresh = t.stale == mostStale
+		c.want.Fresh = t.stale == maxStale
 	case outcome == exchange.Refused:
-		if t.refusals++; t.refusals >= crowdedOut && sentAway(lease.Conn) {
+		t.refusals++
+		if t.refusals >= maxSharedRefusals && gotGoAway(lease.Conn) {
 			c.want.Fresh, c.want.Last = true, true
 		}
 	case free && !lease.Reused:
-		if t.newFailed++; t.newFailed > 1 {
-			return failure // the server accepts conns and drops them
+		t.newFailed++
+		if t.newFailed > 1 {
+			return failure // The server accepts conns and drops them.
 		}
 	case !free:
 		// A new conn that fails was not merely stale, so neither would the next be.
-		if !lease.Reused || t.replays == mostReplays || !message.Replayable(c.req) {
+		if !lease.Reused || t.replays == maxReplays || !message.Replayable(c.req) {
 			return failure
 		}
 		t.replays++
-		c.want.Fresh = t.replays == mostReplays && lease.Conn.Protocol() == exchange.HTTP1
+		c.want.Fresh = t.replays == maxReplays && lease.Conn.Protocol() == exchange.HTTP1
 	}
-	if !found {
+	if !foundDead {
 		c.want.Failed = lease.Conn
 		c.want.TCP = c.want.TCP || lease.Conn.Protocol() == exchange.HTTP3
-		if t.attempts++; t.attempts == mostAttempts {
+		t.attempts++
+		if t.attempts == maxAttempts {
 			return failure
 		}
 	}
 
 	body, err := c.body.Rewind()
-	if errors.Is(err, message.ErrNotRewindable) {
+	switch {
+	case errors.Is(err, message.ErrNotRewindable):
 		return failure
-	} else if err != nil {
+	case err != nil && c.ctx.Err() != nil:
+		return c.contextError()
+	case err != nil:
+		c.cause = exchange.CauseRequest
 		return err
 	}
 	c.body = body
-	if !found && !c.origin.Retry(free) {
+	if !foundDead && !c.origin.Retry(free) {
 		return failure
 	}
 	c.recorder.retrying()
@@ -183,7 +206,7 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 	return nil
 }
 
-func sentAway(c *pool.Conn) bool {
+func gotGoAway(c *pool.Conn) bool {
 	muxed, ok := c.Engine().(exchange.Muxed)
 	return ok && muxed.Status().Retired == exchange.GoAway
 }
@@ -197,6 +220,6 @@ func (c *call) pause(d time.Duration) error {
 	case <-timer.C:
 		return nil
 	case <-c.ctx.Done():
-		return message.ContextError(c.ctx)
+		return c.contextError()
 	}
 }

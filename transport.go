@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/causectx"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
@@ -149,7 +150,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := c.do()
 	if err != nil {
 		c.body.Close()
-		c.recorder.end(false)
+		c.recorder.end(c.cause)
+		causectx.Report(req.Context(), c.cause.String())
 	}
 	runtime.KeepAlive(c.core) // whose collection closes the pool
 	return resp, err

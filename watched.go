@@ -1,10 +1,12 @@
 package evenkeel
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"sync"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -12,6 +14,8 @@ import (
 // Other requests get the engine's body as it is.
 type watchedBody struct {
 	io.ReadCloser
+	ctx      context.Context
+	engine   exchange.Conn
 	recorder *recorder
 	guard    *guard
 	release  func()
@@ -21,7 +25,7 @@ type watchedBody struct {
 
 func watchBody(resp *http.Response, w *watchedBody) {
 	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
-		w.end(true)
+		w.end(io.EOF)
 		return
 	}
 	w.ReadCloser, resp.Body = resp.Body, w
@@ -32,24 +36,29 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
 	w.guard.reading(false)
 	if err != nil {
-		w.end(err == io.EOF)
+		w.end(err)
 	}
 	return n, err
 }
 
 func (w *watchedBody) Close() error {
 	err := w.ReadCloser.Close()
-	w.end(true)
+	w.end(io.EOF)
 	return err
 }
 
-func (w *watchedBody) end(well bool) {
+// end takes the error that ended the body, which is io.EOF unless it failed.
+func (w *watchedBody) end(err error) {
 	w.once.Do(func() {
-		w.recorder.end(well)
-		if w.guard != nil || w.release != nil {
-			w.request.AfterClose(w.free) // an upload may outlast its reply
+		var cause exchange.Cause
+		if err != io.EOF && w.recorder != nil {
+			cause = causeOf(w.ctx, w.request, w.engine, err)
 		}
-		w.request = nil
+		w.recorder.end(cause)
+		if w.guard != nil || w.release != nil {
+			w.request.AfterClose(w.free) // An upload may outlast its reply.
+		}
+		w.ctx, w.engine, w.request = nil, nil, nil
 	})
 }
 

@@ -41,6 +41,11 @@ type Conn interface {
 	// would give.
 	RoundTrip(Attempt) (*http.Response, Outcome, error)
 
+	// Cause names an error from RoundTrip or from a response body, by its type
+	// or identity. It is not asked about an error that began with the caller:
+	// with its context, its request or its hooks.
+	Cause(error) Cause
+
 	// Alive reports, without blocking, whether a conn with no exchange can
 	// still be used. The pool grants no slot meanwhile. If it is false, the
 	// conn has closed itself.
@@ -114,9 +119,9 @@ type Keeper interface {
 	// Pinged reports the time that the answer to a PING or to SETTINGS took.
 	Pinged(time.Duration)
 
-	// Rebuked reports a GOAWAY that blames our behaviour, with how many PINGs
+	// GotEnhanceYourCalm reports a GOAWAY with that code, and how many PINGs
 	// and resets the conn had sent.
-	Rebuked(pings, resets int)
+	GotEnhanceYourCalm(pings, resets int)
 
 	// WindowStalled reports that a request body had to wait for the server's
 	// window, once for each body.

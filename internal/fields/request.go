@@ -4,7 +4,6 @@
 package fields
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
@@ -97,10 +96,10 @@ func (h *Head) writeTarget(req *http.Request) error {
 	}
 	host, err := httpguts.PunycodeHostPort(host)
 	if err != nil {
-		return err
+		return message.Invalid(err.Error())
 	}
 	if !httpguts.ValidHostHeader(host) {
-		return fmt.Errorf("%s: invalid Host header", h.Prefix)
+		return message.Invalidf("%s: invalid Host header", h.Prefix)
 	}
 	h.add(":authority", host)
 	h.add(":method", message.Method(req))
@@ -113,7 +112,7 @@ func (h *Head) writeTarget(req *http.Request) error {
 		path = strings.TrimPrefix(path, req.URL.Scheme+"://"+host)
 	}
 	if !validPath(path) {
-		return fmt.Errorf("%s: invalid request :path %q", h.Prefix, target)
+		return message.Invalidf("%s: invalid request :path %q", h.Prefix, target)
 	}
 	h.add(":path", path)
 	h.add(":scheme", req.URL.Scheme)
@@ -158,7 +157,7 @@ func (h *Head) checkConnectionFields(header http.Header) error {
 		if len(values) == 0 || len(values) == 1 && (values[0] == "" || slices.Contains(harmless, strings.ToLower(values[0]))) {
 			return nil
 		}
-		return fmt.Errorf("%s: invalid %s request header: %q", h.Prefix, key, values)
+		return message.Invalidf("%s: invalid %s request header: %q", h.Prefix, key, values)
 	}
 	if err := check("Upgrade"); err != nil {
 		return err

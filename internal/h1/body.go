@@ -56,7 +56,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 func (x *call) afterRead(err error) error {
 	reason := exchange.Reason(0)
 	if err != nil && err != io.EOF {
-		if reason = blame(err); x.ctx.Err() != nil {
+		if reason = closeReason(err); x.ctx.Err() != nil {
 			err = message.ContextError(x.ctx)
 		} else if bodyErr := x.upload.state().bodyErr; bodyErr != nil {
 			err = bodyErr

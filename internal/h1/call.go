@@ -3,7 +3,6 @@ package h1
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -247,7 +246,7 @@ func (x *call) fail(err error) (exchange.Outcome, error) {
 
 	err = x.conn.explain(err)
 	stray, isStray := err.(errStray)
-	reason := blame(err)
+	reason := closeReason(err)
 	switch {
 	case aborted != nil:
 		x.abandon()
@@ -267,12 +266,4 @@ func (x *call) fail(err error) (exchange.Outcome, error) {
 	}
 	x.end(reason)
 	return outcome, err
-}
-
-// blame is the reason to give for a conn whose reply ended with err.
-func blame(err error) exchange.Reason {
-	if _, ok := errors.AsType[violation](err); ok || err == http.ErrLineTooLong {
-		return exchange.ProtocolError
-	}
-	return exchange.Broken
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -12,8 +14,8 @@ import (
 var (
 	errServerClosedIdle = errors.New("http: server closed idle connection")
 	errBodyClosed       = errors.New("http: read on closed response body")
-	errInvalidHost      = errors.New("http: invalid Host header")
-	errControlInTarget  = errors.New("net/http: can't write control character in Request.URL")
+	errInvalidHost      = message.Invalid("http: invalid Host header")
+	errControlInTarget  = message.Invalid("net/http: can't write control character in Request.URL")
 )
 
 const errHeaderTimeout = message.Timeout("net/http: timeout awaiting response headers")
@@ -52,4 +54,28 @@ func truncated(err error) error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
+}
+
+func isViolation(err error) bool {
+	_, ok := errors.AsType[violation](err)
+	return ok || errors.Is(err, http.ErrLineTooLong)
+}
+
+// closeReason is the reason to give for a conn whose reply ended with err.
+func closeReason(err error) exchange.Reason {
+	if isViolation(err) {
+		return exchange.ProtocolError
+	}
+	return exchange.Broken
+}
+
+// Cause implements exchange.Conn.
+func (c *conn) Cause(err error) exchange.Cause {
+	switch {
+	case isViolation(err):
+		return exchange.CauseProtocol
+	case err == errBodyClosed:
+		return exchange.CauseCanceled
+	}
+	return exchange.IOCause(err)
 }

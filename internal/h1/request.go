@@ -119,7 +119,7 @@ func hostField(req *http.Request, forward bool) (string, error) {
 	host, err := httpguts.PunycodeHostPort(host)
 	switch {
 	case err != nil:
-		return "", err
+		return "", message.Invalid(err.Error())
 	case httpguts.ValidHostHeader(host):
 		return withoutZone(host), nil
 	case forward:

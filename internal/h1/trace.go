@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // tracer fires the hooks that its trace has. The zero value has none.
@@ -75,7 +76,10 @@ func (t tracer) gotInterim(resp *http.Response) (seen bool, err error) {
 	if t.hooks == nil || t.hooks.Got1xxResponse == nil {
 		return false, nil
 	}
-	return true, t.hooks.Got1xxResponse(resp.StatusCode, textproto.MIMEHeader(resp.Header))
+	if err := t.hooks.Got1xxResponse(resp.StatusCode, textproto.MIMEHeader(resp.Header)); err != nil {
+		return true, message.HookError{Err: err}
+	}
+	return true, nil
 }
 
 func (t tracer) putIdleConn(err error) {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -17,7 +18,7 @@ var (
 	errGracefulGoAway  = errors.New("http2: Transport received Server's graceful shutdown GOAWAY")
 	errFromPeer        = errors.New("received from peer")
 	errBodyClosed      = errors.New("http2: response body closed")
-	errRequestTooLong  = errors.New("http2: request body larger than specified content length")
+	errRequestTooLong  = message.Invalid("http2: request body larger than specified content length")
 	errResponseTooLong = errors.New("net/http: server replied with more than declared Content-Length; truncated")
 	errRequestHeaders  = errors.New("http2: request header list larger than peer's advertised limit")
 	errResponseHeaders = errors.New("http2: response header list larger than advertised limit")
@@ -84,3 +85,18 @@ func violated(code http2.ErrCode, format string, args ...any) error {
 
 func (v *violation) Error() string { return fmt.Sprintf("%v: %s", v.Unwrap(), v.detail) }
 func (v *violation) Unwrap() error { return http2.ConnectionError(v.code) }
+
+// Cause implements exchange.Conn.
+func (c *conn) Cause(err error) exchange.Cause {
+	reset, isReset := err.(http2.StreamError)
+	_, isViolation := err.(*violation)
+	switch {
+	case isViolation || isReset && reset.Cause != errFromPeer || err == errResponseTooLong:
+		return exchange.CauseProtocol
+	case err == errRequestHeaders:
+		return exchange.CauseHeaderTooLarge
+	case err == errBodyClosed:
+		return exchange.CauseCanceled
+	}
+	return exchange.IOCause(err)
+}

@@ -93,7 +93,7 @@ func (k *keeper) Pinged(rtt time.Duration) {
 	k.note(func(l *ledger) { l.rtts = append(l.rtts, rtt) })
 }
 
-func (k *keeper) Rebuked(pings, resets int) {
+func (k *keeper) GotEnhanceYourCalm(pings, resets int) {
 	k.note(func(l *ledger) { l.rebukes = append(l.rebukes, [2]int{pings, resets}) })
 }
 

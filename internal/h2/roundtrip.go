@@ -177,7 +177,7 @@ func (s *stream) react(a *exchange.Attempt, before, now progress) error {
 		}
 		if trace.Got1xxResponse != nil {
 			if err := trace.Got1xxResponse(head.code, textproto.MIMEHeader(head.header)); err != nil {
-				return err
+				return message.HookError{Err: err}
 			}
 		}
 	}

@@ -64,7 +64,7 @@ func (c *conn) unlock() {
 		c.keeper.Pinged(n.rtt)
 	}
 	if n.rebuked {
-		c.keeper.Rebuked(n.pings, n.resets)
+		c.keeper.GotEnhanceYourCalm(n.pings, n.resets)
 	}
 	for range n.windowStalls {
 		c.keeper.WindowStalled()

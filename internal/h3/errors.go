@@ -10,6 +10,7 @@ import (
 	"github.com/quic-go/quic-go"
 	"golang.org/x/net/http2"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -46,7 +47,7 @@ var (
 	errGoAway          = errors.New("http3: Transport received Server's graceful shutdown GOAWAY")
 	errFromPeer        = errors.New("received from peer")
 	errBodyClosed      = errors.New("http3: response body closed")
-	errRequestTooLong  = errors.New("http3: request body larger than specified content length")
+	errRequestTooLong  = message.Invalid("http3: request body larger than specified content length")
 	errResponseTooLong = errors.New("net/http: server replied with more than declared Content-Length; truncated")
 	errRequestHeaders  = errors.New("http3: request header list larger than peer's advertised limit")
 	errInterimHeaders  = errors.New("http3: 1xx header list too large")
@@ -128,4 +129,24 @@ func plain(err error) error {
 		return message.Timeout("http3: " + err.Error())
 	}
 	return errors.New("http3: " + err.Error())
+}
+
+// Cause implements exchange.Conn.
+func (c *conn) Cause(err error) exchange.Cause {
+	c.mu.Lock()
+	endedByViolation := c.ended == exchange.ProtocolError && err == c.failure
+	c.mu.Unlock()
+	_, isViolation := err.(*violation)
+	reset, isReset := err.(http2.StreamError)
+	switch {
+	case isViolation || endedByViolation || isReset && reset.Cause != errFromPeer:
+		return exchange.CauseProtocol
+	case err == errResponseTooLong || err == errInterimHeaders:
+		return exchange.CauseProtocol
+	case err == errRequestHeaders:
+		return exchange.CauseHeaderTooLarge
+	case err == errBodyClosed:
+		return exchange.CauseCanceled
+	}
+	return exchange.IOCause(err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/fields"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 var collectors = sync.Pool{New: func() any { return new(fields.Collector) }}
@@ -78,6 +79,7 @@ func (s *stream) readHead(a *exchange.Attempt) error {
 				return s.fail(errInterimHeaders)
 			}
 		} else if err := trace.Got1xxResponse(code, textproto.MIMEHeader(head.Header)); err != nil {
+			err = message.HookError{Err: err}
 			s.abandon(err)
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -264,6 +263,21 @@ func (b *Body) Failed() bool {
 	return b.err != nil && b.err != io.EOF || b.err == io.EOF && b.closeErr != nil
 }
 
+// FailedWith reports whether err is or wraps an error that the source gave.
+func (b *Body) FailedWith(err error) bool {
+	if b == nil {
+		return false
+	}
+	b.mu.Lock()
+	readErr, closeErr := b.err, b.closeErr
+	b.mu.Unlock()
+	if readErr == io.EOF {
+		readErr = closeErr
+	}
+	// Some errors are not comparable, so that errors.Is would never match them.
+	return readErr != nil && (errors.Is(err, readErr) || !reflect.ValueOf(readErr).Comparable())
+}
+
 // Peek reads ahead, before the first attempt, until it has n bytes or the body
 // ends, but no longer than wait. It reports how much it has, and whether that
 // is the whole body. Nothing is lost to the attempts.
@@ -324,5 +338,5 @@ func (b *Body) file() *os.File {
 
 // LengthError is the error for a body that is not as long as it was declared.
 func LengthError(declared, actual int64) error {
-	return fmt.Errorf("http: ContentLength=%d with Body length %d", declared, actual)
+	return Invalidf("http: ContentLength=%d with Body length %d", declared, actual)
 }

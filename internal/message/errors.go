@@ -6,6 +6,7 @@ package message
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // Timeout is an error that reports itself as a timeout, which url.Error only
@@ -30,6 +31,28 @@ func IsTimeout(err error) bool {
 		Timeout() bool
 	}](err)
 	return ok && timeout.Timeout()
+}
+
+// Invalid is an error for a request that cannot be sent as it is.
+type Invalid string
+
+func (e Invalid) Error() string { return string(e) }
+
+// Invalidf formats an Invalid.
+func Invalidf(format string, args ...any) error { return Invalid(fmt.Sprintf(format, args...)) }
+
+// HookError carries an error from one of the caller's trace hooks through an
+// engine. The caller sees Err alone.
+type HookError struct{ Err error }
+
+func (e HookError) Error() string { return e.Err.Error() }
+func (e HookError) Unwrap() error { return e.Err }
+
+// IsCallerError reports whether err is or wraps an Invalid or a HookError.
+func IsCallerError(err error) bool {
+	_, invalid := errors.AsType[Invalid](err)
+	_, hook := errors.AsType[HookError](err)
+	return invalid || hook
 }
 
 // Abort is the cause of a context that the transport itself cancelled. The

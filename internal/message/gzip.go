@@ -22,8 +22,9 @@ func WantsGzip(req *http.Request, http1 bool) bool {
 	return req.Method != http.MethodHead && unset("Accept-Encoding") && unset("Range")
 }
 
-// Gunzip makes a response that came in gzip look as if it had not.
-func Gunzip(resp *http.Response) {
+// Gunzip makes a response that came in gzip look as if it had not. failed,
+// unless nil, is called when a Read of the open body first fails.
+func Gunzip(resp *http.Response, failed func()) {
 	if resp.Body == http.NoBody || resp.ContentLength == 0 || resp.StatusCode == http.StatusSwitchingProtocols ||
 		!strings.EqualFold(First(resp.Header, "Content-Encoding"), "gzip") {
 		return
@@ -31,7 +32,7 @@ func Gunzip(resp *http.Response) {
 	delete(resp.Header, "Content-Encoding")
 	delete(resp.Header, "Content-Length")
 	resp.ContentLength, resp.Uncompressed = -1, true
-	resp.Body = &gzipBody{wire: resp.Body}
+	resp.Body = &gzipBody{wire: resp.Body, failed: failed}
 }
 
 var errBodyClosed = errors.New("http: read on closed response body")
@@ -48,6 +49,7 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // which interrupts a Read and drains in compressed bytes.
 type gzipBody struct {
 	wire   io.ReadCloser
+	failed func()
 	closed atomic.Bool
 
 	mu      sync.Mutex // held by Read, and guards the rest
@@ -61,7 +63,10 @@ func (b *gzipBody) Read(p []byte) (n int, err error) {
 	if b.closed.Load() {
 		return 0, errBodyClosed
 	}
-	if b.decoder == nil && b.err == nil {
+	if b.err != nil {
+		return 0, b.err
+	}
+	if b.decoder == nil {
 		b.decoder = decoders.Get().(*decoder)
 		b.decoder.buffer.Reset(b.wire)
 		b.err = b.decoder.gzip.Reset(&b.decoder.buffer)
@@ -71,6 +76,9 @@ func (b *gzipBody) Read(p []byte) (n int, err error) {
 	}
 	if b.err != nil {
 		b.recycle()
+		if b.err != io.EOF && b.failed != nil && !b.closed.Load() {
+			b.failed()
+		}
 	}
 	return n, b.err
 }

@@ -1,8 +1,6 @@
 package message
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,11 +13,11 @@ import (
 func Validate(req *http.Request) error {
 	switch {
 	case req.URL == nil:
-		return errors.New("http: nil Request.URL")
+		return Invalid("http: nil Request.URL")
 	case req.Header == nil:
-		return errors.New("http: nil Request.Header")
+		return Invalid("http: nil Request.Header")
 	case req.URL.Scheme != "https" && req.URL.Scheme != "http":
-		return fmt.Errorf("unsupported protocol scheme %q", req.URL.Scheme)
+		return Invalidf("unsupported protocol scheme %q", req.URL.Scheme)
 	}
 	if err := ValidateFields("header", req.Header); err != nil {
 		return err
@@ -29,17 +27,17 @@ func Validate(req *http.Request) error {
 	}
 	switch u := req.URL; {
 	case req.Method != "" && !httpguts.ValidHeaderFieldName(req.Method):
-		return fmt.Errorf("net/http: invalid method %q", req.Method)
+		return Invalidf("net/http: invalid method %q", req.Method)
 	case u.Host == "":
-		return errors.New("http: no Host in request URL")
+		return Invalid("http: no Host in request URL")
 	case hasControl(u.RawQuery) || hasControl(u.Opaque): // the path is escaped
-		return errors.New("net/http: can't write control character in Request.URL")
+		return Invalid("net/http: can't write control character in Request.URL")
 	case req.ContentLength != 0 && req.Body == nil:
-		return fmt.Errorf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
+		return Invalidf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
 	}
 	for key := range req.Trailer {
 		if key = http.CanonicalHeaderKey(key); FramingField(key) {
-			return fmt.Errorf("invalid Trailer key %q", key)
+			return Invalidf("invalid Trailer key %q", key)
 		}
 	}
 	return nil
@@ -53,11 +51,11 @@ func ValidateFields(kind string, fields http.Header) error {
 	}
 	for key, values := range fields {
 		if !httpguts.ValidHeaderFieldName(key) {
-			return fmt.Errorf("net/http: invalid %s field name %q", kind, key)
+			return Invalidf("net/http: invalid %s field name %q", kind, key)
 		}
 		for _, value := range values {
 			if !httpguts.ValidHeaderFieldValue(value) {
-				return fmt.Errorf("net/http: invalid %s field value for %q", kind, key)
+				return Invalidf("net/http: invalid %s field value for %q", kind, key)
 			}
 		}
 	}
@@ -122,10 +120,11 @@ func Upgrades(h http.Header) bool {
 	return First(h, "Upgrade") != "" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade")
 }
 
-// IsGRPC reports whether the request is a gRPC call, which needs HTTP/2.
-func IsGRPC(req *http.Request) bool {
-	kind, ok := strings.CutPrefix(First(req.Header, "Content-Type"), "application/grpc")
-	return ok && !strings.HasPrefix(kind, "-web")
+// IsGRPC reports whether a request's header is that of a gRPC call, which needs
+// HTTP/2. A gRPC-Web call does not, and so is none.
+func IsGRPC(h http.Header) bool {
+	rest, ok := strings.CutPrefix(First(h, "Content-Type"), "application/grpc")
+	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
 }
 
 // First is Header.Get for a key that is already canonical.

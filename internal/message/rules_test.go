@@ -90,7 +90,7 @@ func packed(t *testing.T, text string) []byte {
 
 func gunzipped(wire io.ReadCloser) io.ReadCloser {
 	resp := &http.Response{Header: http.Header{"Content-Encoding": {"GZIP"}}, ContentLength: -1, Body: wire}
-	Gunzip(resp)
+	Gunzip(resp, nil)
 	return resp.Body
 }
 

@@ -158,8 +158,8 @@ func (c *Conn) Pinged(took time.Duration) {
 	}
 }
 
-// Rebuked implements exchange.Keeper.
-func (c *Conn) Rebuked(pings, resets int) {
+// GotEnhanceYourCalm implements exchange.Keeper.
+func (c *Conn) GotEnhanceYourCalm(pings, resets int) {
 	o := c.origin
 	now := o.lock()
 	defer o.unlock()

@@ -1,0 +1,33 @@
+// Package causectx tells the proxy why a request failed, without the cost of a
+// Record. The transport looks for a Context only after a failure.
+package causectx
+
+import "context"
+
+// A Context receives the cause when a RoundTrip made with it fails. As a field
+// of a struct that exists anyway, it costs no allocation. It serves one
+// RoundTrip at a time.
+type Context struct {
+	context.Context
+
+	// Cause holds the text of an evenkeel.Cause. It is set before RoundTrip
+	// returns, on the caller's goroutine.
+	Cause string
+}
+
+type key struct{}
+
+// Value implements context.Context.
+func (c *Context) Value(k any) any {
+	if k == (key{}) {
+		return c
+	}
+	return c.Context.Value(k)
+}
+
+// Report gives cause to the nearest Context from which ctx derives, if any.
+func Report(ctx context.Context, cause string) {
+	if c, ok := ctx.Value(key{}).(*Context); ok {
+		c.Cause = cause
+	}
+}
