@@ -16,22 +16,22 @@ func under(pkg string, trees ...string) bool {
 }
 
 var (
-	engines  = []string{"./internal/h1", "./internal/h2", "./internal/h3"}
-	commands = []string{"./internal/proxy", "./internal/diagnose", "./internal/lab", "./cmd"}
+	engines = []string{"./internal/h1", "./internal/h2", "./internal/h3"}
 	// x/text is what x/net/idna needs.
 	light = []string{"./internal", "golang.org/x/net", "golang.org/x/sys", "golang.org/x/text"}
 )
 
 // brokenRule names the rule, if any, against pkg linking dep.
-func brokenRule(pkg, dep string, direct bool) string {
-	beneathRoot := under(pkg, "./internal") && !under(pkg, commands...)
+func brokenRule(pkg, dep string) string {
 	switch {
+	case under(dep, "./cmd"):
+		return "a library links no command"
 	case pkg == "./internal/simtest": // It holds the rig for tests of the whole transport.
 	case pkg == "root" && !under(dep, light...):
 		return "the root package needs only the standard library, x/net and x/sys"
-	case under(dep, "github.com/quic-go") && !under(pkg, commands...) && !under(pkg, "./h3", "./internal/h3"):
+	case under(dep, "github.com/quic-go") && !under(pkg, "./h3", "./internal/h3"):
 		return "quic-go is linked only by those who ask for HTTP/3"
-	case (beneathRoot || pkg == "root") && (dep == "root" || under(dep, commands...) || under(dep, "./admit", "./h3", "./metrics")):
+	case under(pkg, "root", "./internal") && (dep == "root" || under(dep, "./admit", "./h3", "./metrics")):
 		return "imports point down"
 	case under(pkg, "./internal/pool", "./internal/dial", "./internal/tune", "./internal/exchange", "./internal/message") && under(dep, engines...):
 		return "the pool and what lies beneath it know no engine"
@@ -39,20 +39,16 @@ func brokenRule(pkg, dep string, direct bool) string {
 		return "no engine knows the pool"
 	case under(pkg, "./internal/tune") && under(dep, "./internal/pool", "./internal/dial", "./internal/sock"):
 		return "policy does no I/O"
-	case pkg == "./internal/lab/server": // it plays the other end
-	case under(pkg, commands...) && direct && (under(dep, engines...) || under(dep, "./internal/pool")):
-		return "the commands use the public API"
-	case under(pkg, "./admit", "./h3", "./metrics") && under(dep, commands...):
-		return "a library links no command"
 	case under(dep, "./internal/memnet", "./internal/testcert", "./internal/simtest") && !strings.HasSuffix(pkg, "test"):
 		return "only tests use the test helpers"
 	}
 	return ""
 }
 
+// The command's module has a test of the same name for its own rules.
 func TestImportRules(t *testing.T) {
 	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f",
-		`{{if not .Standard}}{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}{{end}}`, "./...")
+		`{{if not .Standard}}{{.ImportPath}}|{{join .Deps " "}}{{end}}`, "./...")
 	var complaint strings.Builder
 	list.Stderr = &complaint
 	out, err := list.Output()
@@ -62,8 +58,7 @@ func TestImportRules(t *testing.T) {
 	text := strings.NewReplacer(module+"/", "./", module, "root").Replace(string(out))
 	links := map[string][]string{}
 	for line := range strings.Lines(text) {
-		pkg, rest, _ := strings.Cut(line, "|")
-		imports, deps, _ := strings.Cut(rest, "|")
+		pkg, deps, _ := strings.Cut(line, "|")
 		if pkg != "root" && !under(pkg, ".") {
 			continue
 		}
@@ -73,12 +68,12 @@ func TestImportRules(t *testing.T) {
 			if standard := dep != "root" && !strings.Contains(first, "."); standard {
 				continue
 			}
-			if rule := brokenRule(pkg, dep, slices.Contains(strings.Fields(imports), dep)); rule != "" {
+			if rule := brokenRule(pkg, dep); rule != "" {
 				t.Errorf("%s links %s, but %s", pkg, dep, rule)
 			}
 		}
 	}
-	if !slices.Contains(links["root"], "./internal/pool") || !slices.Contains(links["./cmd/evenkeel"], "root") {
+	if !slices.Contains(links["root"], "./internal/pool") || !slices.Contains(links["./h3"], "./internal/h3") {
 		t.Errorf("the listing was not understood:\n%s", text)
 	}
 }

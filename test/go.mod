@@ -1,10 +1,11 @@
-module evenkeel.example/evenkeel/test
+module evenkeel.example/evenkeel/cmd/evenkeel/test
 
 go 1.26.0
 
 require (
 	connectrpc.com/connect v1.21.1
 	evenkeel.example/evenkeel v0.0.0
+	evenkeel.example/evenkeel/cmd/evenkeel v0.0.0
 	github.com/aws/aws-sdk-go-v2 v1.51.1
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.2
 	github.com/coder/websocket v1.8.16
@@ -107,3 +108,5 @@ require (
 )
 
 replace evenkeel.example/evenkeel => ..
+
+replace evenkeel.example/evenkeel/cmd/evenkeel => ../cmd/evenkeel

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"evenkeel.example/evenkeel/internal/lab/command"
-	"evenkeel.example/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/command"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/scenario"
 )
 
 func newLabCommand() *cobra.Command { return command.New("evenkeel lab", scenario.All()) }

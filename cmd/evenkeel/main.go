@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"evenkeel.example/evenkeel/internal/diagnose"
-	"evenkeel.example/evenkeel/internal/lab/child"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
 )
 
 func main() {

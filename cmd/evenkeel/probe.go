@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"evenkeel.example/evenkeel/internal/diagnose"
-	"evenkeel.example/evenkeel/internal/diagnose/probe"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose/probe"
 )
 
 func newProbeCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"evenkeel.example/evenkeel/internal/proxy"
-	"evenkeel.example/evenkeel/internal/proxy/config"
-	"evenkeel.example/evenkeel/internal/proxy/footprint"
-	"evenkeel.example/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/footprint"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 )
 
 func newProxyCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"evenkeel.example/evenkeel/internal/diagnose"
-	"evenkeel.example/evenkeel/internal/diagnose/sockets"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose/sockets"
 )
 
 // watchInterval is that of watch(1).

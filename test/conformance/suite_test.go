@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 // suite is net/http's test binary, with Evenkeel in place of every Transport.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
 
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 var release = module.Version{Path: modulePath, Version: "v0.1.0"}
@@ -43,10 +43,9 @@ func fileURL(path string) string {
 	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
-// publish puts the checkout in a directory that GOPROXY can name, and returns
-// that and the module's zip.
-func publish(t *testing.T) (proxy, archive string) {
-	proxy = t.TempDir()
+// publish puts the library's module in a directory that GOPROXY can name.
+func publish(t *testing.T) string {
+	proxy := t.TempDir()
 	base := filepath.Join(proxy, modulePath, "@v", release.Version)
 	check(t, os.MkdirAll(filepath.Dir(base), 0o700))
 	var zipped bytes.Buffer
@@ -56,7 +55,7 @@ func publish(t *testing.T) (proxy, archive string) {
 	for suffix, content := range map[string][]byte{".zip": zipped.Bytes(), ".mod": goMod, ".info": []byte(`{"Version":"` + release.Version + `"}`)} {
 		check(t, os.WriteFile(base+suffix, content, 0o600))
 	}
-	return proxy, base + ".zip"
+	return proxy
 }
 
 // buildProgram makes a user's module, adds ours to it, and runs it.
@@ -78,13 +77,14 @@ func buildProgram(sh shell, add func()) {
 func TestOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
 	// After this, every dependency comes from the module cache.
-	here := shell{t, checkout, nil}
+	here := shell{t, checkout, []string{"GOWORK=off"}}
 	here.run("go", "mod", "download")
+	shell{t, checkout, []string{"GOWORK="}}.run("go", "list", "-deps", "./cmd/evenkeel")
 	cached := fileURL(filepath.Join(here.run("go", "env", "GOMODCACHE"), "cache", "download"))
 	offline := func(more ...string) []string {
 		return append([]string{"GOPROXY=" + cached, "GONOPROXY=none", "GOSUMDB=off", "GOWORK=off", "GOFLAGS=-modcacherw -buildvcs=false"}, more...)
 	}
-	proxy, archive := publish(t)
+	proxy := publish(t)
 
 	t.Run("module zip", func(t *testing.T) {
 		// A cache of its own, so that this made-up release stays out of the real one.
@@ -96,16 +96,12 @@ func TestOutsideTheCheckout(t *testing.T) {
 	})
 
 	t.Run("git URL", func(t *testing.T) {
-		// The repository is made from the zip, so what builds here has all
-		// that it needs in both.
 		git, origin, clone := peer.Need(t, "git"), t.TempDir(), t.TempDir()
-		check(t, zip.Unzip(origin, release, archive))
-		// In a worktree .git is a file, which the zip keeps. It would lead git
-		// back to the checkout's repository.
-		check(t, os.RemoveAll(filepath.Join(origin, ".git")))
+		files, err := filepath.Abs(checkout)
+		check(t, err)
 		sh := shell{t, origin, offline("GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")}
 		sh.run(git, "init", "-q")
-		sh.run(git, "add", ".")
+		sh.run(git, "--work-tree", files, "add", "--all")
 		sh.run(git, "-c", "user.name=test", "-c", "user.email=test@user.example", "commit", "-qm", "Release")
 		sh.run(git, "clone", "-q", fileURL(origin), clone)
 
@@ -116,7 +112,8 @@ func TestOutsideTheCheckout(t *testing.T) {
 		})
 
 		bin := t.TempDir()
-		sh.env = append(sh.env, "GOBIN="+bin)
+		// An empty GOWORK lets the clone's go.work apply, as it does for a user.
+		sh.env = append(sh.env, "GOBIN="+bin, "GOWORK=")
 		sh.run("go", "-C", clone, "install", "./cmd/evenkeel")
 		check(t, os.RemoveAll(clone))
 		sh.dir = t.TempDir()

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"evenkeel.example/evenkeel/internal/lab/scenario"
-	"evenkeel.example/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
 const (

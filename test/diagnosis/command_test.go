@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 func TestCommands(t *testing.T) {

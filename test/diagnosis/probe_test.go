@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/diagnose/probe"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose/probe"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 type starter func(*testing.T) *peer.Server

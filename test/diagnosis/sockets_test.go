@@ -15,10 +15,10 @@ import (
 	"sync"
 	"testing"
 
-	"evenkeel.example/evenkeel/internal/diagnose"
-	"evenkeel.example/evenkeel/internal/diagnose/sockets"
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose/sockets"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 // sendWaves makes 20 waves of 25 requests at once, and returns the server's

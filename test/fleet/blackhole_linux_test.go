@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/internal/lab/link/linktest"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 	"evenkeel.example/evenkeel/internal/testcert"
-	"evenkeel.example/evenkeel/test/internal/peer"
 )
 
 // nameServer is dnsmasq with no upstream, and with one name.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/internal/lab/link/linktest"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 

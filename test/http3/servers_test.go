@@ -22,8 +22,8 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 	"evenkeel.example/evenkeel/h3"
-	"evenkeel.example/evenkeel/test/internal/peer"
 )
 
 func must(t *testing.T, err error) {

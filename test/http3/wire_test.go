@@ -24,11 +24,11 @@ import (
 	"github.com/quic-go/quic-go/http3"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 	"evenkeel.example/evenkeel/h3"
 	engine "evenkeel.example/evenkeel/internal/h3"
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/internal/lab/link/linktest"
-	"evenkeel.example/evenkeel/test/internal/peer"
 )
 
 const originVariable = "EVENKEEL_TEST_ORIGIN"

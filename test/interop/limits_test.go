@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 // startEcho starts a backend that repeats each body, and fails the test if one

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 // lossyWire is that of the lab's loss scenario.

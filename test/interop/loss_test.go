@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/lab/link/linktest"
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 func TestRequestsReturnToOneConnWhenLossEnds(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 // binary is the path of the evenkeel command.

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"evenkeel.example/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
 func awaitQUIC(t *testing.T, addr string) {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"evenkeel.example/evenkeel/internal/lab"
-	"evenkeel.example/evenkeel/internal/lab/load"
-	"evenkeel.example/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/scenario"
 )
 
 // fasthttpContender is used as its documentation advises: pooled requests and

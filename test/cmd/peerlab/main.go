@@ -10,10 +10,10 @@ import (
 	"slices"
 	"syscall"
 
-	"evenkeel.example/evenkeel/internal/lab"
-	"evenkeel.example/evenkeel/internal/lab/child"
-	"evenkeel.example/evenkeel/internal/lab/command"
-	"evenkeel.example/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/command"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/scenario"
 )
 
 func main() {

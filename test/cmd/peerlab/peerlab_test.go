@@ -14,8 +14,8 @@ import (
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
-	"evenkeel.example/evenkeel/internal/lab/child"
-	"evenkeel.example/evenkeel/internal/lab/command"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/command"
 )
 
 func TestMain(m *testing.M) {

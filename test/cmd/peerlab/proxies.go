@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/lab"
-	"evenkeel.example/evenkeel/internal/lab/child"
-	"evenkeel.example/evenkeel/internal/lab/sidecar"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/sidecar"
 )
 
 // A peerProxy is another project's proxy, tuned for the work: one worker, no

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/lab"
-	"evenkeel.example/evenkeel/internal/lab/load"
-	"evenkeel.example/evenkeel/internal/lab/scenario"
-	"evenkeel.example/evenkeel/internal/lab/server"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/scenario"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/server"
 )
 
 var (

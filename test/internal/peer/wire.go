@@ -3,8 +3,8 @@ package peer
 import (
 	"testing"
 
-	"evenkeel.example/evenkeel/internal/lab/link"
-	"evenkeel.example/evenkeel/internal/lab/link/linktest"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
 )
 
 // Across returns a site at the far end of a new emulated wire. Only the site's

@@ -1,0 +1,129 @@
+package probe
+
+import (
+	"math"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
+)
+
+// Report is what a probe learned. Its JSON keys never change. A nil pointer,
+// and so a missing key, is something that did not apply or was not measured.
+type Report struct {
+	URL       string    `json:"url"`
+	Addresses []Address `json:"addresses"`
+	// RTT is the quickest of the TCP handshakes and PINGs.
+	RTT Millis `json:"rtt_ms"`
+
+	Cold   Timing  `json:"cold"`
+	Reused *Timing `json:"reused,omitempty"`
+
+	// Protocols has those that answered, the server's preference first.
+	Protocols []*Protocol `json:"protocols"`
+	AltSvc    string      `json:"alt_svc,omitempty"`
+	TLS       *TLS        `json:"tls,omitempty"`
+	HTTP2     *HTTP2      `json:"http2,omitempty"`
+	HTTP3     *HTTP3      `json:"http3,omitempty"`
+
+	// Notes say what limited the probe.
+	Notes    []string           `json:"notes"`
+	Findings []diagnose.Finding `json:"findings"`
+}
+
+// Millis is a duration in milliseconds, to the microsecond.
+type Millis float64
+
+func millis(d time.Duration) Millis { return Millis(d.Microseconds()) / 1000 }
+
+// Address is one address of the host, and whether it took a connection.
+type Address struct {
+	Addr    string `json:"addr"`
+	Used    bool   `json:"used"`
+	Connect Millis `json:"connect_ms,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// Timing divides one request into phases that follow each other.
+type Timing struct {
+	Status    int    `json:"status"`
+	BodyBytes int64  `json:"body_bytes"`
+	DNS       Millis `json:"dns_ms"`
+	Connect   Millis `json:"connect_ms"`
+	TLS       Millis `json:"tls_ms"`
+	Sending   Millis `json:"sending_ms"`
+	Waiting   Millis `json:"waiting_ms"`
+	Receiving Millis `json:"receiving_ms"`
+	Total     Millis `json:"total_ms"`
+}
+
+func (t *Timing) sum() {
+	t.Total = Millis(math.Round(1000*float64(t.DNS+t.Connect+t.TLS+t.Sending+t.Waiting+t.Receiving)) / 1000)
+}
+
+// The values of Protocol.Name, as in http.Response.Proto.
+const (
+	http1Name = "HTTP/1.1"
+	http2Name = "HTTP/2.0"
+)
+
+// Protocol says how the server treats a connection of one protocol.
+type Protocol struct {
+	Name string `json:"name"`
+	// KeepAlive is whether a second request was answered on the connection.
+	KeepAlive *bool `json:"keep_alive,omitempty"`
+	// Hint is the timeout in a Keep-Alive header.
+	Hint *Millis `json:"keep_alive_hint_ms,omitempty"`
+	Idle *Idle   `json:"idle,omitempty"`
+
+	// refusal says how the server ended the connection, if KeepAlive is false.
+	refusal string
+}
+
+// Idle is how long a connection was left unused, and whether the server then
+// hung up.
+type Idle struct {
+	After  Millis `json:"after_ms"`
+	Closed bool   `json:"closed"`
+}
+
+// TLS describes the handshakes.
+type TLS struct {
+	Version  string `json:"version"`
+	Cipher   string `json:"cipher"`
+	Verified bool   `json:"verified"`
+	// Resumed is whether a second connection resumed the first one's session.
+	Resumed *bool `json:"resumed,omitempty"`
+
+	ticket bool // whether the server issued one
+}
+
+// HTTP2 holds the server's limits. Windows are in bytes.
+type HTTP2 struct {
+	// MaxStreams is nil where the server sets no limit.
+	MaxStreams       *uint32 `json:"max_streams,omitempty"`
+	StreamWindow     int64   `json:"stream_window"`
+	ConnectionWindow int64   `json:"connection_window"`
+	// The ceilings are what the lesser window lets one upload reach, at the
+	// measured RTT and at 50 ms.
+	Ceiling     float64 `json:"upload_ceiling_mbit_s"`
+	CeilingAt50 float64 `json:"upload_ceiling_at_50ms_mbit_s"`
+}
+
+func (h *HTTP2) window() int64 { return min(h.StreamWindow, h.ConnectionWindow) }
+
+// ceiling is one window a round trip, in Mbit/s.
+func (h *HTTP2) ceiling(rtt Millis) float64 {
+	return math.Round(float64(h.window())*8/1000/float64(max(rtt, 0.001))*10) / 10
+}
+
+// HTTP3 is the result of a request to the alternative that Alt-Svc names.
+type HTTP3 struct {
+	Peer  string `json:"peer"`
+	Works bool   `json:"works"`
+	// Error says why not.
+	Error     string `json:"error,omitempty"`
+	Handshake Millis `json:"handshake_ms,omitempty"`
+	// Status came after Waiting.
+	Status  int    `json:"status,omitempty"`
+	Waiting Millis `json:"waiting_ms,omitempty"`
+}

@@ -1,0 +1,81 @@
+package load
+
+import (
+	"context"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+)
+
+var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
+	var plan Plan
+	if err := parent.Receive(&plan); err != nil {
+		return err
+	}
+	r, err := newRun(&plan)
+	if err != nil {
+		return err
+	}
+	var generatorBusy float64
+	if plan.Rate > 0 {
+		if generatorBusy, err = rehearse(plan); err != nil {
+			return err
+		}
+	}
+	if err := parent.Send(true); err != nil {
+		return err
+	}
+	var wall time.Time
+	if err := parent.Receive(&wall); err != nil {
+		return err
+	}
+	outcome, err := r.execute(time.Now().Add(time.Until(wall))) // now on the monotonic clock
+	if err != nil {
+		return err
+	}
+	outcome.GeneratorBusy = generatorBusy
+	return parent.Send(outcome)
+})
+
+// A Caller is a process that is ready to carry out a plan.
+type Caller struct{ *child.Process }
+
+// Start starts a caller and waits until it is ready.
+func Start(ctx context.Context, at child.Place, plan Plan) (Caller, error) {
+	if err := plan.Validate(); err != nil {
+		return Caller{}, err
+	}
+	p, err := callerRole.Start(ctx, at)
+	if err != nil {
+		return Caller{}, err
+	}
+	if err := p.Send(plan); err != nil {
+		return Caller{}, err
+	}
+	return Caller{p}, p.Receive(new(bool))
+}
+
+// Run carries out the plan from the given start. The caller then exits.
+func (c Caller) Run(start time.Time) (*Outcome, error) {
+	if err := c.Send(start); err != nil {
+		return nil, err
+	}
+	outcome := new(Outcome)
+	return outcome, c.Receive(outcome)
+}
+
+// rehearse runs an open loop briefly against a client that does nothing, and
+// returns the share of a core that this took.
+func rehearse(plan Plan) (busy float64, err error) {
+	plan.Client, plan.Profile = idleClient, ""
+	plan.Warmup, plan.Duration = 30*time.Millisecond, 120*time.Millisecond
+	r, err := newRun(&plan)
+	if err != nil {
+		return 0, err
+	}
+	outcome, err := r.execute(time.Now())
+	if err != nil {
+		return 0, err
+	}
+	return outcome.Busy(), nil
+}

@@ -1,0 +1,125 @@
+package load
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+)
+
+const (
+	// minSleep makes the generator hand out requests in small batches at high
+	// rates, not set a timer for each. An idle Go process cannot sleep for
+	// less than a millisecond in any case.
+	minSleep = 250 * time.Microsecond
+	// stallAfter is how late the generator must wake before it asks why.
+	stallAfter = 5 * time.Millisecond
+)
+
+// openLoop sends requests on schedule. It returns [Outcome.Stalled].
+func (r *run) openLoop(m *meter) (stalled time.Duration) {
+	end := r.Warmup + r.Duration
+	total := int(math.Ceil(r.Rate * end.Seconds()))
+	r.outcome.Samples = make(Samples, 0, total)
+	for n := range total {
+		r.expect(r.due(n))
+	}
+	crew := &crew{run: r}
+	defer crew.dismiss()
+
+	var checked, checkedCPU time.Duration // a recent time, and the CPU used by then
+	for n, wake := 0, time.Duration(0); n < total; {
+		r.sleepUntil(wake)
+		now := time.Since(r.start)
+		if late := now - wake; late > stallAfter || now-checked > stallAfter {
+			cpu := child.OwnCPU()
+			// Lateness is the machine's if our own work explains less than half.
+			if worked := cpu - checkedCPU; late > stallAfter && worked < late/2 && m.running() {
+				stalled += late - worked
+			}
+			checked, checkedCPU = now, cpu
+		}
+		if now >= r.Warmup && !m.running() {
+			m.begin()
+		}
+		for ; n < total && r.due(n) <= now; n++ {
+			if !r.expired(n, now) {
+				crew.assign(n)
+			}
+		}
+		wake = max(r.due(n), now+minSleep)
+	}
+	if !m.running() { // at a very low rate, nothing is due in the counted time
+		m.begin()
+	}
+	r.sleepUntil(end)
+	m.end()
+	r.await(&crew.inFlight)
+	return stalled
+}
+
+func (r *run) due(n int) time.Duration { return time.Duration(float64(n) * 1e9 / r.Rate) }
+
+// expired records request n as unsent if its deadline has passed.
+func (r *run) expired(n int, now time.Duration) bool {
+	due := r.due(n)
+	if now < due+r.Deadline {
+		return false
+	}
+	r.record(n, Sample{DueMicros: micros(due), LatencyMicros: micros(now - due), Fate: Unsent}, "")
+	return true
+}
+
+// A crew is as many goroutines as there are requests in flight. It reuses the
+// latest to finish, whose stack has already grown and is still in the cache.
+type crew struct {
+	run      *run
+	inFlight sync.WaitGroup
+
+	mu        sync.Mutex // guards the rest
+	idle      []chan int
+	dismissed bool
+}
+
+func (c *crew) assign(n int) {
+	c.inFlight.Add(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var jobs chan int
+	if last := len(c.idle) - 1; last >= 0 {
+		jobs, c.idle = c.idle[last], c.idle[:last]
+	} else {
+		jobs = make(chan int, 1)
+		go c.work(jobs)
+	}
+	jobs <- n // never blocks
+}
+
+// work ends when the crew is dismissed.
+func (c *crew) work(jobs chan int) {
+	r := c.run
+	call := r.newCall()
+	for n := range jobs {
+		if !r.expired(n, time.Since(r.start)) {
+			r.send(call, n, r.due(n))
+		}
+		c.mu.Lock()
+		if c.dismissed {
+			close(jobs)
+		} else {
+			c.idle = append(c.idle, jobs)
+		}
+		c.mu.Unlock()
+		c.inFlight.Done()
+	}
+}
+
+func (c *crew) dismiss() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dismissed = true
+	for _, jobs := range c.idle {
+		close(jobs)
+	}
+}

@@ -1,0 +1,143 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/server"
+)
+
+// A Lab runs scenarios, one at a time.
+type Lab struct {
+	options  Options
+	identity server.Identity
+	progress func(done, total int, doing string)
+}
+
+// New returns a lab. It calls progress before each step of a scenario.
+func New(options Options, progress func(done, total int, doing string)) (*Lab, error) {
+	identity, err := server.NewIdentity()
+	if err != nil {
+		return nil, fmt.Errorf("make a certificate: %w", err)
+	}
+	options.Runs = max(1, options.Runs)
+	return &Lab{options, identity, progress}, nil
+}
+
+// Capacity is C, or zero if no scenario has needed it.
+func (l *Lab) Capacity() float64 { return l.options.Capacity }
+
+// Run runs a scenario. It returns one result, or one for each cell of a grid.
+func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
+	contenders, err := Choose(sc, l.options.Contenders)
+	if err != nil {
+		return nil, err
+	}
+	variants := []Variant{{Options: l.options}}
+	if sc.Grid != nil && l.options.Sweep.Or(false) {
+		variants = sc.Grid(&l.options)
+	}
+	done, total := 0, len(variants)*l.options.Runs*len(contenders)
+	if sc.UsesCapacity && l.options.Capacity == 0 {
+		done, total = 1, total+1
+		l.progress(0, total, "measuring what this machine can carry")
+		if l.options.Capacity, err = l.measureCapacity(ctx); err != nil {
+			return nil, explain(ctx, "measure C", err)
+		}
+	}
+
+	var results []*Result
+	for _, v := range variants {
+		v.Options.Capacity = 0
+		if sc.UsesCapacity {
+			v.Options.Capacity = l.options.Capacity
+		}
+		r := &Result{Scenario: sc, Variant: v.Label, Options: v.Options}
+		for _, c := range contenders {
+			r.Rows = append(r.Rows, Row{Contender: c})
+		}
+		// Runs are interleaved, so that a drift in the machine hits all alike.
+		for run := range l.options.Runs {
+			for i, c := range contenders {
+				doing := r.Title() + ": " + c.Title
+				if l.options.Runs > 1 {
+					doing += fmt.Sprintf(", run %d of %d", run+1, l.options.Runs)
+				}
+				l.progress(done, total, doing)
+				done++
+				t, err := l.stage(ctx, sc.Name, v.Options).Step(func(s *Stage) (*Trial, error) { return sc.Run(s, c) })
+				if errors.Is(err, ErrSkip) {
+					return []*Result{{Scenario: sc, Skipped: err.Error()}}, nil
+				} else if err != nil {
+					return nil, explain(ctx, doing, err)
+				}
+				r.Rows[i].Trials = append(r.Rows[i].Trials, t)
+			}
+		}
+		if sc.Judge != nil {
+			r.Checks = sc.Judge(r)
+		}
+		results = append(results, r)
+	}
+	return results, nil
+}
+
+func (l *Lab) stage(ctx context.Context, scenario string, o Options) *Stage {
+	return &Stage{Options: o, Context: ctx, Identity: l.identity, scenario: scenario}
+}
+
+func explain(ctx context.Context, doing string, err error) error {
+	if ctx.Err() != nil { // err is only that a child was killed
+		return errors.New("interrupted")
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// Choose returns the scenario's contenders that have one of the names, or all
+// of them if there are no names.
+func Choose(sc Scenario, names []string) ([]Contender, error) {
+	var chosen []Contender
+	var known []string
+	for _, c := range sc.Contenders {
+		known = append(known, c.Name)
+		if len(names) == 0 || slices.Contains(names, c.Name) {
+			chosen = append(chosen, c)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%s has none of those contenders; it has %s", sc.Name, strings.Join(known, ", "))
+	}
+	return chosen, nil
+}
+
+// The work that defines C, which the cost scenarios share.
+const (
+	Workers    = 32
+	ReplyBytes = 256
+)
+
+// measureCapacity finds C: the closed-loop rate of net/http with a large pool.
+func (l *Lab) measureCapacity(ctx context.Context) (float64, error) {
+	t, err := l.stage(ctx, "capacity", Options{}).Step(func(s *Stage) (*Trial, error) {
+		srv, err := s.Origin(server.Listen{}, server.Behavior{ReplyBytes: ReplyBytes})
+		if err != nil {
+			return nil, err
+		}
+		return s.Drive(Contender{Client: load.Pooled}, load.Plan{
+			URLs: srv.URLs(), Want: load.Want{Protocol: 1, Bytes: ReplyBytes},
+			Workers: Workers, Warmup: time.Second, Duration: 2 * time.Second,
+		})
+	})
+	if err != nil {
+		return 0, err
+	}
+	if t.Get(Goodput) == 0 {
+		return 0, fmt.Errorf("no request succeeded: %s", strings.Join(t.Notes, "; "))
+	}
+	return t.Get(Goodput), nil
+}

@@ -1,0 +1,52 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
+	"evenkeel.example/evenkeel/metrics/debug"
+)
+
+// adminHandler serves the admin port, on which nothing can be changed.
+func (s *Server) adminHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	// Readiness ignores the upstreams: one that fails for every replica would
+	// otherwise take the routes to all the others down too.
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		select {
+		case <-s.stopping:
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		default:
+			fmt.Fprintln(w, "ready")
+		}
+	})
+	mux.Handle("GET /metrics", s.metrics.Handler(&s.transports))
+	mux.Handle("GET /debug", debug.GroupHandler(&s.transports))
+	mux.Handle("GET /{$}", http.RedirectHandler("/debug", http.StatusFound))
+	return mux
+}
+
+func (s *Server) state() telemetry.State {
+	var state telemetry.State
+	p := s.plan.Load()
+	for name, u := range p.upstreams {
+		healthy, unhealthy := u.Health()
+		state.Upstreams = append(state.Upstreams, telemetry.UpstreamState{
+			Name: name, Pending: u.Pending(), Healthy: healthy, Unhealthy: unhealthy, BreakerOpen: u.Guards.Breaker.Open(),
+		})
+	}
+	for _, l := range p.listeners {
+		open := map[string]bool{} // routes may share a name
+		for _, r := range l.rules {
+			if r.guards.Breaker != nil {
+				open[r.Name] = open[r.Name] || r.guards.Breaker.Open()
+			}
+		}
+		for name := range open {
+			state.Routes = append(state.Routes, telemetry.RouteState{Listener: l.name, Name: name, BreakerOpen: open[name]})
+		}
+	}
+	return state
+}

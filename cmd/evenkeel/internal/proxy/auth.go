@@ -1,0 +1,111 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+)
+
+// authorize asks the route's auth service. If that allows the request, its
+// headers replace the caller's. If not, authorize replies and returns false.
+func (x *exchange) authorize() bool {
+	auth, service := x.route.Auth, x.route.authService
+	if !service.Enter() {
+		x.refuse(authFailed, 0)
+		return false
+	}
+	ctx, cancel := context.WithTimeout(x.r.Context(), auth.Timeout)
+	defer cancel()
+	began := time.Now()
+	req := x.subrequest().WithContext(ctx)
+	call := service.Client.Begin(x.conn, x.r, req, upstream.Ordinary)
+	res, err := call.RoundTrip(req)
+	call.End(res)
+	service.Leave()
+	if x.entry != nil {
+		x.entry.AuthTime = telemetry.Millis(time.Since(began))
+	}
+	if err == nil {
+		defer res.Body.Close()
+		switch res.StatusCode / 100 {
+		case 2:
+			x.adopt(res.Header)
+			return true
+		case 3, 4:
+			x.relay(res)
+			return false
+		}
+		err = fmt.Errorf("status %d", res.StatusCode)
+	}
+	if x.r.Context().Err() != nil {
+		x.refuse(callerGone, 0)
+	}
+	x.warn(authFailed, err)
+	x.refuse(authFailed, 0)
+	return false
+}
+
+// describing are the fields in which a subrequest tells of the caller's request.
+// They are what was routed, whatever even a trusted peer says.
+var describing = []string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri"}
+
+func (x *exchange) subrequest() *http.Request {
+	h := make(http.Header, len(x.r.Header)+len(describing))
+	maps.Copy(h, x.r.Header)
+	if x.asClient {
+		x.describeCaller(h) // the verdict may depend on who calls
+	}
+	maps.DeleteFunc(h, func(name string, _ []string) bool {
+		return name == "Content-Length" || name == "Expect" || name == "Te" || amongFields(describing, name)
+	})
+	values := []string{x.r.Method, x.r.Host, x.path + x.query}
+	for i, name := range describing {
+		h[name] = values[i : i+1 : i+1]
+	}
+	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Host: x.route.Auth.URL.Host, Header: h}
+}
+
+// adopt puts the listed headers of an auth reply in place of the caller's.
+func (x *exchange) adopt(reply http.Header) {
+	x.dropProtected(x.r.Header)
+	for _, name := range x.route.Auth.Headers {
+		if values := reply[name]; values != nil {
+			x.r.Header[name] = values
+		}
+	}
+	if x.r.Header["User-Agent"] == nil {
+		x.r.Header["User-Agent"] = valueEmpty
+	}
+}
+
+func (x *exchange) dropProtected(h http.Header) {
+	if protected := x.route.protected; protected != nil {
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return amongFields(protected, name) })
+	}
+}
+
+// protect lists for each route the headers that callers may not send. An
+// upstream cannot tell which route a request took, so a header that any auth
+// service sets is removed on all of a listener's routes. Credentials are the
+// exception: they are the caller's to send wherever no auth service replaces them.
+func protect(rules []*rule) {
+	var shared []string
+	for _, r := range rules {
+		if r.Auth != nil {
+			shared = append(shared, r.Auth.Headers...)
+		}
+	}
+	slices.Sort(shared)
+	shared = slices.DeleteFunc(slices.Compact(shared), func(name string) bool { return name == "Authorization" || name == "Cookie" })
+	for _, r := range rules {
+		if r.protected = shared; r.Auth != nil {
+			r.protected = slices.Compact(slices.Sorted(slices.Values(slices.Concat(shared, r.Auth.Headers))))
+		}
+	}
+}

@@ -1,0 +1,247 @@
+package proxy
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+)
+
+const (
+	// maxHeld is the largest body that is kept in memory for retries.
+	maxHeld = 64 << 10
+	// senderPatience is how long a caller may keep us waiting for its body. A
+	// body of declared length earns it back at timePerByte, so that a trickle
+	// fails too; any other earns it all back with each piece.
+	senderPatience = 30 * time.Second
+	timePerByte    = time.Second / 500
+	// lingerTime is how long the rest of an unwanted body is read and dropped.
+	lingerTime = 500 * time.Millisecond
+)
+
+// prepareBody gives the outgoing request its body. A small one that is at hand
+// is held in memory, so that it shares a write with the head and can be sent again.
+func (x *exchange) prepareBody() *failure {
+	r := x.r
+	if r.ContentLength == 0 && r.Trailer == nil {
+		return nil
+	}
+	x.out.ContentLength = r.ContentLength
+	small := r.ContentLength > 0 && r.ContentLength <= maxHeld && r.Trailer == nil && !x.expects
+	arrived := r.ProtoMajor == 1 && x.conn.BodyArrived()
+	if small && arrived {
+		return x.hold(r.Body)
+	}
+
+	x.body = &requestBody{x: x, patience: senderPatience, timed: x.kind != upstream.GRPC}
+	if small && x.route.retries > 0 {
+		f := x.hold(x.body.open())
+		x.received = 0 // the body counts them
+		if senders := x.body.answered(); senders != nil {
+			return senders
+		}
+		return f
+	}
+	x.out.Body = x.body.open()
+	if r.Trailer != nil || r.ProtoMajor == 1 && r.ContentLength < 0 {
+		x.out.ContentLength, x.out.Trailer = -1, http.Header{}
+		x.copyTrailer()
+	}
+	return nil
+}
+
+func (x *exchange) hold(body io.Reader) *failure {
+	x.held = make([]byte, x.r.ContentLength)
+	n, err := io.ReadFull(body, x.held)
+	if x.received = int64(n); err != nil {
+		return badBody
+	}
+	x.out.Body, _ = x.reopen()
+	x.out.GetBody = x.reopen
+	return nil
+}
+
+func (x *exchange) reopen() (io.ReadCloser, error) {
+	return io.NopCloser(bytes.NewReader(x.held)), nil
+}
+
+// copyTrailer forwards the caller's trailers, or at first their names. Some
+// servers merge trailers into headers, so none may say what a header may not.
+func (x *exchange) copyTrailer() {
+	for name, values := range x.r.Trailer {
+		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
+			!hopByHop(name) && !forwarding(name) && !amongFields(x.route.protected, name) {
+			x.out.Trailer[name] = values
+		}
+	}
+}
+
+// requestBody streams a caller's body to the transport, which reads it on a
+// goroutine that may outlive the handler.
+type requestBody struct {
+	x    *exchange
+	turn sync.Mutex // held across a Read of the caller's body
+
+	mu       sync.Mutex // guards the rest
+	current  *bodyReader
+	touched  bool
+	reading  bool
+	ended    bool
+	count    int64
+	fault    *failure
+	timed    bool
+	patience time.Duration
+	watchdog *time.Timer
+}
+
+// bodyReader is one attempt's access to a requestBody.
+type bodyReader struct{ body *requestBody }
+
+// open returns the body for an attempt, or nil if an earlier one has read from it.
+func (b *requestBody) open() io.ReadCloser {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.touched {
+		return nil
+	}
+	b.current = &bodyReader{b}
+	return b.current
+}
+
+func (r *bodyReader) Read(p []byte) (int, error) {
+	b, x := r.body, r.body.x
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	if !b.beginRead(r) {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	if x.expects {
+		_ = x.interim(http.StatusContinue, nil) // never fails
+	}
+	x.clock.pause()
+	began := time.Now()
+	n, err := x.r.Body.Read(p)
+	x.clock.restart()
+	if b.endRead(n, err, time.Since(began)) && x.out.Trailer != nil {
+		x.copyTrailer()
+	}
+	return n, err
+}
+
+func (r *bodyReader) Close() error {
+	r.body.mu.Lock()
+	defer r.body.mu.Unlock()
+	if r.body.current == r {
+		r.body.current = nil
+	}
+	return nil
+}
+
+func (b *requestBody) beginRead(r *bodyReader) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.current != r {
+		return false
+	}
+	b.touched, b.reading = true, true
+	if b.timed && b.watchdog == nil {
+		b.watchdog = time.AfterFunc(b.patience, b.giveUp)
+	} else if b.timed {
+		b.watchdog.Reset(b.patience)
+	}
+	return true
+}
+
+// endRead reports whether this read was the one that reached the end.
+func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.timed {
+		b.watchdog.Stop()
+	}
+	b.reading, b.count = false, b.count+int64(n)
+	if b.x.r.ContentLength > 0 {
+		b.patience = min(b.patience-waited+time.Duration(n)*timePerByte, senderPatience)
+	}
+	if err != nil && err != io.EOF && b.fault == nil {
+		b.fault = badBody
+	}
+	first := err == io.EOF && !b.ended
+	b.ended = b.ended || first
+	return first
+}
+
+func (b *requestBody) giveUp() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.timed && b.reading && b.fault == nil {
+		b.fault = slowSender
+		b.x.cancel(slowSender)
+		b.interrupt()
+	}
+}
+
+// interrupt ends a Read that is under way. On HTTP/1 that dooms the connection.
+func (b *requestBody) interrupt() {
+	past := time.Unix(1, 0)
+	switch x := b.x; x.r.ProtoMajor {
+	case 1:
+		_ = x.conn.SetReadDeadline(past) // fails only if it is closed
+	case 2:
+		x.r.Body.Close()
+	default: // to close the body would tell the caller that its request is cancelled
+		_ = http.NewResponseController(x.w).SetReadDeadline(past)
+	}
+}
+
+func (b *requestBody) untouched() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.touched
+}
+
+func (b *requestBody) finished() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.ended
+}
+
+// answered stops timing the caller, who may rightly fall silent once there is
+// a reply, and returns its fault so far.
+func (b *requestBody) answered() *failure {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.timed = false; b.watchdog != nil {
+		b.watchdog.Stop()
+	}
+	return b.fault
+}
+
+// release takes the body back from the transport, as the server requires before
+// a handler returns, and reports how much of it was read.
+func (b *requestBody) release() int64 {
+	b.mu.Lock()
+	b.current, b.timed = nil, false
+	if b.reading && !b.ended {
+		b.interrupt()
+	}
+	b.mu.Unlock()
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	if !b.finished() {
+		b.x.linger()
+	}
+	return b.count
+}
+
+// linger bounds the time that an HTTP/1 server spends on a body left unread.
+func (x *exchange) linger() {
+	if x.r.ProtoMajor == 1 {
+		_ = x.conn.SetReadDeadline(time.Now().Add(lingerTime)) // fails only if it is closed
+	}
+}

@@ -1,0 +1,273 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+)
+
+// maxPath bounds the work of normalising. The query is bounded by the head.
+const maxPath = 8 << 10
+
+// An exchange is one request's way through the proxy. It holds what is sent
+// upstream too, so that all of it is one allocation.
+type exchange struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	conn     *inbound.Conn
+	listener *listener
+	route    *rule
+	start    time.Time
+
+	path, query string // as on the wire; query has its "?"
+	rewritten   string // the path to send
+	host        [1]string
+	kind        upstream.Kind
+	upgrade     []string
+	expects     bool // the caller waits for a 100
+	// asClient is set when the proxy makes a local program's call over TLS. The
+	// upstream is then told nothing of the hop inside this host.
+	asClient bool
+
+	out    http.Request
+	url    url.URL
+	trace  httptrace.ClientTrace
+	cancel context.CancelCauseFunc
+	clock  clock
+	body   *requestBody // nil unless the body is streamed
+	held   []byte       // the body, if it is not
+
+	// mu orders interim replies, which the transport's goroutines may write,
+	// before the final one.
+	mu                  sync.Mutex
+	continued, replying bool
+
+	status   int
+	failure  *failure
+	sent     int64
+	received int64
+	entry    *telemetry.Entry // nil unless it is to be logged or traced
+	span     *telemetry.Span
+}
+
+func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{w: w, r: r, conn: inbound.ConnOf(r), listener: l, start: time.Now()}
+	// HTTP/2's server takes Expect out of the header, and answers it by itself.
+	x.expects = r.ContentLength != 0 && r.ProtoAtLeast(1, 1) && r.Header["Expect"] != nil
+	if l.logged || l.server.exporter != nil {
+		x.entry = new(telemetry.Entry)
+	}
+	if l.server.exporter != nil {
+		x.span = l.server.exporter.Start(r.Header, x.start)
+	}
+	defer x.finish()
+	switch f := x.match(); {
+	case f != nil:
+		x.refuse(f, 0)
+	case x.route.Admission:
+		l.server.admission.ServeHTTP((*gate)(x), r)
+	default:
+		x.serve()
+	}
+}
+
+// gate is an exchange as admission control sees it. A refusal written to it
+// becomes one of ours, with a reason.
+type gate exchange
+
+func admitted(w http.ResponseWriter, _ *http.Request) { (*exchange)(w.(*gate)).serve() }
+
+func (g *gate) Header() http.Header         { return g.w.Header() }
+func (g *gate) Write(p []byte) (int, error) { return len(p), nil }
+
+func (g *gate) WriteHeader(int) {
+	delete(g.w.Header(), "Content-Length")
+	(*exchange)(g).refuse(overloaded, 0)
+}
+
+// match finds the route and the path to send.
+func (x *exchange) match() *failure {
+	r := x.r
+	if r.Method == http.MethodConnect {
+		x.w.Header()["Allow"] = valueEmpty
+		return badMethod
+	}
+	target := r.RequestURI
+	whole := target == "*" && r.Method == http.MethodOptions
+	if whole {
+		target = "/"
+	} else if !strings.HasPrefix(target, "/") {
+		target = originForm(target, r.URL)
+	}
+	x.path = target
+	if i := strings.IndexByte(target, '?'); i >= 0 {
+		x.path, x.query = target[:i], target[i:]
+	}
+	switch {
+	case len(x.path) > maxPath:
+		x.path = x.path[:maxPath]
+		return longPath
+	case target == "" || strings.IndexByte(target, ' ') >= 0 || strings.IndexByte(target, '#') >= 0:
+		return badTarget
+	case r.ProtoMajor > 1 && (!httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host)):
+		return badTarget // HTTP/1's server checks these itself
+	case passes(r.Header) >= maxPasses:
+		return looped
+	}
+
+	switch index := x.listener.table.Match(r.Method, r.Host, x.path); index {
+	case route.Ambiguous:
+		return ambiguousPath
+	case route.NotFound:
+		if methods := x.listener.table.Methods(r.Host, x.path); methods != nil {
+			x.w.Header().Set("Allow", strings.Join(methods, ", "))
+			return badMethod
+		}
+		return noRoute
+	default:
+		x.route = x.listener.rules[index]
+	}
+	x.rewritten = x.path
+	if whole {
+		x.rewritten = "*"
+	} else if x.route.from != x.route.to {
+		var ok bool
+		if x.rewritten, ok = route.Rewrite(x.path, x.route.from, x.route.to); !ok {
+			return ambiguousPath
+		}
+	}
+	return nil
+}
+
+// originForm is the path and query of a target in absolute form, or empty. The
+// host in it picks a route like any Host header, and is never dialled.
+func originForm(target string, u *url.URL) string {
+	_, rest, ok := strings.Cut(target, "://")
+	if !ok || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return ""
+	}
+	i := strings.IndexAny(rest, "/?")
+	if i < 0 {
+		return "/"
+	}
+	if rest[i] == '?' {
+		return "/" + rest[i:]
+	}
+	return rest[i:]
+}
+
+func (x *exchange) upstreamHost() string {
+	if x.route.PreserveHost && x.r.Host != "" {
+		return x.r.Host
+	}
+	return x.route.upstream.Config.URL.Host
+}
+
+// serve takes a request that has a route and has been admitted.
+func (x *exchange) serve() {
+	if wait, ok := x.route.guards.Limit.Allow(x.start); !ok {
+		x.refuse(rateLimited, wait)
+		return
+	}
+	x.prepareHeader()
+	if x.route.Auth != nil {
+		if !x.authorize() {
+			return
+		}
+	} else {
+		x.dropProtected(x.r.Header)
+	}
+	if x.lastHop() {
+		return
+	}
+	x.forward()
+}
+
+// lastHop obeys Max-Forwards (RFC 9110, 7.6.2), and reports whether it replied.
+func (x *exchange) lastHop() bool {
+	if x.r.Method != http.MethodOptions && x.r.Method != http.MethodTrace {
+		return false
+	}
+	left, err := strconv.ParseUint(x.r.Header.Get("Max-Forwards"), 10, 63)
+	switch {
+	case err != nil:
+		return false
+	case left > 0:
+		x.r.Header.Set("Max-Forwards", strconv.FormatUint(left-1, 10))
+		return false
+	case x.r.Method == http.MethodTrace: // an echo would show credentials to scripts
+		x.w.Header()["Allow"] = valueEmpty
+		x.refuse(badMethod, 0)
+	default:
+		x.beginReply()
+		x.writeHead(http.StatusOK)
+	}
+	return true
+}
+
+// finish runs however the handler ends.
+func (x *exchange) finish() {
+	if x.cancel != nil {
+		x.clock.stop()
+		x.cancel(nil)
+	}
+	if x.body != nil {
+		x.received += x.body.release()
+	}
+	s := x.listener.server
+	if s.metrics == nil && x.entry == nil {
+		return
+	}
+	var name, reason string
+	if x.route != nil {
+		name = x.route.Name
+	}
+	if x.failure != nil {
+		reason = x.failure.reason
+	}
+	took := time.Since(x.start)
+	if s.metrics != nil {
+		s.metrics.Count(x.listener.name, name, x.status, reason, took)
+	}
+	e := x.entry
+	if e == nil {
+		return
+	}
+	e.Time, e.Duration = x.start.UTC(), telemetry.Millis(took)
+	e.Listener, e.Route, e.Status, e.Reason = x.listener.name, name, x.status, reason
+	e.Method, e.Host, e.Path, e.Protocol = x.r.Method, x.r.Host, x.path, x.r.Proto
+	e.BytesIn, e.BytesOut, e.TraceID = x.received, x.sent, telemetry.TraceID(x.r.Header)
+	if x.conn.PeerText != nil {
+		e.Peer = x.conn.PeerText[0]
+	}
+	if x.span != nil {
+		x.span.End(e, x.scheme()[0])
+	}
+	if x.listener.logged {
+		s.accessLog.Add(e)
+	}
+}
+
+// note adds what the transport recorded of one call to the entry.
+func (x *exchange) note(s evenkeel.Summary) {
+	if e := x.entry; e != nil {
+		e.Upstream, e.UpstreamAddress, e.UpstreamProtocol = x.route.Upstream, s.Addr, s.Protocol
+		e.Attempts += max(s.Attempts, 1)
+		e.QueueTime += telemetry.Millis(s.Queued)
+		e.ConnectTime += telemetry.Millis(s.DNS + s.Connect + s.TLS)
+		e.UpstreamTime += telemetry.Millis(s.Sending + s.Waiting)
+	}
+}

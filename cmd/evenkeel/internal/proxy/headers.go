@@ -1,0 +1,209 @@
+package proxy
+
+import (
+	"net/http"
+	"net/netip"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+)
+
+// maxPasses is how often a request may have been through an Evenkeel proxy.
+// A chain of sidecars and gateways stays far below it, and a loop gets there at once.
+const maxPasses = 10
+
+// Values that many requests share. Nothing may write to them.
+var (
+	via10, via11  = []string{"1.0 evenkeel"}, []string{"1.1 evenkeel"}
+	via2, via3    = []string{"2 evenkeel"}, []string{"3 evenkeel"}
+	schemeHTTP    = []string{"http"}
+	schemeHTTPS   = []string{"https"}
+	valueTrailers = []string{"trailers"}
+	valueUpgrade  = []string{"Upgrade"}
+	valueClose    = []string{"close"}
+	valueEmpty    = []string{""}
+)
+
+// hopByHop reports whether a canonical name is never forwarded (RFC 9110, 7.6.1 and 11.7).
+func hopByHop(name string) bool {
+	switch name {
+	case "Connection", "Keep-Alive", "Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade",
+		"Proxy-Authenticate", "Proxy-Authorization", "Proxy-Authentication-Info":
+		return true
+	}
+	return false
+}
+
+// dropConnectionOptions removes the fields that a message's Connection names.
+func dropConnectionOptions(h http.Header) {
+	for _, value := range h["Connection"] {
+		if value == "keep-alive" || value == "close" {
+			continue
+		}
+		for name := range strings.SplitSeq(value, ",") {
+			delete(h, http.CanonicalHeaderKey(textproto.TrimString(name)))
+		}
+	}
+}
+
+// copyEndToEnd copies a reply's fields but for those of its connection.
+func copyEndToEnd(to, from http.Header) {
+	dropConnectionOptions(from)
+	for name, values := range from {
+		if !hopByHop(name) {
+			to[name] = values
+		}
+	}
+}
+
+// sameField reports whether some server would take the two names for one. CGI
+// and its heirs turn every mark into an underscore.
+func sameField(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range len(a) {
+		if foldField(a[i]) != foldField(b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func foldField(c byte) byte {
+	switch {
+	case 'a' <= c|0x20 && c|0x20 <= 'z':
+		return c | 0x20
+	case '0' <= c && c <= '9':
+		return c
+	}
+	return '-'
+}
+
+func amongFields(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return sameField(n, name) })
+}
+
+// forwarding reports whether a field tells of a request's path through proxies.
+func forwarding(name string) bool {
+	const prefix = "X-Forwarded-"
+	return name == "Forwarded" || sameField(name, "X-Real-Ip") || len(name) > len(prefix) && sameField(name[:len(prefix)], prefix)
+}
+
+func passes(h http.Header) (n int) {
+	for _, value := range h["Via"] {
+		n += strings.Count(value, " evenkeel")
+	}
+	return n
+}
+
+func isGRPC(h http.Header) bool {
+	types := h["Content-Type"]
+	if len(types) == 0 {
+		return false
+	}
+	rest, ok := strings.CutPrefix(types[0], "application/grpc")
+	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+// upgradeOf returns the protocols that a request offers to switch to. HTTP is
+// not among them: inside such a tunnel, requests would escape routes and auth.
+func upgradeOf(r *http.Request) []string {
+	offer := r.Header["Upgrade"]
+	if offer == nil || r.ProtoMajor != 1 || r.ProtoMinor == 0 || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+		return nil
+	}
+	for token := range strings.SplitSeq(strings.ToLower(strings.Join(offer, ",")), ",") {
+		switch name, _, _ := strings.Cut(textproto.TrimString(token), "/"); name {
+		case "h2c", "h2", "http", "tls", "":
+			return nil
+		}
+	}
+	return offer
+}
+
+func (l *listener) trusts(peer netip.Addr) bool {
+	if !peer.IsValid() {
+		return l.trusted.Unix
+	}
+	return slices.ContainsFunc(l.trusted.Networks, func(n netip.Prefix) bool { return n.Contains(peer) })
+}
+
+// prepareHeader turns the caller's header, in place, into the one to forward.
+// Fields are removed before any is added, so that the caller's Connection has
+// no power over ours.
+func (x *exchange) prepareHeader() {
+	r, h := x.r, x.r.Header
+	if x.upgrade = upgradeOf(r); x.upgrade != nil {
+		x.kind = upstream.Upgrade
+	} else if r.ProtoMajor > 1 && isGRPC(h) {
+		x.kind = upstream.GRPC
+	}
+	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+	dropConnectionOptions(h)
+	trusted := x.listener.trusts(x.conn.Peer)
+	for name := range h {
+		if hopByHop(name) || !trusted && forwarding(name) {
+			delete(h, name)
+		}
+	}
+
+	if wantsTrailers {
+		h["Te"] = valueTrailers
+	}
+	if h["User-Agent"] == nil {
+		h["User-Agent"] = valueEmpty // or the transport would send its own
+	}
+	via := via11
+	switch {
+	case r.ProtoMajor == 3:
+		via = via3
+	case r.ProtoMajor == 2:
+		via = via2
+	case r.ProtoMinor == 0:
+		via = via10
+	}
+	extend(h, "Via", via)
+	peer := x.conn.Peer
+	local := !peer.IsValid() || peer.IsLoopback()
+	x.asClient = local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
+	if !x.asClient {
+		x.describeCaller(h)
+	}
+	if x.span != nil {
+		x.span.Inject(h)
+	}
+}
+
+// describeCaller adds the X-Forwarded fields. Any that h has are a trusted peer's.
+func (x *exchange) describeCaller(h http.Header) {
+	if x.conn.PeerText != nil {
+		extend(h, "X-Forwarded-For", x.conn.PeerText)
+	}
+	if h["X-Forwarded-Host"] == nil {
+		x.host[0] = x.r.Host
+		h["X-Forwarded-Host"] = x.host[:]
+	}
+	if h["X-Forwarded-Proto"] == nil {
+		h["X-Forwarded-Proto"] = x.scheme()
+	}
+}
+
+func (x *exchange) scheme() []string {
+	if x.conn.Secure() {
+		return schemeHTTPS
+	}
+	return schemeHTTP
+}
+
+// extend adds to a list, which it leaves on one line for servers that read only one.
+func extend(h http.Header, name string, value []string) {
+	if before := h[name]; before != nil {
+		value = []string{strings.Join(before, ", ") + ", " + value[0]}
+	}
+	h[name] = value
+}

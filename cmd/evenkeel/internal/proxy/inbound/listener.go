@@ -1,0 +1,139 @@
+// Package inbound is the proxy's side of its callers' connections: sockets,
+// TLS, the limits on a request's head, and draining.
+package inbound
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/admit"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+)
+
+// Limits, which docs/proxy.md states.
+const (
+	maxHead     = 64 << 10
+	headTimeout = 10 * time.Second // for a TLS handshake too
+	// idleTimeout outlasts that of common load balancers, so that they close first.
+	idleTimeout  = 11 * time.Minute
+	writeTimeout = time.Minute
+
+	// One stream's window fills 300 Mbit/s at an RTT of 100 ms. A connection's
+	// is far larger, so that uploads to a stalled upstream leave room for others.
+	streamWindow = 4 << 20
+	connWindow   = 64 << 20
+	maxStreams   = 1000
+
+	// quietTime lets busy callers learn from a reply that their connection
+	// is closing. To close it between two requests would race with the second.
+	quietTime = 250 * time.Millisecond
+)
+
+// Listener serves HTTP/1.1 and HTTP/2 on one socket, and HTTP/3 on another.
+type Listener struct {
+	queue    *queue
+	server   *http.Server
+	security atomic.Pointer[security]
+	quic     quicSide
+
+	accepting     context.Context // ends when a drain begins
+	stopAccepting context.CancelFunc
+
+	alive   context.Context // ends when a drain does
+	kill    context.CancelFunc
+	tunnels sync.WaitGroup
+	loops   sync.WaitGroup
+}
+
+// security is a listener's TLS at one time. The zero value is cleartext.
+type security struct {
+	config, quicConfig *tls.Config
+	sum, peerSum       [sha256.Size]byte
+}
+
+// Serve starts to serve on socket, which it closes in Drain.
+func Serve(socket net.Listener, material config.Material, handler http.Handler, errorLog *log.Logger) *Listener {
+	l := &Listener{queue: newQueue(socket)}
+	l.alive, l.kill = context.WithCancel(context.Background())
+	l.accepting, l.stopAccepting = context.WithCancel(context.Background())
+	l.SetTLS(material)
+	l.server = &http.Server{
+		Handler:                      handler,
+		ErrorLog:                     errorLog,
+		ConnContext:                  withConn,
+		MaxHeaderBytes:               maxHead,
+		ReadHeaderTimeout:            headTimeout,
+		IdleTimeout:                  idleTimeout,
+		DisableGeneralOptionsHandler: true,
+		Protocols:                    new(http.Protocols),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          maxStreams,
+			MaxReceiveBufferPerStream:     streamWindow,
+			MaxReceiveBufferPerConnection: connWindow,
+			WriteByteTimeout:              writeTimeout,
+		},
+	}
+	l.server.Protocols.SetHTTP1(true)
+	l.server.Protocols.SetHTTP2(true)
+	l.server.Protocols.SetUnencryptedHTTP2(true)
+	l.loops.Go(l.accept)
+	l.loops.Go(func() { _ = l.server.Serve(l.queue) }) // fails only when the queue is closed
+	return l
+}
+
+// Addr is the address that the socket is bound to.
+func (l *Listener) Addr() net.Addr { return l.queue.Addr() }
+
+// SetTLS sets the TLS of new connections. The zero Material means none.
+func (l *Listener) SetTLS(m config.Material) {
+	if old := l.security.Load(); old != nil && old.sum == m.Sum {
+		return // keeps the keys of session tickets
+	}
+	s := &security{sum: m.Sum, peerSum: m.PeerSum}
+	if m.Config != nil {
+		base := m.Config.Clone()
+		base.NextProtos = []string{"h2", "http/1.1"}
+		s.config, s.quicConfig = admit.PaceHandshakes(base), forQUIC(base)
+	}
+	l.security.Store(s)
+}
+
+// StopAccepting frees the TCP address, and begins to tell callers to leave.
+func (l *Listener) StopAccepting() {
+	l.stopAccepting()
+	l.queue.socket.Close()
+}
+
+// Drain lets requests and tunnels finish until ctx ends, and then closes what
+// is left. It reports whether all finished.
+func (l *Listener) Drain(ctx context.Context) bool {
+	l.StopAccepting()
+	defer context.AfterFunc(ctx, l.kill)()
+	if l.queue.used.Load() {
+		select {
+		case <-time.After(quietTime):
+		case <-ctx.Done():
+		}
+	}
+	if l.server.Shutdown(ctx) != nil {
+		l.server.Close()
+	} else {
+		l.tunnels.Wait()
+	}
+	l.quic.conns.Wait()
+	if l.HasQUIC() {
+		l.quic.socket.Close()
+	}
+	l.kill()
+	l.queue.Close()
+	l.loops.Wait()
+	l.queue.discard()
+	return ctx.Err() == nil
+}

@@ -1,0 +1,108 @@
+package proxy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+)
+
+// A plan is one version of the config, ready to serve. It never changes, so a
+// request keeps the one that it began under, whatever is reloaded meanwhile.
+type plan struct {
+	config       *config.Config
+	certificates config.Certificates
+	listeners    map[config.Address]*listener
+	upstreams    map[string]*upstream.Upstream // auth services too, under "auth/..."
+	guards       map[string]policy.Guards      // of routes, by what they match
+}
+
+// listener is the handler of one address under one plan.
+type listener struct {
+	server  *Server
+	name    string
+	trusted config.Peers
+	logged  bool
+	table   *route.Table
+	rules   []*rule
+}
+
+// rule is a route with all that it refers to.
+type rule struct {
+	config.Route
+	from, to    string // the prefix of the path that is replaced, and by what
+	upstream    *upstream.Upstream
+	authService *upstream.Upstream
+	protected   []string
+	guards      policy.Guards
+	timeout     time.Duration
+	retries     int
+	warnings    rate.Sometimes
+}
+
+// warningInterval keeps an outage from flooding the log.
+const warningInterval = 5 * time.Second
+
+// newPlan takes from old the pools and the guards whose settings are the same.
+func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old *plan) *plan {
+	p := &plan{c, certificates, map[config.Address]*listener{}, map[string]*upstream.Upstream{}, map[string]policy.Guards{}}
+	zone := c.Zones[upstream.OwnZone(c)]
+	for _, u := range c.Upstreams {
+		p.upstreams[u.Name] = upstream.New(u, certificates[u.TLS], zone, old.upstreams[u.Name])
+	}
+	for _, lc := range c.Listeners {
+		l := &listener{server: s, name: lc.Address.String(), trusted: lc.Trusted, logged: c.AccessLog != "", table: route.NewTable(lc.Routes)}
+		for _, rc := range lc.Routes {
+			r := p.newRule(rc)
+			key := fmt.Sprintf("%q %q %q %q", l.name, rc.Hosts, rc.Path, rc.Methods)
+			r.guards = policy.NewGuards(rc.Policy, old.guards[key])
+			p.guards[key] = r.guards
+			if rc.Auth != nil {
+				r.authService = p.authService(rc.Auth, zone, old)
+			}
+			l.rules = append(l.rules, r)
+		}
+		protect(l.rules)
+		p.listeners[lc.Address] = l
+	}
+	return p
+}
+
+func (p *plan) newRule(c config.Route) *rule {
+	up := p.upstreams[c.Upstream]
+	r := &rule{
+		Route:    c,
+		upstream: up,
+		to:       config.BasePath(up.Config.URL),
+		timeout:  cmp.Or(c.Policy.Timeout, up.Config.Policy.Timeout),
+		retries:  *cmp.Or(c.Policy.Retries, up.Config.Policy.Retries, new(0)),
+		warnings: rate.Sometimes{Interval: warningInterval},
+	}
+	if c.Rewrite != nil {
+		r.from, r.to = c.Path, r.to+*c.Rewrite
+	}
+	return r
+}
+
+// authService returns the pool for an auth URL. Routes that reach a service in
+// the same way share one, and no upstream does.
+func (p *plan) authService(a *config.Auth, zone []netip.Prefix, old *plan) *upstream.Upstream {
+	name := "auth/" + a.URL.Scheme + "://" + a.URL.Host
+	if t := a.TLS; t != nil {
+		name += fmt.Sprintf("/%.4x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", t.CA, t.Cert, t.Key, t.ServerName, t.Insecure)))
+	}
+	if p.upstreams[name] == nil {
+		c := config.NewUpstream(name)
+		c.URL = a.URL
+		p.upstreams[name] = upstream.New(c, p.certificates[a.TLS], zone, old.upstreams[name])
+	}
+	return p.upstreams[name]
+}

@@ -1,0 +1,76 @@
+package upstream
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+)
+
+// A Call is the way of one request, and its retries, to a service.
+type Call struct {
+	client    *Client
+	transport *evenkeel.Transport
+	forwarded bool   // an egress proxy reads the request
+	login     *login // nil if the transport is shared
+}
+
+// Begin chooses the transport for out, which needs only its Host and Header so
+// far, and which is sent on behalf of in. The caller must End the call.
+func (c *Client) Begin(caller Caller, in, out *http.Request, kind Kind) Call {
+	protocol := c.protocolFor(kind)
+	if l := c.takeLogin(caller, in, out.Header, protocol); l != nil {
+		return Call{client: c, transport: l.transport, login: l}
+	}
+	call := Call{client: c, transport: c.byKind[kind]}
+	if c.tunnelled != nil && protocol == config.HTTP1 {
+		// An egress proxy that reads a request sets Host by its target.
+		if call.forwarded = out.Host == c.config.URL.Host; !call.forwarded {
+			call.transport = c.tunnelled
+		}
+	}
+	return call
+}
+
+// protocolFor is the protocol for a kind of request, where none is negotiated.
+func (c *Client) protocolFor(kind Kind) config.Protocol {
+	if kind != Upgrade && c.config.Protocol == config.HTTP2 || kind == GRPC && c.config.Protocol == config.Auto {
+		return config.HTTP2
+	}
+	return config.HTTP1
+}
+
+// Target returns a URL that makes the transport send path and query byte for
+// byte. The query has its "?", and host is the request's Host.
+func (c Call) Target(host, path, query string) url.URL {
+	target := url.URL{Scheme: c.client.config.URL.Scheme, Host: c.client.host, Opaque: path}
+	if query != "" {
+		target.RawQuery, target.ForceQuery = query[1:], true
+	}
+	switch {
+	case c.forwarded:
+		// The egress proxy connects to the host named here, so that must
+		// never be the caller's choice.
+		target.Opaque = "//" + target.Host + strings.TrimPrefix(path, "*")
+	case strings.HasPrefix(path, "//"): // an Opaque that begins so is taken for a host
+		target.Opaque, target.RawPath = "", path
+		target.Path, _ = url.PathUnescape(path) // if it fails, the paths differ below
+		if target.EscapedPath() != path {
+			target.Opaque = "//" + host + path
+		}
+	}
+	return target
+}
+
+// RoundTrip makes one attempt.
+func (c Call) RoundTrip(req *http.Request) (*http.Response, error) { return c.transport.RoundTrip(req) }
+
+// End takes the last reply, or nil if there is none. It must come before the
+// caller sees that reply, whose body can still be read afterwards.
+func (c Call) End(res *http.Response) {
+	if c.login != nil {
+		c.client.endLogin(c.login, res)
+	}
+}

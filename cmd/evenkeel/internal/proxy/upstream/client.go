@@ -1,0 +1,173 @@
+// Package upstream holds the proxy's side of each service that it calls: the
+// transports, the addresses and their health, and the guards.
+package upstream
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/h3"
+)
+
+const (
+	// maxReplyHead is four times the limit for a request's, for Set-Cookie's sake.
+	maxReplyHead = 256 << 10
+	// continueWait is how long a body waits for an upstream that ignores Expect.
+	continueWait = time.Second
+)
+
+// Kind is what a request needs of its connection.
+type Kind uint8
+
+// The kinds of request.
+const (
+	Ordinary Kind = iota
+	GRPC          // needs HTTP/2
+	Upgrade       // needs HTTP/1.1
+)
+
+// Client is the connections to one service. It is one transport, but for the
+// kinds of request that the service's usual protocol cannot carry, and for logins.
+type Client struct {
+	identity string          // all that its transports were made from
+	config   config.Upstream // of which only what is in identity is current
+	tls      config.Material
+	zone     []netip.Prefix
+	host     string // of the URLs that its transports are given
+
+	byKind    [3]*evenkeel.Transport
+	tunnelled *evenkeel.Transport // nil unless an egress proxy reads the others' requests
+	logins    idleLogins
+	discovery *discovery // nil if the transports look the URL's host up
+	egress    egress
+
+	// Transports has each shared transport once, under a suffix for its name.
+	Transports map[string]*evenkeel.Transport
+}
+
+// NewClient returns a client for c, which is old if that would be no different.
+// Addresses in the networks of zone are preferred.
+func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Client) *Client {
+	host := c.URL.Host
+	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && c.Addresses != nil {
+		host, tls = standIn(ip, config.Endpoint(c.URL).Port), verifying(tls, c.URL.Hostname())
+	}
+	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, discovers(c))
+	if old != nil && old.identity == identity {
+		return old
+	}
+	client := &Client{identity: identity, config: c, tls: tls, zone: zone, host: host, Transports: map[string]*evenkeel.Transport{}}
+	if discovers(c) {
+		client.discovery = newDiscovery()
+	} else {
+		client.egress = egressFor(c.URL)
+	}
+	usual := client.add("", c.Protocol)
+	usual.HTTP3 = http3Of(c.HTTP3, host)
+	client.byKind = [3]*evenkeel.Transport{usual, usual, usual}
+	if c.Protocol == config.HTTP2 {
+		client.byKind[Upgrade] = client.add("/upgrade", config.HTTP1)
+	} else if c.Protocol == config.Auto && c.URL.Scheme == "http" {
+		client.byKind[GRPC] = client.add("/grpc", config.HTTP2)
+	}
+	if client.egress.readsRequests(c.URL) {
+		client.tunnelled = newTransport(c, config.HTTP1, tls)
+		client.tunnelled.DialContext = client.egress.tunnel
+		client.Transports["/tunnel"] = client.tunnelled
+	}
+	return client
+}
+
+// discovers reports whether the proxy chooses an upstream's addresses itself.
+func discovers(c config.Upstream) bool { return c.Addresses != nil || c.Health != config.Health{} }
+
+// standIn is a name for an IP address, for which a transport would never ask
+// its resolver. It is only shown: neither DNS, Host nor TLS gets it.
+func standIn(ip netip.Addr, port uint16) string {
+	label := strings.NewReplacer(".", "-", ":", "-").Replace(ip.WithZone("").StringExpanded())
+	return fmt.Sprintf("%s.addresses.invalid:%d", label, port)
+}
+
+// verifying returns m with a name to verify, for URLs that have another host.
+func verifying(m config.Material, name string) config.Material {
+	m.Config = cmp.Or(m.Config.Clone(), new(tls.Config))
+	m.Config.ServerName = cmp.Or(m.Config.ServerName, name)
+	return m
+}
+
+func (c *Client) add(suffix string, p config.Protocol) *evenkeel.Transport {
+	t := newTransport(c.config, p, c.tls)
+	t.Proxy = c.egress.proxy
+	if c.discovery != nil {
+		t.Resolver = c.discovery
+	}
+	if zone := c.zone; zone != nil {
+		t.PreferAddr = func(a netip.AddrPort) bool { return within(zone, a.Addr()) }
+	}
+	c.Transports[suffix] = t
+	return t
+}
+
+// newTransport returns one that connects directly, whatever the environment says.
+func newTransport(c config.Upstream, p config.Protocol, tls config.Material) *evenkeel.Transport {
+	t := &evenkeel.Transport{
+		Proxy:                  http.ProxyURL(nil),
+		OnProxyConnectResponse: checkTunnel,
+		TLSClientConfig:        tls.Config.Clone(),
+		DisableCompression:     true,
+		DialTimeout:            c.ConnectTimeout,
+		BodyIdleTimeout:        max(c.BodyIdleTimeout, 0),
+		ExpectContinueTimeout:  continueWait,
+		MaxResponseHeaderBytes: maxReplyHead,
+	}
+	if p != config.Auto {
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetHTTP1(p == config.HTTP1)
+		t.Protocols.SetHTTP2(p == config.HTTP2 && c.URL.Scheme == "https")
+		t.Protocols.SetUnencryptedHTTP2(p == config.HTTP2 && c.URL.Scheme == "http")
+	}
+	return t
+}
+
+func http3Of(when config.HTTP3, host string) evenkeel.HTTP3 {
+	known, _ := h3.Origin("https://" + host) // the config has checked it
+	switch when {
+	case config.HTTP3Auto:
+		return h3.New()
+	case config.HTTP3Known:
+		return h3.New(known)
+	case config.HTTP3Always:
+		return h3.New(known, h3.Always())
+	}
+	return evenkeel.HTTP3{}
+}
+
+// Retire lets the connections go once they are idle. Unlike Close, it still
+// serves a request that was routed before the client was replaced.
+func (c *Client) Retire() {
+	c.logins.close()
+	for _, t := range c.Transports {
+		t.CloseIdleConnections()
+	}
+}
+
+// Close refuses new requests and lets those under way finish.
+func (c *Client) Close() {
+	c.logins.close()
+	for _, t := range c.Transports {
+		t.Close()
+	}
+}
+
+func within(networks []netip.Prefix, ip netip.Addr) bool {
+	ip = ip.Unmap().WithZone("")
+	return slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(ip) })
+}

@@ -1,0 +1,41 @@
+package upstream
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+)
+
+// dialAny connects to one of the service's addresses, for a connection that is
+// in no pool. It tries them in random order, those of the own zone first, and
+// gives each a share of the connect timeout.
+func (c *Client) dialAny(ctx context.Context) (net.Conn, netip.AddrPort, error) {
+	d := c.discovery
+	if d == nil {
+		d = newDiscovery()
+		d.aim([]config.HostPort{config.Endpoint(c.config.URL)})
+	}
+	deadline := time.Now().Add(c.config.ConnectTimeout)
+	addrs, err := d.LookupEndpoints(ctx, "", 0)
+	var near, far []netip.AddrPort
+	for _, i := range rand.Perm(len(addrs)) {
+		if within(c.zone, addrs[i].Addr()) {
+			near = append(near, addrs[i])
+		} else {
+			far = append(far, addrs[i])
+		}
+	}
+	for i, addr := range append(near, far...) {
+		const mostShares = 3 // any smaller share could be too short for a distant address
+		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(min(len(addrs)-i, mostShares))}
+		var conn net.Conn
+		if conn, err = dialer.DialContext(ctx, "tcp", addr.String()); err == nil {
+			return conn, addr, nil
+		}
+	}
+	return nil, netip.AddrPort{}, err
+}

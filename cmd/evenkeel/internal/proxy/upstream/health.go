@@ -1,0 +1,119 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+)
+
+const (
+	// maxStrikes failures in a row take an address out, so that one lost
+	// check does not. One pass brings it in.
+	maxStrikes = 2
+	// eagerInterval is the longest wait between checks while no address is
+	// healthy, as when a sidecar starts before its program.
+	eagerInterval = time.Second
+	// maxHealthBody is ample for a status page.
+	maxHealthBody = 64 << 10
+)
+
+// checker tests each address of an upstream.
+type checker struct {
+	config    config.Upstream
+	discovery *discovery
+	transport http.RoundTripper
+	log       *slog.Logger
+}
+
+// check runs until ctx ends.
+func check(ctx context.Context, c config.Upstream, material config.Material, d *discovery, log *slog.Logger) {
+	// Checks name an address, so the name to verify must be given apart.
+	transport := newTransport(c, c.Protocol, verifying(material, c.URL.Hostname()))
+	transport.DisableSalvage = true
+	defer transport.Close()
+
+	k := checker{c, d, transport, log}
+	for {
+		wait := c.Health.Interval
+		if !k.round(ctx) {
+			wait = min(wait, eagerInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+// round checks every address once, and reports whether any is healthy.
+func (k *checker) round(ctx context.Context) bool {
+	before := cmp.Or(k.discovery.checked.Load(), new(verdict)).strikes
+	lookup, cancel := context.WithTimeout(ctx, k.config.ConnectTimeout)
+	addrs, err := k.discovery.resolve(lookup)
+	cancel()
+	if err != nil {
+		addrs = slices.SortedFunc(maps.Keys(before), netip.AddrPort.Compare)
+	}
+	errs := make([]error, len(addrs))
+	var probes sync.WaitGroup
+	for i, addr := range addrs {
+		probes.Go(func() { errs[i] = k.probe(ctx, addr) })
+	}
+	probes.Wait()
+	if ctx.Err() != nil || len(addrs) == 0 {
+		return false
+	}
+
+	v := &verdict{strikes: map[netip.AddrPort]int{}}
+	for i, addr := range addrs {
+		had, known := before[addr]
+		strikes := 0
+		if errs[i] != nil {
+			if strikes = min(had+1, maxStrikes); !known {
+				strikes = maxStrikes // it has never passed
+			}
+		}
+		if v.strikes[addr] = strikes; strikes < maxStrikes {
+			v.healthy = append(v.healthy, addr)
+		}
+		if strikes == maxStrikes && had < maxStrikes {
+			k.log.Warn("address is unhealthy", "upstream", k.config.Name, "address", addr, "error", errs[i])
+		} else if strikes == 0 && had == maxStrikes {
+			k.log.Info("address is healthy", "upstream", k.config.Name, "address", addr)
+		}
+	}
+	k.discovery.checked.Store(v)
+	return len(v.healthy) > 0
+}
+
+func (k *checker) probe(ctx context.Context, addr netip.AddrPort) error {
+	ctx, cancel := context.WithTimeout(ctx, k.config.Health.Timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, k.config.URL.Scheme+"://"+k.config.URL.Host+k.config.Health.Path, nil)
+	if err != nil {
+		return err
+	}
+	req.URL.Host = addr.String()
+	req.Header.Set("User-Agent", "evenkeel-health")
+	res, err := k.transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	_, _ = io.CopyN(io.Discard, res.Body, maxHealthBody) // keeps the connection; only the status counts
+	res.Body.Close()
+	if res.StatusCode < 200 || res.StatusCode > 399 {
+		return fmt.Errorf("status %d", res.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"testing"
+	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+)
+
+// zoneFile answers with an address, "gone" or "down" for each name.
+type zoneFile map[string]string
+
+func (z zoneFile) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(z[host]); err == nil {
+		return []netip.Addr{ip}, nil
+	}
+	return nil, &net.DNSError{IsNotFound: z[host] == "gone"}
+}
+
+func TestDiscoveryFollowsDNS(t *testing.T) {
+	d := newDiscovery()
+	d.aim([]config.HostPort{{Host: "a", Port: 1}, {Host: "b", Port: 2}})
+	for _, step := range [][3]string{
+		{"down", "127.0.0.2", "[127.0.0.2:2] false"},
+		{"127.0.0.1", "127.0.0.3", "[127.0.0.1:1 127.0.0.3:2] false"},
+		{"down", "gone", "[127.0.0.1:1] false"},
+		{"gone", "down", "[] true"},
+	} {
+		d.dns = zoneFile{"a": step[0], "b": step[1]}
+		if addrs, err := d.LookupEndpoints(t.Context(), "", 0); fmt.Sprint(addrs, err != nil) != step[2] {
+			t.Errorf("%q: got %v, %v", step, addrs, err)
+		}
+	}
+}
+
+type answering int
+
+func (status answering) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: int(status), Body: http.NoBody}, nil
+}
+
+func TestTwoFailuresTakeAnAddressOutAndOnePassBringsItIn(t *testing.T) {
+	k := checker{discovery: newDiscovery(), log: slog.New(slog.DiscardHandler)}
+	k.config.URL, k.config.Health = &url.URL{Scheme: "http", Host: "up.test"}, config.Health{Path: "/", Timeout: time.Minute}
+	k.discovery.aim([]config.HostPort{{Host: "127.0.0.1", Port: 1}})
+	var got []bool
+	for _, status := range []answering{500, 200, 500, 302, 404, 503, 204} {
+		k.transport = status
+		got = append(got, k.round(t.Context()))
+	}
+	if fmt.Sprint(got) != "[false true true true true false true]" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestOwnZoneIsFoundFromTheHostsAddresses(t *testing.T) {
+	c := &config.Config{Zones: map[string][]netip.Prefix{
+		"far":  {netip.MustParsePrefix("0.0.0.0/32")},
+		"here": {netip.MustParsePrefix("127.0.0.0/8")},
+	}}
+	if got := OwnZone(c); got != "here" {
+		t.Errorf("got %q", got)
+	}
+}
