@@ -3,10 +3,12 @@ package evenkeel_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"evenkeel.example/evenkeel"
@@ -63,6 +65,32 @@ func BenchmarkDiagnosis(b *testing.B) {
 					b.Fatal(err)
 				}
 				resp.Body.Close()
+			}
+		})
+	}
+}
+
+// BenchmarkHTTP2 counts the allocations of Go's server too, which stay the same
+// from one version of the client to the next.
+func BenchmarkHTTP2(b *testing.B) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		simtest.SayOK(w, r)
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	transport := evenkeel.From(server.Client().Transport.(*http.Transport))
+	defer transport.Close()
+	for _, size := range []int{0, 1 << 10, 128 << 10} {
+		b.Run(fmt.Sprint("body=", size), func(b *testing.B) {
+			data := make([]byte, size)
+			b.ReportAllocs()
+			for b.Loop() {
+				resp, _, err := simtest.Fetch(transport, simtest.NewRequest(b.Context(), http.MethodPost, server.URL, bytes.NewReader(data)))
+				if err != nil || resp.ProtoMajor != 2 {
+					b.Fatal(resp, err)
+				}
 			}
 		})
 	}

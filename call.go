@@ -72,7 +72,7 @@ func (c *call) do() (*http.Response, error) {
 		})
 	}
 	if !c.noGzip && message.WantsGzip(req, resp.ProtoMajor < 2) {
-		message.Gunzip(resp, c.recorder.onDecodeError())
+		message.Gunzip(resp, c.recorder)
 	}
 	return resp, nil
 }

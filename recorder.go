@@ -169,19 +169,17 @@ func (w *recorder) end(cause exchange.Cause) {
 	})
 }
 
-// onDecodeError returns what to call if the body's gzip cannot be decoded. By
-// then the compressed bytes may have ended well, or with a cause of their own.
-func (w *recorder) onDecodeError() func() {
+// GzipFailed implements message.GzipObserver. By now the compressed bytes may
+// have ended well, or with a cause of their own.
+func (w *recorder) GzipFailed() {
 	if w == nil {
-		return nil
+		return
 	}
-	return func() {
-		w.end(exchange.CauseProtocol)
-		r := w.record
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.request == w.request && r.summary.Cause == "" {
-			r.summary.Phase, r.summary.Cause = PhaseReceiving, CauseProtocol
-		}
+	w.end(exchange.CauseProtocol)
+	r := w.record
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.request == w.request && r.summary.Cause == "" {
+		r.summary.Phase, r.summary.Cause = PhaseReceiving, CauseProtocol
 	}
 }

@@ -16,13 +16,12 @@ import (
 	"time"
 
 	"golang.org/x/net/proxy"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
-const (
-	// These two are net/http's.
-	tunnelTimeout      = time.Minute
-	defaultHeaderLimit = 10 << 20
-)
+// tunnelTimeout is net/http's.
+const tunnelTimeout = time.Minute
 
 // CheckProxy refuses a proxy that cannot be used.
 func CheckProxy(u *url.URL) error {
@@ -109,7 +108,7 @@ func (s *setup) connect(ctx context.Context) error {
 	if err := req.Write(s.Conn); err != nil {
 		return err
 	}
-	limit := cmp.Or(max(s.MaxResponseHeaderBytes, 0), defaultHeaderLimit)
+	limit := message.HeadLimit(s.MaxResponseHeaderBytes)
 	limited := &io.LimitedReader{R: s.Conn, N: limit}
 	buffered := bufio.NewReader(limited)
 	resp, err := http.ReadResponse(buffered, req)

@@ -128,6 +128,9 @@ type Keeper interface {
 	WindowStalled()
 }
 
+// NoHint tells Keeper.Release that the reply had no Keep-Alive timeout.
+const NoHint time.Duration = -1
+
 // Abandoned is the point at which a caller left an exchange.
 type Abandoned uint8
 

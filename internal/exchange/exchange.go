@@ -7,6 +7,7 @@ package exchange
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"time"
@@ -79,6 +80,14 @@ type Attempt struct {
 
 	// Nudge is when to PING for a late reply on a multiplexed conn.
 	Nudge Nudge
+}
+
+// Tracer fires the hooks in a.Trace.
+func (a *Attempt) Tracer() message.Tracer { return message.Tracer{Hooks: a.Trace} }
+
+// TraceGotConn fires GotConn for c.
+func (a *Attempt) TraceGotConn(c net.Conn) {
+	a.Tracer().GotConn(httptrace.GotConnInfo{Conn: c, Reused: a.Reused, WasIdle: a.WasIdle, IdleTime: a.IdleTime})
 }
 
 // Nudge is a schedule of PINGs: the first at After past the end of the request,

@@ -5,7 +5,6 @@ package fields
 
 import (
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +16,13 @@ import (
 	"evenkeel.example/evenkeel/internal/message"
 )
 
-// Overhead is what each field counts for, beyond its name and value.
-const Overhead = 32
+const (
+	// Overhead is what each field counts for, beyond its name and value.
+	Overhead = 32
+	// InlineLimit is the largest body that is copied and sent with its head. It
+	// is about what a server takes before it grants any credit.
+	InlineLimit = 64 << 10
+)
 
 // A Head is the fields of a request's head. It may be used again after Reset.
 type Head struct {
@@ -61,20 +65,20 @@ func (h *Head) Write(a *exchange.Attempt) error {
 		case "user-agent":
 			agentChosen = true
 			if len(values) > 0 && values[0] != "" {
-				h.add(name, trimSpace(values[0]))
+				h.add(name, message.TrimSpace(values[0]))
 			}
 		case "cookie":
 			h.writeCookies(values)
 		default:
 			for _, value := range values {
-				h.add(name, trimSpace(value))
+				h.add(name, message.TrimSpace(value))
 			}
 		}
 	}
-	switch method := req.Method; {
+	switch {
 	case a.Body != nil && a.Body.Length() > 0:
 		h.add("content-length", strconv.FormatInt(a.Body.Length(), 10))
-	case a.Body == nil && (method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch):
+	case a.Body == nil && message.ExpectsContent(req.Method):
 		h.add("content-length", "0")
 	}
 	if a.Gzip {
@@ -90,13 +94,9 @@ func (h *Head) Write(a *exchange.Attempt) error {
 }
 
 func (h *Head) writeTarget(req *http.Request) error {
-	host := req.Host
-	if host == "" {
-		host = req.URL.Host
-	}
-	host, err := httpguts.PunycodeHostPort(host)
+	host, err := message.Host(req)
 	if err != nil {
-		return message.Invalid(err.Error())
+		return err
 	}
 	if !httpguts.ValidHostHeader(host) {
 		return message.Invalidf("%s: invalid Host header", h.Prefix)
@@ -125,7 +125,7 @@ func validPath(path string) bool { return strings.HasPrefix(path, "/") || path =
 func (h *Head) writeCookies(lines []string) {
 	for _, line := range lines {
 		for cookie := range strings.SplitSeq(line, ";") {
-			if cookie = trimSpace(cookie); cookie != "" {
+			if cookie = message.TrimSpace(cookie); cookie != "" {
 				h.add("cookie", cookie)
 			}
 		}
@@ -139,14 +139,6 @@ func (h *Head) lowered(key string) string {
 		h.lower.Remember(key, name)
 	}
 	return name
-}
-
-// trimSpace removes what is forbidden at the ends of a value.
-func trimSpace(value string) string {
-	if value == "" || value[0] > ' ' && value[len(value)-1] > ' ' {
-		return value
-	}
-	return strings.Trim(value, " \t")
 }
 
 // checkConnectionFields refuses the fields of HTTP/1.1 that could not be
@@ -179,7 +171,7 @@ func Trailers(trailer http.Header) ([]hpack.HeaderField, error) {
 	var list []hpack.HeaderField
 	for key, values := range trailer {
 		for _, value := range values {
-			list = append(list, hpack.HeaderField{Name: strings.ToLower(key), Value: trimSpace(value)})
+			list = append(list, hpack.HeaderField{Name: strings.ToLower(key), Value: message.TrimSpace(value)})
 		}
 	}
 	return list, nil
@@ -194,10 +186,10 @@ func Size(list []hpack.HeaderField) (size int64) {
 }
 
 // Trace fires WroteHeaderField for a list.
-func Trace(trace *httptrace.ClientTrace, list []hpack.HeaderField) {
-	if trace != nil && trace.WroteHeaderField != nil {
+func Trace(trace message.Tracer, list []hpack.HeaderField) {
+	if trace.WantsFields() {
 		for _, f := range list {
-			trace.WroteHeaderField(f.Name, []string{f.Value})
+			trace.Hooks.WroteHeaderField(f.Name, []string{f.Value})
 		}
 	}
 }

@@ -3,6 +3,7 @@ package fields
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,6 +17,17 @@ import (
 
 // ErrTooLarge is for a section that passes Collector.Limit.
 var ErrTooLarge = errors.New("response header list larger than advertised limit")
+
+// Limit is the most that a section may count for, given the user's
+// MaxResponseHeaderBytes. As in net/http, a limit that is set gets room for the
+// overhead of ten fields, which HTTP/1.1 does not count. Twice the result fits
+// an int32.
+func Limit(configured int64) int64 {
+	if configured <= 0 {
+		return message.HeadLimit(configured)
+	}
+	return min(configured, math.MaxInt32/4) + 10*Overhead
+}
 
 // Malformed says how a response breaks the rules for messages.
 type Malformed string
@@ -42,6 +54,14 @@ func (s *Section) Code() (int, error) {
 		return 0, Malformed("status 101, which only HTTP/1.1 has")
 	}
 	return code, nil
+}
+
+// Trailers are the fields of a section that follows the content.
+func (s *Section) Trailers() (http.Header, error) {
+	if s.HasStatus {
+		return nil, Malformed("pseudo header in trailers")
+	}
+	return s.Header, nil
 }
 
 // A Collector checks the fields of one section after another.
@@ -123,47 +143,70 @@ func connectionField(key string) bool {
 	return false
 }
 
-// StatusLine is for Response.Status.
-func StatusLine(code int) string {
-	if code == http.StatusOK {
-		return "200 OK"
+// Response makes the response of which s is the final head, with that status
+// and in that major version. The engine adds Body, Request and TLS.
+func (s *Section) Response(res *http.Response, code, major int) {
+	*res = http.Response{
+		Status:        "200 OK",
+		StatusCode:    code,
+		Proto:         "HTTP/2.0",
+		ProtoMajor:    major,
+		Header:        s.Header,
+		Trailer:       declaredTrailers(s.Header),
+		ContentLength: declaredLength(s.Header),
 	}
-	return strconv.Itoa(code) + " " + http.StatusText(code)
+	if code != http.StatusOK {
+		res.Status = strconv.Itoa(code) + " " + http.StatusText(code)
+	}
+	if major == 3 {
+		res.Proto = "HTTP/3.0"
+	}
 }
 
-// DeclaredLength is -1 unless the values of Content-Length agree on a length. It
+// BodyLength is how many bytes of content a response may bring, or -1 if it has
+// not said. isHead is true if the request was a HEAD.
+func BodyLength(res *http.Response, isHead bool) int64 {
+	if isHead || message.Bodyless(res.StatusCode) {
+		return 0
+	}
+	return res.ContentLength
+}
+
+// StopsUpload reports whether a final status ends the sending of the request's
+// body, as it does in net/http. After a success the server may still be reading.
+func StopsUpload(code int) bool { return code >= http.StatusMultipleChoices }
+
+// declaredLength is -1 unless the values of Content-Length agree on a length. It
 // leaves header with that one value, or with none. Neither protocol frames by
 // it, so the body is sound either way.
-func DeclaredLength(header http.Header) int64 {
+func declaredLength(header http.Header) int64 {
 	values := header["Content-Length"]
 	if len(values) == 0 {
 		return -1
 	}
-	n, err := strconv.ParseUint(values[0], 10, 63)
-	if err != nil || slices.ContainsFunc(values[1:], func(v string) bool { return v != values[0] }) {
+	n, ok := message.ParseDecimal(values[0])
+	if !ok || slices.ContainsFunc(values[1:], func(v string) bool { return v != values[0] }) {
 		delete(header, "Content-Length")
 		return -1
 	}
 	if len(values) > 1 {
 		header["Content-Length"] = values[:1]
 	}
-	return int64(n)
+	return n
 }
 
-// DeclaredTrailers moves the Trailer field out of header, as keys with no values.
+// declaredTrailers moves the Trailer field out of header, as keys with no values.
 // It leaves out the keys that Take would.
-func DeclaredTrailers(header http.Header) http.Header {
+func declaredTrailers(header http.Header) http.Header {
 	lines, ok := header["Trailer"]
 	if !ok {
 		return nil
 	}
 	delete(header, "Trailer")
 	trailer := make(http.Header)
-	for _, line := range lines {
-		for key := range strings.SplitSeq(line, ",") {
-			if key = http.CanonicalHeaderKey(trimSpace(key)); key != "" && !message.FramingField(key) && !connectionField(key) {
-				trailer[key] = nil
-			}
+	for key := range message.AnnouncedTrailers(lines) {
+		if !message.FramingField(key) && !connectionField(key) {
+			trailer[key] = nil
 		}
 	}
 	return trailer

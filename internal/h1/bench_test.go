@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 var typicalReply = fmt.Sprintf("%sContent-Type: application/json\r\nDate: Mon, 02 Jan 2006 15:04:05 GMT\r\nContent-Length: 256\r\n\r\n%256s", statusOK, "")
@@ -74,7 +75,7 @@ func BenchmarkReadHead(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			source.Reset(typicalReply)
-			d := decoder{in: input{source: source, size: smallestBuffer}, headLimit: defaultHeadLimit}
+			d := decoder{in: input{source: source, size: smallestBuffer}, headLimit: message.HeadLimit(0)}
 			must(d.head(new(http.Response)))
 			d.in.free()
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 
@@ -40,7 +39,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	returned := false
 	defer func() {
 		if !returned { // the user's conn has panicked
-			x.quit(errBodyClosed, exchange.Broken)
+			x.quit(message.ErrBodyClosed, exchange.Broken)
 		}
 	}()
 	unframed := x.reply.stage == inUnframed
@@ -73,7 +72,7 @@ func (x *call) afterRead(err error) error {
 	x.mu.Unlock()
 
 	if err == io.EOF {
-		x.addTrailer(x.reply.trailer)
+		message.AddTrailer(&x.resp, x.reply.trailer)
 	}
 	switch {
 	case aborted != nil:
@@ -93,14 +92,14 @@ func (x *call) afterRead(err error) error {
 // readEnded is Read once the conn is no longer the caller's. It needs x.mu.
 func (x *call) readEnded(p []byte) (n int, err error) {
 	if x.closed {
-		return 0, errBodyClosed
+		return 0, message.ErrBodyClosed
 	}
 	if rest := x.rest; rest != nil {
 		if n, _ = rest.Read(p); rest.Len() > 0 {
 			return n, nil
 		}
 		if x.rest = nil; rest.whole {
-			x.addTrailer(rest.trailer)
+			message.AddTrailer(&x.resp, rest.trailer)
 			x.err = io.EOF
 		}
 	}
@@ -120,22 +119,12 @@ func (x *call) keepRemnant() {
 	x.rest = rest
 }
 
-func (x *call) addTrailer(trailer http.Header) {
-	switch {
-	case trailer == nil:
-	case x.resp.Trailer == nil:
-		x.resp.Trailer = trailer
-	default:
-		maps.Copy(x.resp.Trailer, trailer)
-	}
-}
-
 // Close never waits: not for the server, and not for a Read that is under way.
 func (b *body) Close() error {
 	x := (*call)(b)
 	x.mu.Lock()
 	x.closed, x.rest = true, nil
-	x.abortAndUnlock(errBodyClosed)
+	x.abortAndUnlock(message.ErrBodyClosed)
 	x.upload.halt() // whoever is ending the call, the caller may now reuse its request
 	return nil
 }

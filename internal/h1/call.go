@@ -29,7 +29,7 @@ type call struct {
 	conn    *conn
 	ctx     context.Context
 	unwatch func() bool // stops the watch on ctx
-	trace   tracer
+	trace   message.Tracer
 	reply   decoder
 
 	written   bool // some of the request has been written inline
@@ -58,21 +58,21 @@ type call struct {
 func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {
 	req := a.Request
 	x := &call{
-		conn: c, ctx: a.Context, trace: tracer{a.Trace}, reading: true, noSalvage: a.NoSalvage,
+		conn: c, ctx: a.Context, trace: a.Tracer(), reading: true, noSalvage: a.NoSalvage,
 		// What follows a CONNECT is a tunnel or, if the server refuses, bytes that
 		// it may take for another request.
 		last: a.Close || message.WantsClose(req) || req.Method == http.MethodConnect,
 		reply: decoder{
 			in:        input{size: c.wire.readSize},
 			bodyless:  req.Method == http.MethodHead,
-			headLimit: cmp.Or(max(c.settings.MaxResponseHeaderBytes, 0), defaultHeadLimit),
+			headLimit: message.HeadLimit(c.settings.MaxResponseHeaderBytes),
 		},
 	}
 	x.reply.in.source = (*replySource)(x)
 	returned := false
 	defer func() {
 		if !returned { // a hook has panicked
-			x.quit(errBodyClosed, exchange.Broken)
+			x.quit(message.ErrBodyClosed, exchange.Broken)
 			a.Body.Done()
 		}
 	}()
@@ -153,7 +153,7 @@ func (x *call) awaitHead() error {
 			return err
 		}
 		x.begun = true
-		x.trace.gotFirstByte()
+		x.trace.GotFirstResponseByte()
 	}
 	resp := &x.resp
 	for x.reply.stage == atHead {
@@ -169,7 +169,7 @@ func (x *call) awaitHead() error {
 		case seen&hasKeepAlive != 0:
 			x.conn.hint = keepAliveHint(resp.Header["Keep-Alive"])
 		default:
-			x.conn.hint = noHint
+			x.conn.hint = exchange.NoHint
 		}
 	}
 	x.last = x.last || resp.Close || x.reply.suspect || resp.StatusCode < http.StatusOK
@@ -179,14 +179,13 @@ func (x *call) awaitHead() error {
 
 func (x *call) gotInterim() error {
 	if x.resp.StatusCode == http.StatusContinue && x.upload.awaitsVerdict() {
-		x.trace.got100Continue()
+		x.trace.Got100Continue()
 		x.upload.proceed(true)
 	}
-	seen, err := x.trace.gotInterim(&x.resp)
-	if seen { // so the hook can put its own end to them
+	if x.trace.WantsInterim() {
 		x.reply.headBytes = 0
 	}
-	return err
+	return x.trace.Got1xxResponse(x.resp.StatusCode, x.resp.Header)
 }
 
 // deliver hands the response to the caller, unless the call has been aborted.
@@ -232,7 +231,7 @@ func (x *call) withdraw(a *exchange.Attempt, err error) (exchange.Outcome, error
 // fail ends a call that has no response for its caller. err is what stopped the
 // reading, which is often the mere effect of something else.
 func (x *call) fail(err error) (exchange.Outcome, error) {
-	aborted := x.seal(cmp.Or(err, errBodyClosed))
+	aborted := x.seal(cmp.Or(err, message.ErrBodyClosed))
 	sent := x.upload.halt()
 	outcome, lost := exchange.Failed, exchange.Unanswered
 	if !x.written && !sent.touched {

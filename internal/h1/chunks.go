@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"net/http"
 	"strconv"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // The limits on chunk framing are net/http's. Without the second and third, a
@@ -39,7 +41,7 @@ func (d *decoder) readChunks(p []byte) (n int, err error) {
 	if n > 0 && isInterruption(err) {
 		return n, nil
 	}
-	return n, truncated(err)
+	return n, message.Truncated(err)
 }
 
 func (d *decoder) readChunkSize() error {

@@ -21,9 +21,6 @@ import (
 	"evenkeel.example/evenkeel/internal/exchange"
 )
 
-// noHint is the Keep-Alive timeout of a reply that gave none.
-const noHint time.Duration = -1
-
 type conn struct {
 	keeper   exchange.Keeper
 	settings *exchange.Settings
@@ -48,7 +45,7 @@ type conn struct {
 
 // New returns a conn that speaks on link and reports to keeper.
 func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Conn {
-	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, born: time.Now(), hint: noHint}
+	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, born: time.Now(), hint: exchange.NoHint}
 	c.wire.init(link, settings.ReadBufferSize)
 	c.inline.step = c.inline.run
 	c.park()

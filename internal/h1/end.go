@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // writeGrace is how long a whole reply waits for its request to be written to
@@ -110,7 +111,7 @@ func (x *call) finish() {
 	reason := x.unfit()
 	x.detach()
 	if offered, err := x.release(reason); offered {
-		trace.putIdleConn(err)
+		trace.PutIdleConn(err)
 	}
 }
 
@@ -131,7 +132,7 @@ func (x *call) detach() {
 		x.unwatch()
 	}
 	x.upload.halt()
-	x.ctx, x.unwatch, x.trace, x.ended = nil, nil, tracer{}, true
+	x.ctx, x.unwatch, x.trace, x.ended = nil, nil, message.Tracer{}, true
 }
 
 // end releases the conn, and closes it if there is a reason to.

@@ -3,7 +3,6 @@ package h1
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -13,9 +12,7 @@ import (
 // Callers match on these phrases, which are net/http's.
 var (
 	errServerClosedIdle = errors.New("http: server closed idle connection")
-	errBodyClosed       = errors.New("http: read on closed response body")
 	errInvalidHost      = message.Invalid("http: invalid Host header")
-	errControlInTarget  = message.Invalid("net/http: can't write control character in Request.URL")
 )
 
 const errHeaderTimeout = message.Timeout("net/http: timeout awaiting response headers")
@@ -48,14 +45,6 @@ func broken(err error) error {
 	return fmt.Errorf("net/http: HTTP/1.x transport connection broken: %w", err)
 }
 
-// truncated is the error for a read that failed with more to come.
-func truncated(err error) error {
-	if err == io.EOF {
-		return io.ErrUnexpectedEOF
-	}
-	return err
-}
-
 func isViolation(err error) bool {
 	_, ok := errors.AsType[violation](err)
 	return ok || errors.Is(err, http.ErrLineTooLong)
@@ -74,7 +63,7 @@ func (c *conn) Cause(err error) exchange.Cause {
 	switch {
 	case isViolation(err):
 		return exchange.CauseProtocol
-	case err == errBodyClosed:
+	case err == message.ErrBodyClosed:
 		return exchange.CauseCanceled
 	}
 	return exchange.IOCause(err)

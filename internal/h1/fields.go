@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // notable is the set of fields, among those that the engine acts on, that a
@@ -39,7 +41,7 @@ func notice(key string) notable {
 		return hasPragma
 	}
 	if key[len(key)-1] == ' ' {
-		if key = trim(key); strings.EqualFold(key, "Content-Length") || strings.EqualFold(key, "Transfer-Encoding") {
+		if key = message.TrimSpace(key); strings.EqualFold(key, "Content-Length") || strings.EqualFold(key, "Transfer-Encoding") {
 			return hasLookalike
 		}
 	}
@@ -67,7 +69,7 @@ func parseFields(text string) (http.Header, notable, error) {
 		if colon < 0 {
 			return nil, 0, malformed("malformed MIME header: missing colon:", line)
 		}
-		key, value := canonicalKey(line[:colon]), trim(line[colon+1:])
+		key, value := canonicalKey(line[:colon]), message.TrimSpace(line[colon+1:])
 		if isSpace(text[0]) {
 			value, text = unfold(value, text)
 		}
@@ -91,7 +93,7 @@ func unfold(value, text string) (joined, rest string) {
 	for isSpace(text[0]) {
 		var line string
 		line, text = cutLine(text)
-		b = append(append(b, ' '), trim(line)...)
+		b = append(append(b, ' '), message.TrimSpace(line)...)
 	}
 	return strings.TrimLeft(string(b), " "), text
 }
@@ -125,13 +127,3 @@ func cutLine(text string) (line, rest string) {
 }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' }
-
-func trim(s string) string {
-	for s != "" && isSpace(s[0]) {
-		s = s[1:]
-	}
-	for s != "" && isSpace(s[len(s)-1]) {
-		s = s[:len(s)-1]
-	}
-	return s
-}

@@ -3,13 +3,13 @@ package h1
 import (
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -44,7 +44,7 @@ func (d *decoder) frame(resp *http.Response, seen notable) (err error) {
 	switch {
 	case d.bodyless:
 		resp.ContentLength, d.stage = length, atEnd
-	case code/100 == 1 || code == http.StatusNoContent || code == http.StatusNotModified:
+	case message.Bodyless(code):
 		d.stage = atEnd
 	case chunked:
 		delete(h, "Content-Length")
@@ -97,16 +97,16 @@ func takeEncoding(resp *http.Response) (chunked bool, err error) {
 
 func declaredLength(h http.Header) (int64, error) {
 	values := h["Content-Length"]
-	first := trim(values[0])
+	first := message.TrimSpace(values[0])
 	if len(values) > 1 {
 		for _, other := range values[1:] {
-			if trim(other) != first {
+			if message.TrimSpace(other) != first {
 				return 0, violation(fmt.Sprintf("http: message cannot contain multiple Content-Length headers; got %.64q", []string{first, other}))
 			}
 		}
 		h["Content-Length"] = []string{first}
 	}
-	length, ok := parseDecimal(first)
+	length, ok := message.ParseDecimal(first)
 	switch {
 	case first == "":
 		return 0, malformed("invalid empty Content-Length", first)
@@ -116,31 +116,16 @@ func declaredLength(h http.Header) (int64, error) {
 	return length, nil
 }
 
-// parseDecimal accepts digits alone.
-func parseDecimal(s string) (n int64, ok bool) {
-	for i := range len(s) {
-		digit := int64(s[i] - '0')
-		if digit > 9 || n > (math.MaxInt64-digit)/10 {
-			return 0, false
-		}
-		n = n*10 + digit
-	}
-	return n, s != ""
-}
-
 // takeTrailerKeys returns the announced trailers, with no values yet.
 func takeTrailerKeys(h http.Header) (trailer http.Header, err error) {
-	for _, list := range h["Trailer"] {
-		for key := range strings.SplitSeq(list, ",") {
-			switch key = http.CanonicalHeaderKey(trim(key)); {
-			case message.FramingField(key):
-				return nil, malformed("bad trailer key", key)
-			case key == "":
-			case trailer == nil:
-				trailer = http.Header{key: nil}
-			default:
-				trailer[key] = nil
-			}
+	for key := range message.AnnouncedTrailers(h["Trailer"]) {
+		switch {
+		case message.FramingField(key):
+			return nil, malformed("bad trailer key", key)
+		case trailer == nil:
+			trailer = http.Header{key: nil}
+		default:
+			trailer[key] = nil
 		}
 	}
 	delete(h, "Trailer")
@@ -151,20 +136,20 @@ func takeTrailerKeys(h http.Header) (trailer http.Header, err error) {
 const longestHint = 365 * 24 * time.Hour
 
 // keepAliveHint is the least timeout in the values of a Keep-Alive field, such
-// as "timeout=5, max=100", or noHint.
+// as "timeout=5, max=100", or exchange.NoHint.
 func keepAliveHint(values []string) time.Duration {
-	hint := noHint
+	hint := exchange.NoHint
 	for _, list := range values {
 		for list != "" {
 			var param string
 			param, list, _ = strings.Cut(list, ",")
 			name, value, _ := strings.Cut(param, "=")
-			seconds, ok := parseDecimal(strings.Trim(value, " \t\""))
-			if !ok || !strings.EqualFold(trim(name), "timeout") {
+			seconds, ok := message.ParseDecimal(strings.Trim(value, " \t\""))
+			if !ok || !strings.EqualFold(message.TrimSpace(name), "timeout") {
 				continue
 			}
 			timeout := time.Duration(min(seconds, int64(longestHint/time.Second))) * time.Second
-			if hint == noHint || timeout < hint {
+			if hint == exchange.NoHint || timeout < hint {
 				hint = timeout
 			}
 		}
@@ -197,5 +182,5 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 func (d *decoder) readData(p []byte) (int, error) {
 	n, err := d.in.read(p[:min(int64(len(p)), d.left)])
 	d.left -= int64(n)
-	return n, truncated(err)
+	return n, message.Truncated(err)
 }

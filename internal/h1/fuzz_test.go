@@ -57,7 +57,7 @@ func decodeAsNetHTTPDoes(t *testing.T, wire string, step uint8, bodyless bool) {
 	want, wantErr := http.ReadResponse(theirs, req)
 
 	source := &stutter{text: wire, step: int(step) + 1}
-	d := decoder{in: input{source: source, size: smallestBuffer}, bodyless: bodyless, headLimit: defaultHeadLimit}
+	d := decoder{in: input{source: source, size: smallestBuffer}, bodyless: bodyless, headLimit: message.HeadLimit(0)}
 	var got http.Response
 	err := error(sock.ErrWouldBlock)
 	for isInterruption(err) {
@@ -131,10 +131,10 @@ func TestKeepAliveHint(t *testing.T) {
 		"timeout=9, timeout=2":  2 * time.Second,
 		"timeout=0":             0,
 		"timeout=9999999999999": longestHint,
-		"timeout=-1":            noHint,
-		"timeout=":              noHint,
-		"xtimeout=3":            noHint,
-		"300":                   noHint,
+		"timeout=-1":            exchange.NoHint,
+		"timeout=":              exchange.NoHint,
+		"xtimeout=3":            exchange.NoHint,
+		"300":                   exchange.NoHint,
 	} {
 		equal(t, keepAliveHint([]string{value}), want)
 	}
@@ -145,7 +145,7 @@ func FuzzKeepAliveHint(f *testing.F) {
 	f.Add(`max=1,Timeout = "7",,timeout=99999999999999999999`, uint16(60))
 	f.Fuzz(func(t *testing.T, value string, seconds uint16) {
 		alone, want := keepAliveHint([]string{value}), time.Duration(seconds)*time.Second
-		if alone != noHint {
+		if alone != exchange.NoHint {
 			if want = min(want, alone); alone < 0 || alone > longestHint {
 				t.Fatalf("hint of %v", alone)
 			}

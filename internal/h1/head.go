@@ -6,10 +6,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
-)
 
-// defaultHeadLimit is net/http's.
-const defaultHeadLimit = 10 << 20
+	"evenkeel.example/evenkeel/internal/message"
+)
 
 // decoder reads one reply: its interim heads, its final head and its body. Any
 // method that fails for an interruption can be called again, and one that fails
@@ -116,7 +115,7 @@ func (d *decoder) bufferHead(scratch *http.Response) (int, error) {
 		}
 		ended := d.in.err != nil
 		if err := d.in.fill(); err != nil && (ended || err != io.EOF) {
-			return 0, truncated(err)
+			return 0, message.Truncated(err)
 		}
 	}
 }
@@ -146,7 +145,7 @@ func parseStatus(line string, resp *http.Response) error {
 	}
 	status = strings.TrimLeft(status, " ")
 	code, _, _ := strings.Cut(status, " ")
-	number, ok := parseDecimal(code)
+	number, ok := message.ParseDecimal(code)
 	if !ok || len(code) != 3 {
 		return malformed("malformed HTTP status code", code)
 	}

@@ -142,8 +142,13 @@ func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 		r.readAll(resp.Body)
 		r.settle()
 		stacks := make([]byte, 1<<20)
-		if dump := string(stacks[:runtime.Stack(stacks, true)]); regexp.MustCompile(`h1\.\(\*(conn|call|upload)\)`).MatchString(dump) {
-			r.Errorf("still running:\n%s", dump)
+		dump := string(stacks[:runtime.Stack(stacks, true)])
+		// An earlier test may still be ending. This goroutine comes first, and names our bubble.
+		bubble := regexp.MustCompile(`synctest bubble \d+\]`).FindString(dump)
+		for stack := range strings.SplitSeq(dump, "\n\n") {
+			if strings.Contains(stack, bubble) && regexp.MustCompile(`h1\.\(\*(conn|call|upload)\)`).MatchString(stack) {
+				r.Errorf("still running:\n%s", stack)
+			}
 		}
 		c, x := r.conn.(*conn), resp.Body.(*body)
 		if x.reply.in.buf != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 const (
@@ -201,7 +202,7 @@ func TestBodyEndsWithItsLastBytesAndThenIsDetached(t *testing.T) {
 		body.Close()
 		body.Close()
 		_, err = body.Read(make([]byte, 2))
-		equal(r, err, errBodyClosed)
+		equal(r, err, message.ErrBodyClosed)
 		equal(r, r.readAll(next), "ok")
 		r.kept()
 	})
@@ -226,7 +227,7 @@ func TestKeepAliveHintReachesThePool(t *testing.T) {
 		r.ask(r.get(), "HTTP/1.1 204 No Content\r\nKeep-Alive: timeout=5, max=100\r\n\r\n")
 		equal(r, <-r.released, 5*time.Second)
 		r.ask(r.get(), "HTTP/1.1 204 No Content\r\n\r\n")
-		equal(r, <-r.released, noHint)
+		equal(r, <-r.released, exchange.NoHint)
 	})
 }
 

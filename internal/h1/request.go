@@ -55,10 +55,10 @@ func usuallyBodyless(method string) bool {
 
 // announcesEmpty reports whether an empty body gets a Content-Length.
 func announcesEmpty(req *http.Request) bool {
-	switch message.Method(req) {
-	case http.MethodPost, http.MethodPut, http.MethodPatch:
+	switch method := message.Method(req); {
+	case message.ExpectsContent(method):
 		return true
-	case http.MethodGet, http.MethodHead:
+	case method == http.MethodGet || method == http.MethodHead:
 		return false
 	}
 	return req.Body != nil && slices.Equal(req.TransferEncoding, []string{"identity"})
@@ -75,7 +75,7 @@ func appendHead(b []byte, a *exchange.Attempt, p *plan) ([]byte, error) {
 	target := len(b)
 	b = appendTarget(b, req, host, a.Forward)
 	if slices.ContainsFunc(b[target:], func(c byte) bool { return c < ' ' || c == 0x7f }) {
-		return nil, errControlInTarget
+		return nil, message.ErrControlInURL
 	}
 	b = appendField(append(b, " HTTP/1.1\r\n"...), "Host", host)
 
@@ -112,14 +112,10 @@ func writtenElsewhere(key string) bool {
 // hostField is blank for an invalid host, which a server can only refuse, where
 // a mended one might name another site. A proxy has nothing else to go by.
 func hostField(req *http.Request, forward bool) (string, error) {
-	host := req.Host
-	if host == "" {
-		host = req.URL.Host
-	}
-	host, err := httpguts.PunycodeHostPort(host)
+	host, err := message.Host(req)
 	switch {
 	case err != nil:
-		return "", message.Invalid(err.Error())
+		return "", err
 	case httpguts.ValidHostHeader(host):
 		return withoutZone(host), nil
 	case forward:
@@ -204,5 +200,5 @@ func appendFields(b []byte, h http.Header, omit func(key string) bool) []byte {
 }
 
 func appendField(b []byte, key, value string) []byte {
-	return append(append(append(append(b, key...), ": "...), trim(value)...), "\r\n"...)
+	return append(append(append(append(b, key...), ": "...), message.TrimSpace(value)...), "\r\n"...)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 func (r *rig) cancellable() (*http.Request, context.CancelFunc) {
@@ -182,7 +183,7 @@ func TestCloseUnblocksRead(t *testing.T) {
 		go func() { failed <- failure(got) }()
 		r.settle()
 		got.resp.Body.Close()
-		equal(r, <-failed, errBodyClosed)
+		equal(r, <-failed, message.ErrBodyClosed)
 		r.say("ok")
 		r.kept()
 	})

@@ -38,7 +38,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 		}
 		poll = false
 	}
-	x.trace.gotConn(w, a)
+	a.TraceGotConn(w.public())
 	if x.ctx.Err() != nil {
 		return x.withdraw(a, message.ContextError(x.ctx))
 	}
@@ -51,7 +51,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 	defer buf.free()
 	head, err := appendHead(buf.bytes[:0], a, &p)
 	if err != nil {
-		x.trace.wroteRequest(err)
+		x.trace.WroteRequest(err)
 		return x.withdraw(a, err)
 	}
 	if x.ctx.Done() != nil {
@@ -87,7 +87,7 @@ type inlineState struct {
 }
 
 func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange.Outcome, error) {
-	x.trace.wroteHead(head)
+	traceHead(x.trace, head)
 	in := &x.conn.inline
 	in.inlineState = inlineState{call: x, out: head, body: a.Body, poll: poll}
 	// An error after the step is an interruption, which the next Read meets too.
@@ -107,7 +107,7 @@ func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange
 	case !got.ran && poll:
 		return x.refuse(a, exchange.Broken)
 	case got.bodyErr != nil:
-		x.trace.wroteRequest(got.bodyErr)
+		x.trace.WroteRequest(got.bodyErr)
 		return x.withdraw(a, got.bodyErr)
 	case !got.ran:
 		got.err = err
@@ -119,7 +119,7 @@ func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange
 	case got.backlog:
 		x.setUpload(newUpload(x, &exchange.Attempt{Request: a.Request}, plan{}, false)).startFlush()
 	default:
-		x.trace.wroteRequest(nil)
+		x.trace.WroteRequest(nil)
 	}
 	return 0, nil
 }
@@ -136,7 +136,9 @@ func (in *inline) run() (await bool) {
 		}
 	}
 	if in.body != nil {
-		if in.out, in.bodyErr = appendBody(in.out, in.body); in.bodyErr != nil {
+		in.out, in.bodyErr = in.body.AppendTo(in.out, errExcess)
+		if in.bodyErr != nil {
+			in.bodyErr = measureExcess(in.bodyErr, in.body, in.body.Length(), in.body.Length()+1)
 			return false
 		}
 	}
@@ -149,31 +151,19 @@ func (in *inline) run() (await bool) {
 	return in.poll && (w.reader == nil || !x.abortable()) // Only a deadline could interrupt this wait.
 }
 
-// appendBody copies a body that is in memory, and holds it to its declared length.
-func appendBody(b []byte, body *message.Reader) ([]byte, error) {
-	length := body.Length()
-	end := len(b) + int(length)
-	if cap(b) <= end {
-		b = append(make([]byte, 0, end+1), b...)
-	}
-	n, err := io.ReadFull(body, b[len(b):end+1])
-	switch {
-	case err == nil:
-		return nil, tooLong(body, length, int64(n))
-	case err != io.EOF && err != io.ErrUnexpectedEOF:
-		return nil, err
-	case int64(n) < length:
-		return nil, message.LengthError(length, int64(n))
-	}
-	return b[:end], nil
-}
-
 // excessLimit bounds how much of an overlong body is read to report its length.
 const excessLimit = 16 << 20
 
-// tooLong is the error for a body of which more than was declared has been read.
-func tooLong(body io.Reader, declared, read int64) error {
-	more, err := io.Copy(io.Discard, io.LimitReader(body, excessLimit))
+// errExcess stands for a body's excess until measureExcess has counted it.
+var errExcess = errors.New("http: request body is longer than declared")
+
+// measureExcess turns errExcess into net/http's error, which gives the body's
+// real length. It leaves any other error as it is.
+func measureExcess(err error, rest io.Reader, declared, read int64) error {
+	if err != errExcess {
+		return err
+	}
+	more, err := io.Copy(io.Discard, io.LimitReader(rest, excessLimit))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ type upload struct {
 	call  *call
 	conn  *conn
 	body  *message.Reader // nil if there is none
-	trace tracer
+	trace message.Tracer
 	plan  plan
 
 	verdict chan bool     // whether to send a body that expects a 100; else nil
@@ -94,9 +94,9 @@ func (u *upload) conclude(err error) {
 	u.mu.Unlock()
 
 	if err == errHalted && !stopped { // the server declined the body
-		u.trace.wroteRequest(nil)
+		u.trace.WroteRequest(nil)
 	} else {
-		u.trace.wroteRequest(err)
+		u.trace.WroteRequest(err)
 	}
 	switch {
 	case err == nil:

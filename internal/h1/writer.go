@@ -47,7 +47,7 @@ func (w *writer) run() error {
 			return err
 		}
 	}
-	w.trace.wroteHead(w.out)
+	traceHead(w.trace, w.out)
 	if w.plan.length == 0 {
 		if err := w.closeBody(); err != nil {
 			return err
@@ -153,7 +153,7 @@ func (f *firstByte) Read(p []byte) (int, error) {
 
 // awaitContinue reports whether to send the body (RFC 9110, section 10.1.1).
 func (w *writer) awaitContinue() bool {
-	w.trace.wait100Continue()
+	w.trace.Wait100Continue()
 	timer := time.NewTimer(w.conn.settings.ExpectContinueTimeout)
 	defer timer.Stop()
 	select {
@@ -213,14 +213,12 @@ func (w *writer) sendSized() error {
 		var n int
 		n, eof, err = w.read(0)
 		sent += int64(n)
-		switch {
+		switch wrong := message.CheckLength(length, sent, eof, errExcess); {
 		case err == errHalted && sent == length:
-			return nil // only the check for excess was cut short
+			return nil // Only the check for an excess was cut short.
 		case err != nil:
-		case sent > length:
-			err = bodyError{tooLong(w.source, length, sent)}
-		case eof && sent < length:
-			err = bodyError{message.LengthError(length, sent)}
+		case wrong != nil:
+			err = bodyError{measureExcess(wrong, w.source, length, sent)}
 		case n > 0:
 			w.out = w.out[:len(w.out)+n]
 			err = w.flush(sent == length)

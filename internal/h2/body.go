@@ -2,9 +2,9 @@ package h2
 
 import (
 	"io"
-	"maps"
-	"net/http"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // body is a stream as its Response.Body.
@@ -34,11 +34,8 @@ func (b *body) Read(p []byte) (int, error) {
 	if ended {
 		s.release()
 	}
-	if err == io.EOF && len(trailer) > 0 {
-		if s.response.Trailer == nil {
-			s.response.Trailer = make(http.Header, len(trailer))
-		}
-		maps.Copy(s.response.Trailer, trailer)
+	if err == io.EOF {
+		message.AddTrailer(&s.response, trailer)
 	}
 	return n, err
 }

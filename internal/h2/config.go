@@ -26,8 +26,6 @@ const (
 	assumedStreams      = 100  // until the server's SETTINGS
 	unlimitedStreams    = 1000 // if they name no limit
 	defaultStreamWindow = 4 << 20
-	defaultHeaderLimit  = 10 << 20
-	headerLimitSlack    = 10 * fields.Overhead // HTTP/1.1 counts no overhead
 	defaultPingTimeout  = 15 * time.Second
 )
 
@@ -42,8 +40,6 @@ const (
 	defaultUploadPingTimeout = time.Minute
 	// minReadBuffer holds a whole TLS record.
 	minReadBuffer = 16 << 10
-	// noHint tells Keeper.Release that there was no Keep-Alive header.
-	noHint = -1
 )
 
 // config is the user's settings with every default filled in.
@@ -73,7 +69,7 @@ func newConfig(s *exchange.Settings) config {
 		pingTimeout:       validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultPingTimeout),
 		uploadPingTimeout: validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultUploadPingTimeout),
 		byteTimeout:       h.WriteByteTimeout,
-		headerLimit:       defaultHeaderLimit,
+		headerLimit:       fields.Limit(s.MaxResponseHeaderBytes),
 		readBuffer:        max(s.ReadBufferSize, minReadBuffer),
 		readFrame:         uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
 		decoderTable:      uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
@@ -82,9 +78,6 @@ func newConfig(s *exchange.Settings) config {
 		connWindow:        defaultConnWindow,
 		growWindows:       true,
 		onError:           h.CountError,
-	}
-	if n := s.MaxResponseHeaderBytes; n > 0 {
-		c.headerLimit = min(n, math.MaxInt32/4) + headerLimitSlack
 	}
 	if n := int64(validOr(h.MaxReceiveBufferPerConnection, initialWindow, maxWindow, 0)); n != 0 {
 		c.connWindow, c.capBuffered, c.growWindows = n, true, false

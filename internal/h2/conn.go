@@ -115,7 +115,7 @@ func (c *conn) now() time.Duration { return time.Since(c.born) }
 func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {
 	decline := func(outcome exchange.Outcome, err error) (*http.Response, exchange.Outcome, error) {
 		a.Body.Done()
-		_ = c.keeper.Release(noHint)
+		_ = c.keeper.Release(exchange.NoHint)
 		return nil, outcome, err
 	}
 	if err := c.prefaces.await(&a); err != nil {

@@ -18,14 +18,15 @@ var (
 	errGracefulGoAway  = errors.New("http2: Transport received Server's graceful shutdown GOAWAY")
 	errFromPeer        = errors.New("received from peer")
 	errBodyClosed      = errors.New("http2: response body closed")
-	errRequestTooLong  = message.Invalid("http2: request body larger than specified content length")
-	errResponseTooLong = errors.New("net/http: server replied with more than declared Content-Length; truncated")
 	errRequestHeaders  = errors.New("http2: request header list larger than peer's advertised limit")
 	errResponseHeaders = errors.New("http2: response header list larger than advertised limit")
 	errInterimHeaders  = errors.New("http2: 1xx header list too large")
 )
 
-const errHeaderTimeout = message.Timeout("http2: timeout awaiting response headers")
+const (
+	errRequestTooLong = message.Invalid("http2: request body larger than specified content length")
+	errHeaderTimeout  = message.Timeout("http2: timeout awaiting response headers")
+)
 
 var (
 	errWriteBlocked = errors.New("http2: client conn not usable: the server takes no bytes")
@@ -91,7 +92,7 @@ func (c *conn) Cause(err error) exchange.Cause {
 	reset, isReset := err.(http2.StreamError)
 	_, isViolation := err.(*violation)
 	switch {
-	case isViolation || isReset && reset.Cause != errFromPeer || err == errResponseTooLong:
+	case isViolation || isReset && reset.Cause != errFromPeer || err == message.ErrResponseTooLong:
 		return exchange.CauseProtocol
 	case err == errRequestHeaders:
 		return exchange.CauseHeaderTooLarge

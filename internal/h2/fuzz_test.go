@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 )
 
 // The streams that are open when a fuzzed server begins.
@@ -166,7 +167,7 @@ func (r *fuzzRun) begin(greet bool) {
 	traced.Trace = &httptrace.ClientTrace{Got1xxResponse: func(int, textproto.MIMEHeader) error { return nil }}
 	traced.Nudge = exchange.Nudge{After: time.Second / 10, Every: time.Second / 10, Times: 3}
 	for _, a := range [fuzzStreams]exchange.Attempt{
-		r.attempt("GET", nil), r.attempt("HEAD", nil), r.attempt("POST", bytes.NewReader(fuzzBody[:inlineLimit])), pumped, traced,
+		r.attempt("GET", nil), r.attempt("HEAD", nil), r.attempt("POST", bytes.NewReader(fuzzBody[:fields.InlineLimit])), pumped, traced,
 	} {
 		r.request(a)
 	}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/fields"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 const (
@@ -103,7 +104,7 @@ func (s *stream) receive(data []byte, last bool) int {
 	case s.remaining >= 0 && int64(len(data)) > s.remaining:
 		data = data[:s.remaining]
 		s.received.write(data)
-		s.reset(http2.ErrCodeProtocol, errResponseTooLong)
+		s.reset(http2.ErrCodeProtocol, message.ErrResponseTooLong)
 		return len(data)
 	case s.remaining >= 0:
 		s.remaining -= int64(len(data))

@@ -3,7 +3,6 @@ package h2
 import (
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -17,11 +16,10 @@ import (
 // sending, and reads one piece ahead of the writer.
 type pump struct {
 	stream  *stream
-	body    *message.Reader
+	source  message.SizedReader
 	request *http.Request
-	trace   *httptrace.ClientTrace
+	trace   message.Tracer
 	wait    bool // for 100 Continue
-	total   int64
 }
 
 func (p *pump) run() {
@@ -36,11 +34,11 @@ func (p *pump) run() {
 		s.reset(http2.ErrCodeCancel, err)
 	}
 	c.unlock()
-	if err == nil && p.trace != nil && !p.until(&s.written, nil) {
+	if err == nil && s.traced && !p.until(&s.written, nil) {
 		err = message.ErrAbandoned
 	}
 	s.wroteRequest(p.trace, err)
-	p.body.Done()
+	p.source.Body.Done()
 }
 
 func (p *pump) send() error {
@@ -54,7 +52,7 @@ func (p *pump) send() error {
 	piece := newChunk(mediumChunk)
 	defer func() { piece.recycle() }()
 	for p.drained() {
-		n, err := p.read(piece.space)
+		n, err := p.source.Read(piece.space)
 		if err != nil && err != io.EOF {
 			return err
 		}
@@ -73,28 +71,6 @@ func (p *pump) send() error {
 		return message.ErrAbandoned
 	}
 	return nil
-}
-
-// read holds the body to its declared length. The last bytes come only together
-// with io.EOF, so that the server never takes an overlong body for a whole one.
-func (p *pump) read(buf []byte) (int, error) {
-	n, err := p.body.Read(buf)
-	p.total += int64(n)
-	length := p.body.Length()
-	for p.total == length && err == nil {
-		var extra [1]byte
-		var more int
-		more, err = p.body.Read(extra[:])
-		p.total += int64(more)
-	}
-	switch {
-	case length < 0:
-	case p.total > length:
-		return 0, errRequestTooLong
-	case p.total < length && err == io.EOF:
-		return 0, message.LengthError(length, p.total)
-	}
-	return n, err
 }
 
 // offer lends data to the writer until the stream has drained.

@@ -1,9 +1,7 @@
 package h2
 
 import (
-	"io"
 	"net/http"
-	"slices"
 	"sync"
 
 	"golang.org/x/net/http2/hpack"
@@ -12,12 +10,7 @@ import (
 	"evenkeel.example/evenkeel/internal/message"
 )
 
-const (
-	defaultUserAgent = "Go-http-client/2.0"
-	// inlineLimit is the largest body that is copied and sent with its head:
-	// about what a server takes before it grants any credit.
-	inlineLimit = 64 << 10
-)
+const defaultUserAgent = "Go-http-client/2.0"
 
 // A draft is a request in the form that the writer needs. It shares no mutable
 // memory with the caller's, who may therefore leave at any time.
@@ -37,29 +30,14 @@ func (d *draft) recycle() {
 	drafts.Put(d)
 }
 
-func fitsInline(body *message.Reader) bool {
-	return body.InMemory() && body.Length() > 0 && body.Length() <= inlineLimit
-}
-
-// readBody copies a body that is nil or fitsInline.
-func (d *draft) readBody(body *message.Reader) error {
+// readBody copies a body that is nil or fits in fields.InlineLimit.
+func (d *draft) readBody(body *message.Reader) (err error) {
 	if body == nil {
 		return nil
 	}
 	defer body.Done()
-	length := int(body.Length())
-	buf := slices.Grow(d.body, length+1)[:length+1]
-	n, err := io.ReadFull(body, buf)
-	switch {
-	case err == nil:
-		return errRequestTooLong
-	case err != io.EOF && err != io.ErrUnexpectedEOF:
-		return err
-	case n < length:
-		return message.LengthError(int64(length), int64(n))
-	}
-	d.body = buf[:n]
-	return nil
+	d.body, err = body.AppendTo(d.body, errRequestTooLong)
+	return err
 }
 
 // trailerFields copies a request's trailers, once its body has ended.

@@ -73,32 +73,20 @@ func (s *stream) onInterim(code int, block *fieldBlock) {
 
 func (s *stream) onFinal(code int, block *fieldBlock) {
 	c := s.conn
-	s.response = http.Response{
-		Status:        fields.StatusLine(code),
-		StatusCode:    code,
-		Proto:         "HTTP/2.0",
-		ProtoMajor:    2,
-		Header:        block.Header,
-		Trailer:       fields.DeclaredTrailers(block.Header),
-		ContentLength: fields.DeclaredLength(block.Header),
-		Body:          (*body)(s),
-		TLS:           c.link.TLS,
-	}
 	res := &s.response
+	block.Response(res, code, 2)
+	res.Body, res.TLS = (*body)(s), c.link.TLS
 	if block.endStream && !s.isHead {
 		res.ContentLength = max(res.ContentLength, 0)
 	}
-	s.remaining = res.ContentLength
-	if s.isHead || code == http.StatusNoContent || code == http.StatusNotModified {
-		s.remaining = 0
-	}
+	s.remaining = fields.BodyLength(res, s.isHead)
 	s.answered = true
 	s.stopTimeout()
 	now := c.source.lastRead()
 	busy := c.gatherReplies(now, now-s.openedAt)
 	s.intake.lapAt = now
 
-	if code > 299 {
+	if fields.StopsUpload(code) {
 		s.stopSending()
 	}
 	switch {
@@ -118,13 +106,13 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 }
 
 func (s *stream) onTrailers(block *fieldBlock) {
-	switch {
+	switch trailer, err := block.Trailers(); {
 	case !block.endStream:
 		s.reject(http2.ErrCodeProtocol, fields.Malformed("trailers without END_STREAM"))
-	case block.HasStatus:
-		s.reject(http2.ErrCodeProtocol, fields.Malformed("pseudo header in trailers"))
+	case err != nil:
+		s.reject(http2.ErrCodeProtocol, err)
 	default:
-		s.trailer = block.Header
+		s.trailer = trailer
 		s.endReply()
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 func TestResponseHeadAndTrailers(t *testing.T) {
@@ -79,7 +80,7 @@ func TestBodyIsHeldToItsLength(t *testing.T) {
 
 		c = s.download("content-length", "2")
 		s.peer.Data(c.id, false, []byte("abc"))
-		c.yields("ab", errResponseTooLong)
+		c.yields("ab", message.ErrResponseTooLong)
 		s.expectReset(c.id, http2.ErrCodeProtocol)
 
 		c = s.download()

@@ -3,8 +3,6 @@ package h2
 import (
 	"context"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 
 	"golang.org/x/net/http2"
 
@@ -24,9 +22,7 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 		}
 	}()
 
-	if a.Trace != nil && a.Trace.GotConn != nil {
-		a.Trace.GotConn(httptrace.GotConnInfo{Conn: s.conn.link.Conn, Reused: a.Reused, WasIdle: a.WasIdle, IdleTime: a.IdleTime})
-	}
+	a.TraceGotConn(s.conn.link.Conn)
 	failure := s.submit(a, d, headerLimit)
 	if failure == nil {
 		failure = s.await(a)
@@ -34,7 +30,7 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 	if err = failure; err != nil {
 		outcome := s.fail(a, err)
 		d.recycle()
-		s.wroteRequest(a.Trace, err)
+		s.wroteRequest(a.Tracer(), err)
 		return nil, outcome, err
 	}
 	return s.deliver(a, d), exchange.Answered, nil
@@ -49,8 +45,8 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 	if fields.Size(d.head.List) > headerLimit {
 		return errRequestHeaders
 	}
-	fields.Trace(a.Trace, d.head.List)
-	pumped := a.Body != nil && (!fitsInline(a.Body) || c.waitsForContinue(a))
+	fields.Trace(a.Tracer(), d.head.List)
+	pumped := a.Body != nil && (!a.Body.FitsIn(fields.InlineLimit) || c.waitsForContinue(a))
 	if !pumped {
 		err := d.readBody(a.Body)
 		if err == nil {
@@ -59,7 +55,7 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 		if err != nil {
 			return err
 		}
-		fields.Trace(a.Trace, d.trailers)
+		fields.Trace(a.Tracer(), d.trailers)
 	}
 	if a.Context.Err() != nil {
 		return message.ContextError(a.Context)
@@ -143,20 +139,16 @@ func (s *stream) look() progress {
 	return p
 }
 
-var noTrace httptrace.ClientTrace
-
 // react fires the hooks for a stream's progress, and starts its pump.
 func (s *stream) react(a *exchange.Attempt, before, now progress) error {
-	trace := a.Trace
-	if trace == nil {
-		trace = &noTrace
-	}
+	trace := a.Tracer()
 	if now.headWritten && !before.headWritten {
-		fire(trace.WroteHeaders)
+		trace.WroteHeaders()
 		if s.pumpWake != nil {
-			p := pump{stream: s, body: a.Body, request: a.Request, trace: a.Trace, wait: s.conn.waitsForContinue(a)}
+			p := pump{stream: s, request: a.Request, trace: trace, wait: s.conn.waitsForContinue(a)}
+			p.source = message.SizedReader{Body: a.Body, TooLong: errRequestTooLong}
 			if p.wait {
-				fire(trace.Wait100Continue)
+				trace.Wait100Continue()
 			}
 			go p.run()
 		}
@@ -165,29 +157,21 @@ func (s *stream) react(a *exchange.Attempt, before, now progress) error {
 		s.wroteRequest(trace, nil)
 	}
 	if now.heard && !before.heard {
-		fire(trace.GotFirstResponseByte)
+		trace.GotFirstResponseByte()
 	}
 	for _, head := range now.interim {
 		if head.code == http.StatusContinue {
-			fire(trace.Got100Continue)
+			trace.Got100Continue()
 			s.conn.mu.Lock()
 			s.continued = true
 			s.conn.mu.Unlock()
 			s.pumpWake.raise()
 		}
-		if trace.Got1xxResponse != nil {
-			if err := trace.Got1xxResponse(head.code, textproto.MIMEHeader(head.header)); err != nil {
-				return message.HookError{Err: err}
-			}
+		if err := trace.Got1xxResponse(head.code, head.header); err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-func fire(hook func()) {
-	if hook != nil {
-		hook()
-	}
 }
 
 // fail ends an exchange that yields no response. One that has ended already keeps

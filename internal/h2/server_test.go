@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/memnet"
 )
 
@@ -71,7 +72,7 @@ func TestBodiesOfEverySizeAreEchoed(t *testing.T) {
 	}
 	withServer(t, exchange.Settings{}, echo, func(t *testing.T, k *keeper) {
 		for name, source := range sources {
-			for _, size := range []int{0, 1, mediumChunk, mediumChunk + 1, initialWindow, inlineLimit, inlineLimit + 1, 5 << 20} {
+			for _, size := range []int{0, 1, mediumChunk, mediumChunk + 1, initialWindow, fields.InlineLimit, fields.InlineLimit + 1, 5 << 20} {
 				sent := pattern(size)
 				req := newRequest(t.Context(), "POST", source(sent))
 				req.Trailer = http.Header{"Size": {strconv.Itoa(size)}}

@@ -2,7 +2,6 @@ package h2
 
 import (
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"sync"
 	"time"
@@ -78,7 +77,7 @@ func newStream(c *conn, a *exchange.Attempt) *stream {
 		conn:        c,
 		isHead:      a.Request.Method == http.MethodHead,
 		traced:      a.Trace != nil,
-		wantInterim: a.Trace != nil && a.Trace.Got1xxResponse != nil,
+		wantInterim: a.Tracer().WantsInterim(),
 		wake:        newSignal(),
 		nudge:       a.Nudge,
 	}
@@ -178,14 +177,14 @@ func (s *stream) release() {
 			s.unwatch()
 			s.unwatch = nil
 		}
-		_ = s.conn.keeper.Release(noHint) // the error is for a hook of HTTP/1.1
+		_ = s.conn.keeper.Release(exchange.NoHint) // the error is for a hook of HTTP/1.1
 	})
 }
 
 // wroteRequest fires that hook once. It needs conn.mu to be free.
-func (s *stream) wroteRequest(trace *httptrace.ClientTrace, err error) {
-	if trace != nil && trace.WroteRequest != nil {
-		s.wroteHook.Do(func() { trace.WroteRequest(httptrace.WroteRequestInfo{Err: err}) })
+func (s *stream) wroteRequest(trace message.Tracer, err error) {
+	if s.traced {
+		s.wroteHook.Do(func() { trace.WroteRequest(err) })
 	}
 }
 

@@ -2,10 +2,8 @@ package h3
 
 import (
 	"io"
-	"maps"
 	"net/http"
 
-	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -41,7 +39,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 		return n, nil
 	case io.EOF:
 		b.err = err
-		b.copyTrailer()
+		message.AddTrailer(&s.response, b.trailer)
 		return n, err
 	}
 	b.err = s.fail(err)
@@ -59,7 +57,7 @@ func (b *body) read(p []byte) (int, error) {
 		return 0, err
 	}
 	if b.remaining == 0 {
-		return 0, errResponseTooLong
+		return 0, message.ErrResponseTooLong
 	}
 	most := min(int64(len(p)), b.inFrame)
 	if b.remaining > 0 {
@@ -69,7 +67,7 @@ func (b *body) read(p []byte) (int, error) {
 	if b.inFrame -= int64(n); b.remaining > 0 {
 		b.remaining -= int64(n)
 	}
-	return n, truncated(err)
+	return n, message.Truncated(err)
 }
 
 // nextData moves to the next byte of content, and gives io.EOF at a proper end.
@@ -92,20 +90,12 @@ func (b *body) nextData() error {
 		if err != nil {
 			return err
 		}
-		if section.HasStatus {
-			return fields.Malformed("pseudo header in trailers")
+		b.trailer, err = section.Trailers()
+		if err != nil {
+			return err
 		}
-		b.trailer = section.Header
 	}
 	return nil
-}
-
-func (b *body) copyTrailer() {
-	if res := &b.stream.response; res.Trailer != nil {
-		maps.Copy(res.Trailer, b.trailer)
-	} else if len(b.trailer) > 0 {
-		res.Trailer = b.trailer
-	}
 }
 
 // Close resets a stream that is still open. It waits for nothing on the network.

@@ -22,14 +22,6 @@ import (
 	"evenkeel.example/evenkeel/internal/sock"
 )
 
-const (
-	// These two are as for HTTP/2.
-	defaultHeaderLimit = 10 << 20
-	headerLimitSlack   = 10 * fields.Overhead
-	// noHint tells Keeper.Release that there was no Keep-Alive header.
-	noHint = -1
-)
-
 // A conn is an exchange.QUICLink, and once started an exchange.Muxed.
 type conn struct {
 	session     *quic.Conn
@@ -66,12 +58,9 @@ func newConn(session *quic.Conn, settings *exchange.Settings, hangUp func()) *co
 		hangUp:      hangUp,
 		tls:         session.ConnectionState().TLS,
 		settings:    settings,
-		headerLimit: defaultHeaderLimit,
+		headerLimit: fields.Limit(settings.MaxResponseHeaderBytes),
 		settled:     make(chan struct{}),
 		streams:     map[*stream]struct{}{},
-	}
-	if n := settings.MaxResponseHeaderBytes; n > 0 {
-		c.headerLimit = min(n, math.MaxInt32/4) + headerLimitSlack
 	}
 	go c.acceptStreams()
 	return c

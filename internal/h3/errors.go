@@ -41,22 +41,21 @@ const (
 
 // The phrases are those of HTTP/2, on which callers match.
 var (
-	errUnusable        = errors.New("http3: client conn not usable")
-	errClosed          = errors.New("http3: client conn is closed")
-	errLost            = errors.New("http3: client connection lost")
-	errGoAway          = errors.New("http3: Transport received Server's graceful shutdown GOAWAY")
-	errFromPeer        = errors.New("received from peer")
-	errBodyClosed      = errors.New("http3: response body closed")
-	errRequestTooLong  = message.Invalid("http3: request body larger than specified content length")
-	errResponseTooLong = errors.New("net/http: server replied with more than declared Content-Length; truncated")
-	errRequestHeaders  = errors.New("http3: request header list larger than peer's advertised limit")
-	errInterimHeaders  = errors.New("http3: 1xx header list too large")
-	errPanicked        = errors.New("http3: request abandoned by a panic")
+	errUnusable       = errors.New("http3: client conn not usable")
+	errClosed         = errors.New("http3: client conn is closed")
+	errLost           = errors.New("http3: client connection lost")
+	errGoAway         = errors.New("http3: Transport received Server's graceful shutdown GOAWAY")
+	errFromPeer       = errors.New("received from peer")
+	errBodyClosed     = errors.New("http3: response body closed")
+	errRequestHeaders = errors.New("http3: request header list larger than peer's advertised limit")
+	errInterimHeaders = errors.New("http3: 1xx header list too large")
+	errPanicked       = errors.New("http3: request abandoned by a panic")
 )
 
 const (
-	errHeaderTimeout = message.Timeout("http3: timeout awaiting response headers")
-	errUnproven      = message.Timeout("http3: no answer after the handshake")
+	errRequestTooLong = message.Invalid("http3: request body larger than specified content length")
+	errHeaderTimeout  = message.Timeout("http3: timeout awaiting response headers")
+	errUnproven       = message.Timeout("http3: no answer after the handshake")
 )
 
 // goAwayError is for the streams that a GOAWAY left open, if the server then hangs up.
@@ -141,7 +140,7 @@ func (c *conn) Cause(err error) exchange.Cause {
 	switch {
 	case isViolation || endedByViolation || isReset && reset.Cause != errFromPeer:
 		return exchange.CauseProtocol
-	case err == errResponseTooLong || err == errInterimHeaders:
+	case err == message.ErrResponseTooLong || err == errInterimHeaders:
 		return exchange.CauseProtocol
 	case err == errRequestHeaders:
 		return exchange.CauseHeaderTooLarge

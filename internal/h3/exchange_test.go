@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 )
 
 func echo(w http.ResponseWriter, req *http.Request) {
@@ -50,7 +51,7 @@ func TestRequestsAndReplies(t *testing.T) {
 			r.Errorf("got %+v", got.Response)
 		}
 	})
-	for _, size := range []int{1, 5000, inlineLimit, inlineLimit + 1, 2 * streamWindow} {
+	for _, size := range []int{1, 5000, fields.InlineLimit, fields.InlineLimit + 1, 2 * streamWindow} {
 		run(t, fmt.Sprint(size, " bytes"), func(r *rig) {
 			r.serve(echo)
 			text := strings.Repeat("0123456", size/7+1)[:size]

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/quic-go/quic-go/quicvarint"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // The frames of RFC 9114, section 7.2.
@@ -142,18 +144,11 @@ func (in *input) varint() (value uint64, err error) {
 	value, in.buffered = uint64(in.buffered[0]&0x3f), in.buffered[1:]
 	for range size - 1 {
 		if err := in.fill(); err != nil {
-			return 0, truncated(err)
+			return 0, message.Truncated(err)
 		}
 		value, in.buffered = value<<8|uint64(in.buffered[0]), in.buffered[1:]
 	}
 	return value, nil
-}
-
-func truncated(err error) error {
-	if err == io.EOF {
-		return io.ErrUnexpectedEOF
-	}
-	return err
 }
 
 // frame reads a frame's header.
@@ -162,7 +157,7 @@ func (in *input) frame() (kind uint64, length int64, err error) {
 		return 0, 0, err
 	}
 	size, err := in.varint()
-	return kind, int64(size), truncated(err)
+	return kind, int64(size), message.Truncated(err)
 }
 
 // knownFrame passes over the frames of extensions. It stops at those of HTTP/2,
@@ -182,7 +177,7 @@ func (in *input) knownFrame() (kind uint64, length int64, err error) {
 func (in *input) skip(length int64) error {
 	for length > 0 {
 		if err := in.fill(); err != nil {
-			return truncated(err)
+			return message.Truncated(err)
 		}
 		n := min(length, int64(len(in.buffered)))
 		in.buffered, length = in.buffered[n:], length-n
@@ -198,5 +193,5 @@ func (in *input) payload(length int64) (b []byte, err error) {
 	}
 	var whole bytes.Buffer
 	_, err = io.CopyN(&whole, in, length)
-	return whole.Bytes(), truncated(err)
+	return whole.Bytes(), message.Truncated(err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync"
 	"time"
 
@@ -26,15 +25,15 @@ var pieces = sync.Pool{New: func() any { return new(piece) }}
 type pump struct {
 	stream  *stream
 	request *http.Request
-	trace   *httptrace.ClientTrace
+	trace   message.Tracer
 	// It has either the source, or the frames of a small body that the server's
 	// window could not take at once.
-	source sizedBody
+	source message.SizedReader
 	frames []byte
 }
 
 func (p *pump) run() {
-	s, body := p.stream, p.source.body
+	s, body := p.stream, p.source.Body
 	defer body.Done()
 	// When the server stops the upload, the pump may be blocked in the source.
 	defer context.AfterFunc(s.quic.Context(), func() {
@@ -77,7 +76,7 @@ func (p *pump) sendBody() error {
 	buf := pieces.Get().(*piece)
 	defer pieces.Put(buf)
 	for {
-		n, err := p.source.read(buf[frameHeaderRoom:])
+		n, err := p.source.Read(buf[frameHeaderRoom:])
 		if err != nil && err != io.EOF {
 			return err
 		}

@@ -2,10 +2,7 @@ package h3
 
 import (
 	"bytes"
-	"io"
 	"net/http"
-	"net/http/httptrace"
-	"slices"
 	"sync"
 
 	"github.com/quic-go/qpack"
@@ -14,9 +11,6 @@ import (
 	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/message"
 )
-
-// inlineLimit is the largest body that is copied and sent with its head.
-const inlineLimit = 64 << 10
 
 // A draft is a request on its way to becoming frames.
 type draft struct {
@@ -36,13 +30,13 @@ func newDraft() *draft { return drafts.Get().(*draft) }
 
 func (d *draft) recycle() {
 	d.head.Reset()
-	if d.frames = d.frames[:0]; cap(d.frames) <= 4*inlineLimit {
+	if d.frames = d.frames[:0]; cap(d.frames) <= 4*fields.InlineLimit {
 		drafts.Put(d)
 	}
 }
 
 // addFields appends a HEADERS frame.
-func (d *draft) addFields(list []hpack.HeaderField, limit int64, trace *httptrace.ClientTrace) error {
+func (d *draft) addFields(list []hpack.HeaderField, limit int64, trace message.Tracer) error {
 	if fields.Size(list) > limit {
 		return errRequestHeaders
 	}
@@ -56,7 +50,7 @@ func (d *draft) addFields(list []hpack.HeaderField, limit int64, trace *httptrac
 	return nil
 }
 
-func (d *draft) addTrailers(trailer http.Header, limit int64, trace *httptrace.ClientTrace) error {
+func (d *draft) addTrailers(trailer http.Header, limit int64, trace message.Tracer) error {
 	list, err := fields.Trailers(trailer)
 	if len(list) == 0 {
 		return err
@@ -64,54 +58,12 @@ func (d *draft) addTrailers(trailer http.Header, limit int64, trace *httptrace.C
 	return d.addFields(list, limit, trace)
 }
 
-func fitsInline(body *message.Reader) bool {
-	return body.InMemory() && body.Length() > 0 && body.Length() <= inlineLimit
-}
-
-// addBody appends a body that is nil or fitsInline.
-func (d *draft) addBody(body *message.Reader) error {
+// addBody appends a body that is nil or fits in fields.InlineLimit.
+func (d *draft) addBody(body *message.Reader) (err error) {
 	if body == nil {
 		return nil
 	}
 	defer body.Done()
-	length := int(body.Length())
-	d.frames = slices.Grow(appendFrameHeader(d.frames, frameData, length), length)
-	start := len(d.frames)
-	source := sizedBody{body: body}
-	for end := start + length; ; {
-		n, err := source.read(d.frames[len(d.frames):end])
-		if d.frames = d.frames[:len(d.frames)+n]; err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-// A sizedBody holds a body to its declared length. The last bytes come only with
-// io.EOF, so that the server never takes an overlong body for a whole one.
-type sizedBody struct {
-	body  *message.Reader
-	total int64
-}
-
-func (b *sizedBody) read(p []byte) (int, error) {
-	n, err := b.body.Read(p)
-	b.total += int64(n)
-	declared := b.body.Length()
-	if declared < 0 {
-		return n, err
-	}
-	for b.total == declared && err == nil {
-		var beyond int
-		beyond, err = b.body.Read(make([]byte, 1))
-		b.total += int64(beyond)
-	}
-	if b.total > declared {
-		return 0, errRequestTooLong
-	}
-	if b.total < declared && err == io.EOF {
-		return 0, message.LengthError(declared, b.total)
-	}
-	return n, err
+	d.frames, err = body.AppendTo(appendFrameHeader(d.frames, frameData, int(body.Length())), errRequestTooLong)
+	return err
 }

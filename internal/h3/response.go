@@ -3,7 +3,6 @@ package h3
 import (
 	"io"
 	"net/http"
-	"net/textproto"
 	"sync"
 
 	"github.com/quic-go/qpack"
@@ -51,9 +50,9 @@ func misplaced(frame uint64) error {
 
 // readHead returns when the final head has come, or the stream has failed.
 func (s *stream) readHead(a *exchange.Attempt) error {
-	c, trace := s.conn, a.Trace
+	c, trace := s.conn, a.Tracer()
 	if err := s.in.fill(); err != nil {
-		return s.fail(truncated(err))
+		return s.fail(message.Truncated(err))
 	}
 	c.mu.Lock()
 	s.heard = true
@@ -61,7 +60,7 @@ func (s *stream) readHead(a *exchange.Attempt) error {
 		c.watch.asking = false
 	}
 	c.mu.Unlock()
-	fire(trace.GotFirstResponseByte)
+	trace.GotFirstResponseByte()
 
 	for interim := int64(0); ; {
 		head, code, err := s.nextHead()
@@ -69,17 +68,18 @@ func (s *stream) readHead(a *exchange.Attempt) error {
 		case err != nil:
 			return s.fail(err)
 		case code >= http.StatusOK:
-			return s.deliver(a, code, head.Header)
+			return s.deliver(a, code, &head)
 		case code == http.StatusContinue:
-			fire(trace.Got100Continue)
+			trace.Got100Continue()
 			s.letProceed()
 		}
-		if trace.Got1xxResponse == nil {
-			if interim += head.Size; interim > c.headerLimit {
-				return s.fail(errInterimHeaders)
-			}
-		} else if err := trace.Got1xxResponse(code, textproto.MIMEHeader(head.Header)); err != nil {
-			err = message.HookError{Err: err}
+		if !trace.WantsInterim() {
+			interim += head.Size
+		}
+		if interim > c.headerLimit {
+			return s.fail(errInterimHeaders)
+		}
+		if err := trace.Got1xxResponse(code, head.Header); err != nil {
 			s.abandon(err)
 			return err
 		}
@@ -90,7 +90,7 @@ func (s *stream) nextHead() (head fields.Section, code int, err error) {
 	kind, length, err := s.in.knownFrame()
 	switch {
 	case err != nil:
-		return head, 0, truncated(err)
+		return head, 0, message.Truncated(err)
 	case kind != frameHeaders:
 		return head, 0, misplaced(kind)
 	}
@@ -108,7 +108,7 @@ func (s *stream) letProceed() {
 }
 
 // deliver makes the response.
-func (s *stream) deliver(a *exchange.Attempt, code int, header http.Header) error {
+func (s *stream) deliver(a *exchange.Attempt, code int, head *fields.Section) error {
 	c, res := s.conn, &s.response
 	c.mu.Lock()
 	s.answered = !s.left
@@ -118,19 +118,9 @@ func (s *stream) deliver(a *exchange.Attempt, code int, header http.Header) erro
 	if left {
 		return err
 	}
-	*res = http.Response{
-		Status:        fields.StatusLine(code),
-		StatusCode:    code,
-		Proto:         "HTTP/3.0",
-		ProtoMajor:    3,
-		Header:        header,
-		Trailer:       fields.DeclaredTrailers(header),
-		ContentLength: fields.DeclaredLength(header),
-		Body:          http.NoBody,
-		Request:       a.Request,
-		TLS:           &c.tls,
-	}
-	if code > 299 {
+	head.Response(res, code, 3)
+	res.Body, res.Request, res.TLS = http.NoBody, a.Request, &c.tls
+	if fields.StopsUpload(code) {
 		s.stopSending()
 	} else {
 		s.letProceed()
@@ -141,10 +131,7 @@ func (s *stream) deliver(a *exchange.Attempt, code int, header http.Header) erro
 		return nil
 	}
 
-	b := &body{stream: s, remaining: res.ContentLength}
-	if code == http.StatusNoContent || code == http.StatusNotModified {
-		b.remaining = 0
-	}
+	b := &body{stream: s, remaining: fields.BodyLength(res, false)}
 	if a.Body != nil && a.Body.InMemory() {
 		b.borrowed = a.Body
 	}

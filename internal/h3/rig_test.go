@@ -184,7 +184,7 @@ func headers(pairs ...string) string {
 	}
 	d := new(draft)
 	d.encoder = qpack.NewEncoder(&d.section)
-	_ = d.addFields(list, 1<<30, nil)
+	_ = d.addFields(list, 1<<30, message.Tracer{})
 	return string(d.frames)
 }
 

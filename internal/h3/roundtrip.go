@@ -4,25 +4,20 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"time"
 
 	"github.com/quic-go/quic-go"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/fields"
 	"evenkeel.example/evenkeel/internal/message"
 )
-
-var noTrace httptrace.ClientTrace
 
 // RoundTrip implements exchange.Conn. The caller's goroutine writes a small
 // request and reads the reply; any other body has a pump.
 func (c *conn) RoundTrip(a exchange.Attempt) (res *http.Response, outcome exchange.Outcome, err error) {
 	s := &stream{conn: c, replayable: message.Replayable(a.Request)}
-	if a.Trace == nil {
-		a.Trace = &noTrace
-	}
 	defer func() {
 		if res == nil {
 			s.abandon(errPanicked) // does nothing to a stream that has failed
@@ -32,16 +27,14 @@ func (c *conn) RoundTrip(a exchange.Attempt) (res *http.Response, outcome exchan
 	if !c.Alive() || c.retired.Load() != 0 {
 		return nil, exchange.Stale, errUnusable
 	}
-	if a.Trace.GotConn != nil {
-		a.Trace.GotConn(httptrace.GotConnInfo{Conn: handle{c}, Reused: a.Reused, WasIdle: a.WasIdle, IdleTime: a.IdleTime})
-	}
+	a.TraceGotConn(handle{c})
 	if outcome, err = s.send(&a); err == nil {
 		if err = s.readHead(&a); err == nil {
 			return &s.response, exchange.Answered, nil
 		}
 		outcome, err = s.verdict(&a)
 	}
-	s.wroteRequest(a.Trace, err)
+	s.wroteRequest(a.Tracer(), err)
 	return nil, outcome, err
 }
 
@@ -63,16 +56,16 @@ func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
 	c, d := s.conn, newDraft()
 	defer d.recycle()
 	waits := a.Body != nil && c.settings.ExpectContinueTimeout > 0 && message.ExpectsContinue(a.Request)
-	pumped := a.Body != nil && (waits || !fitsInline(a.Body))
+	pumped := a.Body != nil && (waits || !a.Body.FitsIn(fields.InlineLimit))
 
 	err := d.head.Write(a)
 	if err == nil {
-		err = d.addFields(d.head.List, c.peerHeadLimit, a.Trace)
+		err = d.addFields(d.head.List, c.peerHeadLimit, a.Tracer())
 	}
 	headSize := len(d.frames)
 	if err == nil && !pumped {
 		if err = d.addBody(a.Body); err == nil {
-			err = d.addTrailers(a.Request.Trailer, c.peerHeadLimit, a.Trace)
+			err = d.addTrailers(a.Request.Trailer, c.peerHeadLimit, a.Tracer())
 		}
 	}
 	if err == nil && a.Context.Err() != nil {
@@ -97,22 +90,22 @@ func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
 		s.stopSending()
 		s.startTimeout()
 		a.Body.Done()
-		s.wroteRequest(a.Trace, message.ErrAbandoned)
+		s.wroteRequest(a.Tracer(), message.ErrAbandoned)
 		return exchange.Answered, nil
 	}
-	fire(a.Trace.WroteHeaders)
+	a.Tracer().WroteHeaders()
 
 	if !pumped && len(rest) == 0 {
-		s.endRequest(a.Trace)
+		s.endRequest(a.Tracer())
 		return exchange.Answered, nil
 	}
-	p := &pump{stream: s, request: a.Request, trace: a.Trace, frames: rest}
+	p := &pump{stream: s, request: a.Request, trace: a.Tracer(), frames: rest}
 	if pumped {
-		p.source.body = a.Body
+		p.source = message.SizedReader{Body: a.Body, TooLong: errRequestTooLong}
 	}
 	if waits {
 		s.proceed = make(chan struct{}, 1)
-		fire(a.Trace.Wait100Continue)
+		a.Tracer().Wait100Continue()
 	}
 	go p.run()
 	return exchange.Answered, nil
@@ -128,7 +121,7 @@ func (s *stream) writeBlocked(head []byte) error {
 }
 
 // endRequest follows the last byte of a request.
-func (s *stream) endRequest(trace *httptrace.ClientTrace) {
+func (s *stream) endRequest(trace message.Tracer) {
 	if s.finish(&s.sending) {
 		if s.quic.Close() == nil {
 			s.wroteRequest(trace, nil)
@@ -138,15 +131,9 @@ func (s *stream) endRequest(trace *httptrace.ClientTrace) {
 	s.releaseIfDone()
 }
 
-func (s *stream) wroteRequest(trace *httptrace.ClientTrace, err error) {
-	if trace.WroteRequest != nil && !s.wrote.Swap(true) {
-		trace.WroteRequest(httptrace.WroteRequestInfo{Err: err})
-	}
-}
-
-func fire(hook func()) {
-	if hook != nil {
-		hook()
+func (s *stream) wroteRequest(trace message.Tracer, err error) {
+	if trace.Hooks != nil && !s.wrote.Swap(true) {
+		trace.WroteRequest(err)
 	}
 }
 

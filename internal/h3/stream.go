@@ -152,7 +152,7 @@ func (s *stream) release() {
 		if unwatch != nil {
 			unwatch()
 		}
-		_ = c.keeper.Release(noHint) // only HTTP/1.1 has a hook for the error
+		_ = c.keeper.Release(exchange.NoHint) // only HTTP/1.1 has a hook for the error
 	})
 }
 
@@ -180,7 +180,7 @@ func (s *stream) fail(err error) error {
 	case isMalformed || err == fields.ErrTooLarge:
 		why = codeMessage
 		s.blame(exchange.Failed, streamError(id, why, err))
-	case err == io.ErrUnexpectedEOF || err == errResponseTooLong || err == errInterimHeaders:
+	case err == io.ErrUnexpectedEOF || err == message.ErrResponseTooLong || err == errInterimHeaders:
 		why = codeMessage
 		s.blame(exchange.Failed, err)
 	default: // the session has ended

@@ -335,8 +335,3 @@ func (b *Body) file() *os.File {
 	}
 	return nil
 }
-
-// LengthError is the error for a body that is not as long as it was declared.
-func LengthError(declared, actual int64) error {
-	return Invalidf("http: ContentLength=%d with Body length %d", declared, actual)
-}

@@ -1,6 +1,6 @@
 // Package message holds the rules that are the same in every version of HTTP:
-// what makes a request valid or replayable, how its body is read again, gzip,
-// trailers, and the errors that callers expect.
+// what makes a request valid or replayable, how its body is held to its length
+// and read again, gzip, trailers, trace hooks, and the errors that callers expect.
 package message
 
 import (

@@ -3,7 +3,6 @@ package message
 import (
 	"bufio"
 	"compress/gzip"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -22,9 +21,12 @@ func WantsGzip(req *http.Request, http1 bool) bool {
 	return req.Method != http.MethodHead && unset("Accept-Encoding") && unset("Range")
 }
 
-// Gunzip makes a response that came in gzip look as if it had not. failed,
-// unless nil, is called when a Read of the open body first fails.
-func Gunzip(resp *http.Response, failed func()) {
+// A GzipObserver is told when a Read of a decoded body that is still open first fails.
+type GzipObserver interface{ GzipFailed() }
+
+// Gunzip makes a response that came in gzip look as if it had not.
+// observer may be nil.
+func Gunzip(resp *http.Response, observer GzipObserver) {
 	if resp.Body == http.NoBody || resp.ContentLength == 0 || resp.StatusCode == http.StatusSwitchingProtocols ||
 		!strings.EqualFold(First(resp.Header, "Content-Encoding"), "gzip") {
 		return
@@ -32,10 +34,8 @@ func Gunzip(resp *http.Response, failed func()) {
 	delete(resp.Header, "Content-Encoding")
 	delete(resp.Header, "Content-Length")
 	resp.ContentLength, resp.Uncompressed = -1, true
-	resp.Body = &gzipBody{wire: resp.Body, failed: failed}
+	resp.Body = &gzipBody{wire: resp.Body, observer: observer}
 }
-
-var errBodyClosed = errors.New("http: read on closed response body")
 
 // decoder is some 50 KB, and so is pooled.
 type decoder struct {
@@ -48,9 +48,9 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // gzipBody decodes from its first Read on. Close goes straight to the wire body,
 // which interrupts a Read and drains in compressed bytes.
 type gzipBody struct {
-	wire   io.ReadCloser
-	failed func()
-	closed atomic.Bool
+	wire     io.ReadCloser
+	observer GzipObserver
+	closed   atomic.Bool
 
 	mu      sync.Mutex // held by Read, and guards the rest
 	decoder *decoder
@@ -61,7 +61,7 @@ func (b *gzipBody) Read(p []byte) (n int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed.Load() {
-		return 0, errBodyClosed
+		return 0, ErrBodyClosed
 	}
 	if b.err != nil {
 		return 0, b.err
@@ -76,8 +76,8 @@ func (b *gzipBody) Read(p []byte) (n int, err error) {
 	}
 	if b.err != nil {
 		b.recycle()
-		if b.err != io.EOF && b.failed != nil && !b.closed.Load() {
-			b.failed()
+		if b.err != io.EOF && b.observer != nil && !b.closed.Load() {
+			b.observer.GzipFailed()
 		}
 	}
 	return n, b.err

@@ -10,8 +10,8 @@ import (
 var ErrAbandoned = errors.New("http: request body is no longer being sent")
 
 // Reader is one attempt's view of a Body. One goroutine may Read while any
-// other calls Done. It does not hold the body to its declared length: that is
-// part of each protocol's framing.
+// other calls Done. It does not hold the body to its declared length, as
+// AppendTo and SizedReader do.
 type Reader struct {
 	body *Body
 	keep bool

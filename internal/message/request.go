@@ -8,6 +8,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
+// ErrControlInURL is for a target that would break the line that carries it.
+const ErrControlInURL = Invalid("net/http: can't write control character in Request.URL")
+
 // Validate refuses a request that no protocol could carry. Its errors name a
 // bad header's key, and never its value, which may be a secret.
 func Validate(req *http.Request) error {
@@ -31,7 +34,7 @@ func Validate(req *http.Request) error {
 	case u.Host == "":
 		return Invalid("http: no Host in request URL")
 	case hasControl(u.RawQuery) || hasControl(u.Opaque): // the path is escaped
-		return Invalid("net/http: can't write control character in Request.URL")
+		return ErrControlInURL
 	case req.ContentLength != 0 && req.Body == nil:
 		return Invalidf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
 	}
@@ -90,6 +93,25 @@ func Method(req *http.Request) string {
 	return req.Method
 }
 
+// Host is the request's authority in ASCII. It may still be invalid.
+func Host(req *http.Request) (string, error) {
+	host := req.Host
+	if host == "" {
+		host = req.URL.Host
+	}
+	host, err := httpguts.PunycodeHostPort(host)
+	if err != nil {
+		return "", Invalid(err.Error())
+	}
+	return host, nil
+}
+
+// ExpectsContent reports whether servers expect content with a method, so that
+// a request without any declares a length of zero (RFC 9110, section 8.6).
+func ExpectsContent(method string) bool {
+	return method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
+}
+
 // Replayable reports whether the request may be sent again although the server
 // may have processed it.
 func Replayable(req *http.Request) bool {
@@ -133,4 +155,15 @@ func First(h http.Header, key string) string {
 		return values[0]
 	}
 	return ""
+}
+
+// TrimSpace removes the spaces and tabs at the ends of a field's value.
+func TrimSpace(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+		s = s[:len(s)-1]
+	}
+	return s
 }

@@ -97,7 +97,7 @@ func gunzipped(wire io.ReadCloser) io.ReadCloser {
 func TestEndedGzipBodyNeverReadsFromADecoderThatHasMovedOn(t *testing.T) {
 	for want, end := range map[error]func(io.ReadCloser){
 		io.EOF:        func(b io.ReadCloser) { read(t, b, 100) },
-		errBodyClosed: func(b io.ReadCloser) { read(t, b, 1); b.Close() },
+		ErrBodyClosed: func(b io.ReadCloser) { read(t, b, 1); b.Close() },
 	} {
 		first := gunzipped(io.NopCloser(bytes.NewReader(packed(t, "first"))))
 		end(first)
