@@ -39,7 +39,7 @@ func brokenRule(pkg, dep string) string {
 		return "no engine knows the pool"
 	case under(pkg, "./internal/tune") && under(dep, "./internal/pool", "./internal/dial", "./internal/sock"):
 		return "policy does no I/O"
-	case under(dep, "./internal/memnet", "./internal/testcert", "./internal/simtest") && !strings.HasSuffix(pkg, "test"):
+	case under(dep, "./internal/leaktest", "./internal/memnet", "./internal/testcert", "./internal/simtest") && !strings.HasSuffix(pkg, "test"):
 		return "only tests use the test helpers"
 	}
 	return ""

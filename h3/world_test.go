@@ -15,15 +15,15 @@ import (
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
-	"go.uber.org/goleak"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/h3"
+	"evenkeel.example/evenkeel/internal/leaktest"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
 // Every test closes its transport, after which nothing of it may run.
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 // patience bounds the wait for a state. Only a failure reaches it.
 const patience = time.Minute

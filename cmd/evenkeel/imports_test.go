@@ -20,7 +20,7 @@ func under(pkg, prefix string, trees ...string) bool {
 // brokenRule names the rule, if any, against pkg importing dep.
 func brokenRule(pkg, dep string) string {
 	switch {
-	case under(dep, library+"/internal", "memnet", "testcert", "simtest") && !strings.HasSuffix(pkg, "test"):
+	case under(dep, library+"/internal", "leaktest", "memnet", "testcert", "simtest") && !strings.HasSuffix(pkg, "test"):
 		return "only tests use the test helpers"
 	case pkg == module+"/internal/lab/server": // It plays the other end of a connection.
 	case under(dep, library+"/internal", "h1", "h2", "h3", "pool"):

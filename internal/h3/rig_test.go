@@ -101,6 +101,10 @@ func (r *rig) listen() {
 	link := simnet.NodeBiDiLinkSettings{Latency: rtt / 2}
 	r.socket = network.NewEndpoint(&net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}, link)
 	server := &quic.Transport{Conn: network.NewEndpoint(&net.UDPAddr{IP: net.IPv4(127, 0, 0, 2), Port: 443}, link)}
+	// The oldest quic-go that go.mod allows needs this call, and the newest lacks it.
+	if older, ok := any(network).(interface{ Start() error }); ok {
+		r.must(older.Start())
+	}
 	var err error
 	r.listener, err = server.Listen(r.serverTLS, &r.config)
 	r.must(err)

@@ -1,11 +1,16 @@
 package prom_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/metrics"
@@ -13,18 +18,32 @@ import (
 	"evenkeel.example/evenkeel/metrics/prom"
 )
 
+// scrape returns what Prometheus would read from a registry that holds only c.
+func scrape(t *testing.T, c prometheus.Collector) string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(c)
+	reply := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/", nil))
+	if reply.Code != http.StatusOK {
+		t.Fatal(reply.Body)
+	}
+	return reply.Body.String()
+}
+
+func sortedLines(text string) []string { return slices.Sorted(strings.Lines(text)) }
+
 // Dashboards depend on every name and label in the file.
 func TestNamesAndValues(t *testing.T) {
-	want, err := os.Open("testdata/full.txt")
+	want, err := os.ReadFile("testdata/full.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer want.Close()
-	c := prom.NewCollector(metricstest.Of(metricstest.Full()))
-	if err := testutil.CollectAndCompare(c, want); err != nil {
-		t.Error(err)
+	got := scrape(t, prom.NewCollector(metricstest.Of(metricstest.Full())))
+	if !slices.Equal(sortedLines(got), sortedLines(string(want))) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if problems, err := testutil.CollectAndLint(c); err != nil || len(problems) > 0 {
+	if problems, err := promlint.New(strings.NewReader(got)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v, %v", problems, err)
 	}
 }
@@ -40,15 +59,15 @@ func TestTwoTransportsToOneOrigin(t *testing.T) {
 # TYPE evenkeel_client_requests_total counter
 evenkeel_client_requests_total{origin="http://a:80",proxy="",transport="auth"} 1
 evenkeel_client_requests_total{origin="http://a:80",proxy="",transport="odd\"�\n"} 2
-`
-	if err := testutil.CollectAndCompare(c, strings.NewReader(want), "evenkeel_client_requests_total"); err != nil {
-		t.Error(err)
+# HELP `
+	if got := scrape(t, c); !strings.Contains(got, want) {
+		t.Errorf("got\n%s\nwant in it\n%s", got, want)
 	}
 }
 
 func TestOverflow(t *testing.T) {
 	c := prom.NewCollector(metricstest.Of(metricstest.Many(0, 5000)...))
-	if n := testutil.CollectAndCount(c, "evenkeel_client_requests_total"); n != 101 {
+	if n := strings.Count(scrape(t, c), "\nevenkeel_client_requests_total{"); n != 101 {
 		t.Errorf("%d series, want 100 and the overflow", n)
 	}
 }

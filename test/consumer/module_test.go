@@ -60,7 +60,7 @@ func publish(t *testing.T) string {
 
 // buildProgram makes a user's module, adds ours to it, and runs it.
 func buildProgram(sh shell, add func()) {
-	check(sh.T, os.CopyFS(sh.dir, os.DirFS("testdata")))
+	check(sh.T, os.CopyFS(sh.dir, os.DirFS("testdata/program")))
 	sh.run("go", "mod", "init", "user.example/program")
 	add()
 	sh.run("go", "build", "-o", "program.exe")
@@ -93,6 +93,14 @@ func TestOutsideTheCheckout(t *testing.T) {
 			sh.run("go", "get", release.String())
 			sh.run("go", "mod", "tidy")
 		})
+	})
+
+	// This is what those who vendor or audit the module run. The zip has neither
+	// the command nor the other modules that go.work names.
+	t.Run("tests in the zip", func(t *testing.T) {
+		sh := shell{t, t.TempDir(), offline()}
+		check(t, zip.Unzip(sh.dir, release, filepath.Join(proxy, modulePath, "@v", release.Version+".zip")))
+		sh.run("go", "test", "-run", "^(TestImportRules|Example)", ".")
 	})
 
 	t.Run("git URL", func(t *testing.T) {

@@ -2,12 +2,11 @@ package tally
 
 import (
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/metrics/internal/metricstest"
@@ -98,7 +97,8 @@ func TestBusiestOriginsGetSeries(t *testing.T) {
 }
 
 func TestSeriesAreBoundedMonotonicAndExact(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
 		source := metricstest.Of()
 		g := Single(source)
 		made, before := 0.0, map[Key]float64{}
@@ -109,11 +109,11 @@ func TestSeriesAreBoundedMonotonicAndExact(t *testing.T) {
 			for _, o := range source.Origins {
 				known[o.Origin] = o.Requests
 			}
-			if rapid.Bool().Draw(t, "reload") {
+			if reload := random.IntN(2) == 0; reload {
 				source, known = metricstest.Of(), nil
 				g.Set(DefaultName, source)
 			}
-			source.Origins = metricstest.Many(rapid.IntRange(0, 150).Draw(t, "first"), rapid.IntRange(0, 120).Draw(t, "n"))
+			source.Origins = metricstest.Many(random.IntN(151), random.IntN(121))
 			for i := range source.Origins {
 				source.Origins[i].Requests += known[source.Origins[i].Origin]
 				made++
@@ -121,21 +121,21 @@ func TestSeriesAreBoundedMonotonicAndExact(t *testing.T) {
 
 			all, sum := g.Series(), 0.0
 			if len(all) > MaxOrigins+1 || len(all) < len(before) {
-				t.Fatalf("%d series after %d", len(all), len(before))
+				t.Fatalf("seed %d: %d series after %d", seed, len(all), len(before))
 			}
 			for _, s := range all {
 				v, _ := value([]Series{s}, s.Origin, "requests_total", "")
 				if v < before[s.Key] {
-					t.Fatalf("%v fell from %v to %v", s.Key, before[s.Key], v)
+					t.Fatalf("seed %d: %v fell from %v to %v", seed, s.Key, before[s.Key], v)
 				}
 				before[s.Key] = v
 				sum += v
 			}
 			if sum != made {
-				t.Fatalf("series sum to %v, want %v", sum, made)
+				t.Fatalf("seed %d: series sum to %v, want %v", seed, sum, made)
 			}
 		}
-	})
+	}
 }
 
 func TestConcurrentReadsCountOnce(t *testing.T) {
