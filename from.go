@@ -29,8 +29,8 @@ func From(old *http.Transport) *Transport {
 		OnProxyConnectResponse: same.OnProxyConnectResponse,
 		ProxyConnectHeader:     same.ProxyConnectHeader,
 		GetProxyConnectHeader:  same.GetProxyConnectHeader,
-		DialContext:            either(same.DialContext, same.Dial),       //nolint:staticcheck // old may use the deprecated field
-		DialTLSContext:         either(same.DialTLSContext, same.DialTLS), //nolint:staticcheck // likewise
+		DialContext:            either(same.DialContext, same.Dial),       //nolint:staticcheck // The old transport may use the deprecated field.
+		DialTLSContext:         either(same.DialTLSContext, same.DialTLS), //nolint:staticcheck // This field is deprecated too.
 		TLSClientConfig:        same.TLSClientConfig,
 		Protocols:              same.Protocols,
 		HTTP2:                  same.HTTP2,

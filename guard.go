@@ -28,12 +28,12 @@ type guard struct {
 	cancel context.CancelCauseFunc
 
 	idleTimeout time.Duration
-	download    *time.Timer // runs during each Read of the response body
+	download    *time.Timer // It runs during each Read of the response body.
 	upload      atomic.Pointer[message.Reader]
 }
 
 func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration) *guard {
-	cancelled := req.Cancel //nolint:staticcheck // http.Client sets it for every request with a Timeout
+	cancelled := req.Cancel //nolint:staticcheck // An http.Client sets it for every request with a Timeout.
 	if cancelled == nil && idleTimeout <= 0 {
 		return nil
 	}
@@ -48,7 +48,7 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration)
 		g.cancelled()
 	default:
 		if cancelled != nil {
-			go g.watchCancel(cancelled) // ends with g.ctx
+			go g.watchCancel(cancelled) // It ends with g.ctx.
 		}
 	}
 	return g
@@ -86,7 +86,7 @@ func (g *guard) watchUpload(body *message.Reader) {
 	}
 	body.Watch()
 	if g.upload.Swap(body) == nil {
-		go g.sampleUpload() // ends with g.ctx
+		go g.sampleUpload() // It ends with g.ctx.
 	}
 }
 

@@ -15,10 +15,10 @@ import (
 // redirects and under a client that retries. Its methods may be called at any
 // time, from any goroutine.
 type Record struct {
-	mu      sync.Mutex // guards the rest
+	mu      sync.Mutex // It guards the rest.
 	summary Summary
-	since   time.Time // when summary.Phase began; zero once the request has ended
-	request int       // counts those that have reported to it
+	since   time.Time // The current phase began then. It is zero once the request has ended.
+	request int       // It counts the requests that have reported to the record.
 	// sent counts the attempts, of all requests, that a server may have acted on.
 	sent int
 }

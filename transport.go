@@ -110,13 +110,13 @@ type Transport struct {
 	// Logger, if set, is told of changes of state, never of single requests.
 	Logger *slog.Logger
 
-	unusable error // what From could not honour
+	unusable error // Unless nil, it names what From could not honour.
 
-	core atomic.Pointer[core] // nil until the first request or Warm
+	core atomic.Pointer[core] // It is nil until the first request or Warm.
 
-	mu     sync.Mutex       // guards the rest, and the making of core
-	closed bool             // Close has been called
-	cert   *tls.Certificate // from the last SetClientCertificate
+	mu     sync.Mutex       // It guards the rest, and the making of core.
+	closed bool             // Close has been called.
+	cert   *tls.Certificate // It is from the last SetClientCertificate.
 }
 
 // HTTP3 is the type of [Transport.HTTP3]. The zero value turns HTTP/3 off.
@@ -153,7 +153,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.recorder.end(c.cause)
 		causectx.Report(req.Context(), c.cause.String())
 	}
-	runtime.KeepAlive(c.core) // whose collection closes the pool
+	runtime.KeepAlive(c.core) // Collecting the core would close the pool.
 	return resp, err
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	defaultAge = 24 * time.Hour // section 3.1
+	defaultAge = 24 * time.Hour // Section 3.1 sets it.
 	// longestAge is in seconds, and stands for any greater number (RFC 9111, section 1.2.2).
 	longestAge = 1 << 31
 	// sizeLimit is several times what a server needs to list every draft of HTTP/3.
@@ -19,7 +19,7 @@ const (
 
 // Offer is what a reply's Alt-Svc says of HTTP/3. The zero value is none.
 type Offer struct {
-	Host   string // in lower case, without brackets; empty for the origin's own
+	Host   string // It is in lower case, without brackets, and empty for the origin's own host.
 	Port   string
 	MaxAge time.Duration
 }
@@ -31,7 +31,8 @@ type Offer struct {
 func Parse(values []string) (offer Offer, ok bool) {
 	size := 0
 	for _, line := range values {
-		if size += len(line) + 1; size > sizeLimit {
+		size += len(line) + 1
+		if size > sizeLimit {
 			return Offer{}, false
 		}
 	}
@@ -40,20 +41,21 @@ func Parse(values []string) (offer Offer, ok bool) {
 		s := scanner{rest: line}
 		for s.nextElement() {
 			protocol := s.token()
-			if protocol == "clear" && s.endsElement() {
+			if protocol == "clear" && s.acceptEnd() {
 				ok, cleared = true, true
 				continue
 			}
 			alternative := s.alternative()
-			if s.failed || !s.endsElement() {
+			if s.failed || !s.acceptEnd() {
 				return Offer{}, false
 			}
-			if ok = true; offer == (Offer{}) && isHTTP3(protocol) {
+			ok = true
+			if offer == (Offer{}) && isHTTP3(protocol) {
 				offer = alternative
 			}
 		}
 	}
-	if cleared { // even beside alternatives (section 3)
+	if cleared { // A "clear" wins even beside alternatives (section 3).
 		return Offer{}, true
 	}
 	return offer, ok
@@ -70,7 +72,7 @@ func (s *scanner) alternative() Offer {
 	s.expect('=')
 	authority, age := s.quoted(), defaultAge
 	for s.skipSpace(); !s.failed && s.accept(';'); s.skipSpace() {
-		if s.endsElement() { // some servers leave a semicolon at the end
+		if s.acceptEnd() { // Some servers leave a semicolon at the end.
 			break
 		}
 		name := s.token()
@@ -97,7 +99,7 @@ func (s *scanner) seconds(value string) time.Duration {
 		s.failed = true
 		return 0
 	}
-	n, _ := strconv.ParseUint(value, 10, 64) // too many digits give the greatest value
+	n, _ := strconv.ParseUint(value, 10, 64) // Too many digits give the greatest value.
 	return time.Duration(min(n, longestAge)) * time.Second
 }
 
@@ -110,7 +112,7 @@ func hostOf(host string) (string, bool) {
 		addr, err := netip.ParseAddr(literal)
 		return addr.String(), ok && err == nil && addr.Is6() && addr.Zone() == ""
 	}
-	const longestName = 254 // with its final dot
+	const longestName = 254 // This includes the final dot.
 	foreign := strings.ContainsFunc(host, func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '.' && r != '_'
 	})

@@ -9,7 +9,7 @@ import (
 // A scanner takes the pieces of RFC 9110, section 5.6, from the front of a line.
 type scanner struct {
 	rest   string
-	failed bool // a piece was not there; later results mean nothing
+	failed bool // Once a piece is missing, later results mean nothing.
 }
 
 func (s *scanner) skipSpace() { s.rest = strings.TrimLeft(s.rest, " \t") }
@@ -20,7 +20,7 @@ func (s *scanner) nextElement() bool {
 	return s.rest != ""
 }
 
-func (s *scanner) endsElement() bool {
+func (s *scanner) acceptEnd() bool {
 	s.skipSpace()
 	return s.rest == "" || s.rest[0] == ','
 }

@@ -65,7 +65,7 @@ func (s *setup) tunnel(ctx context.Context) error {
 	if !stop() {
 		return ctx.Err()
 	}
-	s.Link.TLS = nil // that was the proxy's
+	s.Link.TLS = nil // That state was the proxy's.
 	return err
 }
 
@@ -84,8 +84,9 @@ func (s *setup) socks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = ctx.Err(); err == nil {
-		_, err = client.Dial("tcp", s.Target()) // tunnel interrupts it
+	err = ctx.Err()
+	if err == nil {
+		_, err = client.Dial("tcp", s.Target()) // A cancel interrupts it by closing the conn.
 	}
 	return err
 }
@@ -94,7 +95,8 @@ func (s *setup) connect(ctx context.Context) error {
 	header := s.ProxyConnectHeader
 	if s.GetProxyConnectHeader != nil {
 		var err error
-		if header, err = s.GetProxyConnectHeader(ctx, s.Proxy, s.Target()); err != nil {
+		header, err = s.GetProxyConnectHeader(ctx, s.Proxy, s.Target())
+		if err != nil {
 			return err
 		}
 	}

@@ -5,21 +5,21 @@ type Reason uint8
 
 // The reasons. Their names are metric labels, and so never change.
 const (
-	PeerClosed    Reason = iota + 1 // the server hung up with no exchange under way
-	NotReusable                     // either side said so, or the framing needs it
-	Broken                          // an I/O error in an exchange
-	ProtocolError                   // the server broke the protocol, or sent stray bytes
-	Cancelled                       // an exchange was abandoned and could not be salvaged
-	SalvageFailed                   // the rest of the reply was too late or too long
-	Upgraded                        // the caller took the conn over
-	GoAway                          // the server asked us to leave
-	Dead                            // the peer stopped answering
-	IdleTimeout                     // unused for the user's limit or the server's
-	Surplus                         // more than demand needs, or descriptors are short
-	MaxAge                          // too old, or out of stream ids
-	AddressGone                     // its address was removed or ejected
-	Rotated                         // its client certificate was replaced
-	Shutdown                        // CloseIdleConnections or Close
+	PeerClosed    Reason = iota + 1 // The server hung up with no exchange under way.
+	NotReusable                     // Either side said so, or the framing needs it.
+	Broken                          // An exchange met an I/O error.
+	ProtocolError                   // The server broke the protocol, or sent stray bytes.
+	Cancelled                       // An exchange was abandoned and could not be salvaged.
+	SalvageFailed                   // The rest of the reply was too late or too long.
+	Upgraded                        // The caller took the conn over.
+	GoAway                          // The server asked us to leave.
+	Dead                            // The peer stopped answering.
+	IdleTimeout                     // The conn was unused for the user's limit or the server's.
+	Surplus                         // Demand needs fewer conns, or descriptors are short.
+	MaxAge                          // The conn is too old, or out of stream ids.
+	AddressGone                     // Its address was removed or ejected.
+	Rotated                         // Its client certificate was replaced.
+	Shutdown                        // CloseIdleConnections or Close was called.
 
 	// Reasons is the length of an array indexed by Reason.
 	Reasons

@@ -58,7 +58,7 @@ func (h *Head) Write(a *exchange.Attempt) error {
 	for key, values := range req.Header {
 		switch name := h.lowered(key); name {
 		case "host", "content-length", "connection", "proxy-connection", "transfer-encoding", "upgrade", "keep-alive":
-		case "te": // only one value is allowed
+		case "te": // Only one value is allowed.
 			if httpguts.HeaderValuesContainsToken(values, "trailers") {
 				h.add(name, "trailers")
 			}
@@ -108,7 +108,7 @@ func (h *Head) writeTarget(req *http.Request) error {
 	}
 	target := req.URL.RequestURI()
 	path := target
-	if !validPath(path) { // URL.Opaque may hold the absolute form
+	if !validPath(path) { // URL.Opaque may hold the absolute form.
 		path = strings.TrimPrefix(path, req.URL.Scheme+"://"+host)
 	}
 	if !validPath(path) {
@@ -125,7 +125,8 @@ func validPath(path string) bool { return strings.HasPrefix(path, "/") || path =
 func (h *Head) writeCookies(lines []string) {
 	for _, line := range lines {
 		for cookie := range strings.SplitSeq(line, ";") {
-			if cookie = message.TrimSpace(cookie); cookie != "" {
+			cookie = message.TrimSpace(cookie)
+			if cookie != "" {
 				h.add("cookie", cookie)
 			}
 		}

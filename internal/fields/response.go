@@ -69,7 +69,7 @@ type Collector struct {
 	Limit int64
 
 	section   Section
-	list      []hpack.HeaderField // of section, with canonical names
+	list      []hpack.HeaderField // These are the section's fields so far, with canonical names.
 	canonical Names
 }
 
@@ -77,7 +77,7 @@ type Collector struct {
 func (c *Collector) Add(name, value string) error {
 	s := &c.section
 	s.Size += int64(len(name)+len(value)) + Overhead
-	if name == "trailer" { // each name in it becomes an entry of a map
+	if name == "trailer" { // Each name in it becomes an entry of a map.
 		s.Size += Overhead * int64(strings.Count(value, ","))
 	}
 	switch {
@@ -110,7 +110,7 @@ func (c *Collector) Add(name, value string) error {
 // copy them to HTTP/1.1, where they would be obeyed: those of a connection, and
 // anywhere but in the final head those that frame a message.
 func (c *Collector) Take() Section {
-	const keptFields = 256 // more than any ordinary head has
+	const keptFields = 256 // No ordinary head has so many.
 	s := c.section
 	s.Header = make(http.Header, len(c.list))
 	values := make([]string, len(c.list))
@@ -127,7 +127,8 @@ func (c *Collector) Take() Section {
 		}
 	}
 	clear(c.list)
-	if c.section, c.list = (Section{}), c.list[:0]; cap(c.list) > keptFields {
+	c.section, c.list = (Section{}), c.list[:0]
+	if cap(c.list) > keptFields {
 		c.list = nil
 	}
 	return s

@@ -14,10 +14,10 @@ import (
 // body is a call as Response.Body.
 type body call
 
-// remnant is what had been buffered of a body when its context ended. Programs
+// bufferedRest is what had been buffered of a body when its context ended. Programs
 // that cancel first and read afterwards get a short body from net/http, and so
 // must get it here.
-type remnant struct {
+type bufferedRest struct {
 	bytes.Buffer
 	whole   bool
 	trailer http.Header
@@ -25,8 +25,8 @@ type remnant struct {
 
 func (b *body) Read(p []byte) (n int, err error) {
 	x := (*call)(b)
-	x.turn.Lock()
-	defer x.turn.Unlock()
+	x.readOrder.Lock()
+	defer x.readOrder.Unlock()
 
 	x.mu.Lock()
 	if x.err != nil || len(p) == 0 {
@@ -38,13 +38,13 @@ func (b *body) Read(p []byte) (n int, err error) {
 
 	returned := false
 	defer func() {
-		if !returned { // the user's conn has panicked
+		if !returned { // The user's conn has panicked.
 			x.quit(message.ErrBodyClosed, exchange.Broken)
 		}
 	}()
 	unframed := x.reply.stage == inUnframed
 	n, err = x.reply.Read(p)
-	if err == io.EOF && unframed && x.conn.isClosed() { // some conns answer their own Close so
+	if err == io.EOF && unframed && x.conn.isClosed() { // Some conns answer their own Close so.
 		err = net.ErrClosed
 	}
 	returned = true
@@ -55,12 +55,13 @@ func (b *body) Read(p []byte) (n int, err error) {
 func (x *call) afterRead(err error) error {
 	reason := exchange.Reason(0)
 	if err != nil && err != io.EOF {
-		if reason = closeReason(err); x.ctx.Err() != nil {
+		reason = closeReason(err)
+		if x.ctx.Err() != nil {
 			err = message.ContextError(x.ctx)
 		} else if bodyErr := x.upload.state().bodyErr; bodyErr != nil {
 			err = bodyErr
 		} else {
-			err = x.conn.explain(err)
+			err = x.conn.publicError(err)
 		}
 	}
 	x.mu.Lock()
@@ -95,10 +96,12 @@ func (x *call) readEnded(p []byte) (n int, err error) {
 		return 0, message.ErrBodyClosed
 	}
 	if rest := x.rest; rest != nil {
-		if n, _ = rest.Read(p); rest.Len() > 0 {
+		n, _ = rest.Read(p)
+		if rest.Len() > 0 {
 			return n, nil
 		}
-		if x.rest = nil; rest.whole {
+		x.rest = nil
+		if rest.whole {
 			message.AddTrailer(&x.resp, rest.trailer)
 			x.err = io.EOF
 		}
@@ -106,15 +109,15 @@ func (x *call) readEnded(p []byte) (n int, err error) {
 	return n, x.err
 }
 
-// keepRemnant decodes what is buffered. It needs x.mu, and does no I/O.
-func (x *call) keepRemnant() {
+// keepBuffered decodes what is buffered. It needs x.mu, and does no I/O.
+func (x *call) keepBuffered() {
 	if x.reply.in.buffered() == 0 {
 		return
 	}
-	rest := new(remnant)
-	x.reply.in.dry = true
+	rest := new(bufferedRest)
+	x.reply.in.bufferedOnly = true
 	_, err := rest.ReadFrom(&x.reply)
-	x.reply.in.dry = false
+	x.reply.in.bufferedOnly = false
 	rest.whole, rest.trailer = err == nil, x.reply.trailer
 	x.rest = rest
 }
@@ -125,7 +128,7 @@ func (b *body) Close() error {
 	x.mu.Lock()
 	x.closed, x.rest = true, nil
 	x.abortAndUnlock(message.ErrBodyClosed)
-	x.upload.halt() // whoever is ending the call, the caller may now reuse its request
+	x.upload.halt() // Whoever is ending the call, the caller may now reuse its request.
 	return nil
 }
 
@@ -134,7 +137,7 @@ func (x *call) upgrade() io.ReadWriteCloser {
 	c := x.conn
 	x.upload.await(writeGrace)
 	u := &upgraded{conn: c.wire.public(), early: bytes.Clone(x.reply.in.unread())}
-	c.disown()
+	c.handOver()
 	x.end(exchange.Upgraded)
 	return u
 }
@@ -142,7 +145,7 @@ func (x *call) upgrade() io.ReadWriteCloser {
 // upgraded is the body of a 101: the conn itself, in whatever protocol comes next.
 type upgraded struct {
 	conn  net.Conn
-	early []byte // came with the head
+	early []byte // These bytes came with the head.
 }
 
 func (u *upgraded) Read(p []byte) (int, error) {

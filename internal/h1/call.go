@@ -25,30 +25,30 @@ const idleCloseRace = time.Second
 // A call has one owner at a time: the caller's goroutine while reading is set,
 // and afterwards whoever sets err. Only the owner may use the fields above mu.
 type call struct {
-	resp    http.Response // shares the allocation
+	resp    http.Response // It shares the allocation.
 	conn    *conn
 	ctx     context.Context
-	unwatch func() bool // stops the watch on ctx
+	unwatch func() bool // It stops the watch on ctx.
 	trace   message.Tracer
 	reply   decoder
 
-	written   bool // some of the request has been written inline
-	begun     bool // some of the reply has come
-	last      bool // the conn is to carry nothing more
-	endless   bool // the reply is an event stream
-	noSalvage bool
-	ended     bool // the conn has been released, or left to a salvage
+	written      bool // Some of the request has been written inline.
+	gotFirstByte bool // Some of the reply has come.
+	last         bool // The conn is to carry nothing more.
+	eventStream  bool // The reply is an event stream.
+	noSalvage    bool
+	ended        bool // The conn has been released, or left to a salvage.
 
-	turn sync.Mutex // orders the caller's concurrent Reads
+	readOrder sync.Mutex // It orders the caller's concurrent Reads.
 
-	mu      sync.Mutex // guards the rest
-	reading bool       // the caller is inside RoundTrip or Read
-	headed  bool       // the final head has come
-	doomed  bool       // the reader could only be stopped by closing the conn
-	closed  bool       // the caller has closed the body
-	err     error      // what the caller gets after rest; set once
-	rest    *remnant
-	timer   *time.Timer // limits the wait for the head
+	mu        sync.Mutex // It guards the rest.
+	reading   bool       // The caller is inside RoundTrip or Read.
+	gotHead   bool       // The final head has come.
+	mustClose bool       // The reader could only be stopped by closing the conn.
+	closed    bool       // The caller has closed the body.
+	err       error      // The caller gets it after rest. It is set once.
+	rest      *bufferedRest
+	timer     *time.Timer // It limits the wait for the head.
 	// upload is nil unless the request needed a goroutine, or its write failed.
 	// It is set at most once, by the caller, who needs no lock to read it.
 	upload *upload
@@ -71,7 +71,7 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 	x.reply.in.source = (*replySource)(x)
 	returned := false
 	defer func() {
-		if !returned { // a hook has panicked
+		if !returned { // A hook has panicked.
 			x.quit(message.ErrBodyClosed, exchange.Broken)
 			a.Body.Done()
 		}
@@ -86,13 +86,13 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 
 func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
 	c := x.conn
-	open, used := c.occupy()
+	open, used := c.markBusy()
 	if !open {
-		return x.refuse(a, exchange.Broken)
+		return x.failStale(a, exchange.Broken)
 	}
 	reused := a.Reused || used
-	x.reply.wary = reused
-	began := time.Since(c.born)
+	x.reply.maybeStray = reused
+	began := time.Since(c.createdAt)
 	if outcome, err := x.send(a, reused); err != nil {
 		return outcome, err
 	}
@@ -100,7 +100,7 @@ func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
 		return x.fail(err)
 	}
 	resp := &x.resp
-	if resp.StatusCode == http.StatusRequestTimeout && resp.Close && reused && time.Since(c.born)-began < idleCloseRace &&
+	if resp.StatusCode == http.StatusRequestTimeout && resp.Close && reused && time.Since(c.createdAt)-began < idleCloseRace &&
 		message.Replayable(a.Request) {
 		return x.fail(errServerClosedIdle)
 	}
@@ -133,12 +133,12 @@ func (s *replySource) Read(b []byte) (int, error) {
 // and its conn would then be worth a salvage.
 func (x *call) readMode() readMode {
 	switch {
-	case x.ended || x.noSalvage || x.endless || x.hopeless() || x.reply.stage == atHead && !x.abortable():
+	case x.ended || x.noSalvage || x.eventStream || x.unsalvageable() || x.reply.stage == atHead && !x.abortable():
 		return direct
-	case x.begun && x.upload.state().whole:
-		return eager
+	case x.gotFirstByte && x.upload.state().whole:
+		return pollFirst
 	}
-	return aside
+	return background
 }
 
 // abortable reports whether anything may abort the call before its head has come.
@@ -148,11 +148,11 @@ func (x *call) abortable() bool {
 
 // awaitHead reads up to the end of the final head.
 func (x *call) awaitHead() error {
-	if !x.begun {
+	if !x.gotFirstByte {
 		if err := x.reply.begin(); err != nil {
 			return err
 		}
-		x.begun = true
+		x.gotFirstByte = true
 		x.trace.GotFirstResponseByte()
 	}
 	resp := &x.resp
@@ -172,13 +172,13 @@ func (x *call) awaitHead() error {
 			x.conn.hint = exchange.NoHint
 		}
 	}
-	x.last = x.last || resp.Close || x.reply.suspect || resp.StatusCode < http.StatusOK
-	x.endless = x.reply.stage == atChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
+	x.last = x.last || resp.Close || x.reply.ambiguous || resp.StatusCode < http.StatusOK
+	x.eventStream = x.reply.stage == atChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
 	return nil
 }
 
 func (x *call) gotInterim() error {
-	if x.resp.StatusCode == http.StatusContinue && x.upload.awaitsVerdict() {
+	if x.resp.StatusCode == http.StatusContinue && x.upload.awaitsDecision() {
 		x.trace.Got100Continue()
 		x.upload.proceed(true)
 	}
@@ -194,7 +194,7 @@ func (x *call) deliver() bool {
 	x.mu.Lock()
 	aborted := x.err != nil
 	if !aborted {
-		x.headed, x.reading = true, false
+		x.gotHead, x.reading = true, false
 		x.stopTimer()
 		if bodyless {
 			x.err = io.EOF
@@ -214,8 +214,8 @@ func (x *call) deliver() bool {
 	return true
 }
 
-// refuse ends a call on a conn that was unfit before it began.
-func (x *call) refuse(a *exchange.Attempt, reason exchange.Reason) (exchange.Outcome, error) {
+// failStale ends a call on a conn that was unusable before it began.
+func (x *call) failStale(a *exchange.Attempt, reason exchange.Reason) (exchange.Outcome, error) {
 	x.quit(errServerClosedIdle, reason)
 	a.Body.Done()
 	return exchange.Stale, errServerClosedIdle
@@ -231,19 +231,19 @@ func (x *call) withdraw(a *exchange.Attempt, err error) (exchange.Outcome, error
 // fail ends a call that has no response for its caller. err is what stopped the
 // reading, which is often the mere effect of something else.
 func (x *call) fail(err error) (exchange.Outcome, error) {
-	aborted := x.seal(cmp.Or(err, message.ErrBodyClosed))
+	aborted := x.blockAborts(cmp.Or(err, message.ErrBodyClosed))
 	sent := x.upload.halt()
 	outcome, lost := exchange.Failed, exchange.Unanswered
-	if !x.written && !sent.touched {
+	if !x.written && !sent.started {
 		outcome, lost = exchange.Withdrawn, exchange.Unsent
 	}
 	if aborted == errWriteFailed {
 		aborted, err = nil, sent.writeErr
-	} else if aborted == nil && x.ctx.Err() != nil { // the watch has yet to run
+	} else if aborted == nil && x.ctx.Err() != nil { // The watch has yet to run.
 		aborted = message.ContextError(x.ctx)
 	}
 
-	err = x.conn.explain(err)
+	err = x.conn.publicError(err)
 	stray, isStray := err.(errStray)
 	reason := closeReason(err)
 	switch {
@@ -256,7 +256,7 @@ func (x *call) fail(err error) (exchange.Outcome, error) {
 		outcome, reason, err = lost, exchange.ProtocolError, broken(stray.error)
 	case err == errServerClosedIdle:
 		outcome, reason = lost, exchange.PeerClosed
-	case x.begun:
+	case x.gotFirstByte:
 		outcome, err = exchange.Failed, broken(err)
 	case sent.writeErr != nil && err == io.EOF:
 		outcome, err = lost, sent.writeErr

@@ -11,23 +11,24 @@ import (
 // The limits on chunk framing are net/http's. Without the second and third, a
 // server could keep a reader busy for ever on extensions and next to no data.
 const (
-	maxChunkLine     = 4096     // its CRLF included
-	freeOverhead     = 16       // for each chunk, besides twice its length
-	maxChunkOverhead = 16 << 10 // beyond what is free
+	maxChunkLine     = 4096     // This includes its CRLF.
+	freeOverhead     = 16       // Each chunk gets this much, besides twice its length.
+	maxChunkOverhead = 16 << 10 // This is allowed beyond what is free.
 )
 
 // readChunks gives as much of a chunked body (RFC 9112, section 7.1) as it can,
 // and waits only while it has nothing to give.
 func (d *decoder) readChunks(p []byte) (n int, err error) {
-	dry := d.in.dry
+	bufferedOnly := d.in.bufferedOnly
 	for err == nil && d.stage != atEnd && (n < len(p) || d.stage != inChunk) {
-		d.in.dry = dry || n > 0
+		d.in.bufferedOnly = bufferedOnly || n > 0
 		switch d.stage {
 		case atChunkSize:
 			err = d.readChunkSize()
 		case inChunk:
 			var got int
-			if got, err = d.readData(p[n:]); d.left == 0 {
+			got, err = d.readData(p[n:])
+			if d.left == 0 {
 				d.stage = atChunkEnd
 			}
 			n += got
@@ -37,7 +38,7 @@ func (d *decoder) readChunks(p []byte) (n int, err error) {
 			err = d.readTrailer()
 		}
 	}
-	d.in.dry = dry
+	d.in.bufferedOnly = bufferedOnly
 	if n > 0 && isInterruption(err) {
 		return n, nil
 	}
@@ -118,7 +119,8 @@ func (d *decoder) skipCRLF() (found bool, err error) {
 			return false, err
 		}
 	}
-	if found = bytes.HasPrefix(d.in.unread(), []byte("\r\n")); found {
+	found = bytes.HasPrefix(d.in.unread(), []byte("\r\n"))
+	if found {
 		d.in.skip(2)
 	}
 	return found, nil

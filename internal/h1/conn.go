@@ -22,46 +22,46 @@ import (
 )
 
 type conn struct {
-	keeper   exchange.Keeper
-	settings *exchange.Settings
-	tls      *tls.ConnectionState
-	born     time.Time
-	wire     wire
+	keeper    exchange.Keeper
+	settings  *exchange.Settings
+	tls       *tls.ConnectionState
+	createdAt time.Time
+	wire      wire
 
 	// These belong to whoever has made the conn busy.
 	inline inline
-	hint   time.Duration // of the last reply
+	hint   time.Duration // It is the last reply's Keep-Alive timeout.
 
 	// reporting is held from the moment that closed is set until the keeper
 	// knows, so that no Release overtakes Closed.
 	reporting sync.WaitGroup
 
-	mu     sync.Mutex // guards the rest
-	busy   bool       // with an exchange or a poll
-	used   bool       // has carried an exchange
+	mu     sync.Mutex // It guards the rest.
+	busy   bool       // An exchange or a poll is under way.
+	used   bool       // The conn has carried an exchange.
 	closed bool
-	dead   bool // it was closed because the peer had stopped answering
+	dead   bool // It was closed because the peer had stopped answering.
 }
 
 // New returns a conn that speaks on link and reports to keeper.
 func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Conn {
-	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, born: time.Now(), hint: exchange.NoHint}
+	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, createdAt: time.Now(), hint: exchange.NoHint}
 	c.wire.init(link, settings.ReadBufferSize)
 	c.inline.step = c.inline.run
 	c.park()
 	return c
 }
 
-// occupy makes the conn busy, unless it is closed.
-func (c *conn) occupy() (ok, used bool) {
+// markBusy makes the conn busy, unless it is closed.
+func (c *conn) markBusy() (ok, used bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.busy = !c.closed
 	return c.busy, c.used
 }
 
-// vacate undoes occupy, and reports whether the conn is still open.
-func (c *conn) vacate(used bool) bool {
+// markIdle undoes markBusy, and reports whether the conn is still open.
+func (c *conn) markIdle(used bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.busy, c.used = false, c.used || used
@@ -74,10 +74,10 @@ func (c *conn) isClosed() bool {
 	return c.closed
 }
 
-// explain is the error for a read or a write that failed with err. If we gave up
+// publicError is the error for a read or a write that failed with err. If we gave up
 // on a silent peer, that is what the kernel would have said in the end, and not
 // that the conn was closed, which would read as the caller's own fault.
-func (c *conn) explain(err error) error {
+func (c *conn) publicError(err error) error {
 	c.mu.Lock()
 	dead := c.dead
 	c.mu.Unlock()
@@ -90,9 +90,9 @@ func (c *conn) explain(err error) error {
 
 // Alive implements exchange.Conn.
 func (c *conn) Alive() bool {
-	if ok, _ := c.occupy(); ok {
+	if ok, _ := c.markBusy(); ok {
 		reason := c.wire.poll()
-		if c.vacate(false) && reason == 0 {
+		if c.markIdle(false) && reason == 0 {
 			return true
 		}
 		c.Close(reason)
@@ -117,8 +117,8 @@ func (c *conn) Close(reason exchange.Reason) {
 	c.keeper.Closed(reason)
 }
 
-// disown lets the conn go without closing it, unless that has already happened.
-func (c *conn) disown() bool {
+// handOver lets the conn go without closing it, unless that has already happened.
+func (c *conn) handOver() bool {
 	c.mu.Lock()
 	closed := c.closed
 	c.closed = true
@@ -133,13 +133,13 @@ func (c *conn) disown() bool {
 // it offers the conn to the pool, whose refusal is the error.
 func (c *conn) release(reason exchange.Reason) (offered bool, err error) {
 	hint := c.hint
-	if reason == 0 && c.vacate(true) {
+	if reason == 0 && c.markIdle(true) {
 		c.park()
 		return true, c.keeper.Release(hint)
 	}
 	c.Close(reason)
 	c.reporting.Wait()
-	c.keeper.Release(hint) //nolint:errcheck // there is no conn left to refuse
+	c.keeper.Release(hint) //nolint:errcheck // There is no conn left to refuse.
 	return false, nil
 }
 
@@ -153,12 +153,12 @@ func (c *conn) park() {
 	p.pending = true
 	go func() {
 		n, err := readSome(c.wire.conn, c.wire.first[:])
-		reason := unprompted(c.wire.first[:n])
+		reason := unsolicitedReason(c.wire.first[:n])
 		c.mu.Lock()
 		// What comes before the first request is kept for it: it may be the
 		// alert that says why the server refused our certificate.
 		idle := c.used && !c.busy
-		p.result <- arrival{bytes: c.wire.first[:n], err: err}
+		p.result <- readResult{bytes: c.wire.first[:n], err: err}
 		c.mu.Unlock()
 		if idle {
 			c.Close(reason)

@@ -30,16 +30,16 @@ func (x *call) abortAndUnlock(err error) {
 	if x.reading {
 		// TLS may answer a record as it reads, and so wait behind a write that
 		// no read deadline reaches. Half a request is past saving anyway.
-		doomed := !c.wire.interrupt() || x.upload.state().underWay()
-		x.doomed = doomed
+		mustClose := !c.wire.interrupt() || x.upload.state().underWay()
+		x.mustClose = mustClose
 		x.mu.Unlock()
-		if doomed {
+		if mustClose {
 			c.Close(exchange.Cancelled)
 		}
 		return
 	}
 	if !x.closed {
-		x.keepRemnant()
+		x.keepBuffered()
 	}
 	x.mu.Unlock()
 	x.abandon()
@@ -53,11 +53,12 @@ func (x *call) limitHead(limit time.Duration, err error) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.headed || x.err != nil {
+	if x.gotHead || x.err != nil {
 		return
 	}
 	x.timer = time.AfterFunc(limit, func() {
-		if x.mu.Lock(); x.headed {
+		x.mu.Lock()
+		if x.gotHead {
 			x.mu.Unlock()
 			return
 		}
@@ -81,12 +82,13 @@ func (x *call) setUpload(u *upload) *upload {
 	return u
 }
 
-// seal keeps the call for the caller's goroutine, which is about to end it: no
+// blockAborts keeps the call for the caller's goroutine, which is about to end it: no
 // abort has any effect afterwards. It returns the error of one that came before.
-func (x *call) seal(err error) (aborted error) {
+func (x *call) blockAborts(err error) (aborted error) {
 	x.mu.Lock()
 	aborted, reading := x.err, x.reading
-	if x.reading = false; aborted == nil {
+	x.reading = false
+	if aborted == nil {
 		x.err = err
 	}
 	x.stopTimer()
@@ -108,15 +110,15 @@ func (x *call) finish() {
 		}
 	}
 	trace := x.trace
-	reason := x.unfit()
+	reason := x.whyNotReusable()
 	x.detach()
 	if offered, err := x.release(reason); offered {
 		trace.PutIdleConn(err)
 	}
 }
 
-// unfit is why the conn cannot be used again after a whole reply, if it cannot.
-func (x *call) unfit() exchange.Reason {
+// whyNotReusable is why the conn cannot be used again after a whole reply, if it cannot.
+func (x *call) whyNotReusable() exchange.Reason {
 	switch {
 	case x.last || x.reply.in.err != nil || !x.upload.state().whole:
 		return exchange.NotReusable
@@ -138,12 +140,12 @@ func (x *call) detach() {
 // end releases the conn, and closes it if there is a reason to.
 func (x *call) end(reason exchange.Reason) {
 	x.detach()
-	x.release(reason) //nolint:errcheck // PutIdleConn is only for a caller that saw the reply through
+	x.release(reason) //nolint:errcheck // PutIdleConn is only for a caller that saw the reply through.
 }
 
 // quit ends a call that is still the caller's, which from now on gets err.
 func (x *call) quit(err error, reason exchange.Reason) {
-	x.seal(err) //nolint:errcheck // an abort that came first changes nothing
+	x.blockAborts(err) //nolint:errcheck // An abort that came first changes nothing.
 	if !x.ended {
 		x.end(reason)
 	}
@@ -152,7 +154,7 @@ func (x *call) quit(err error, reason exchange.Reason) {
 func (x *call) release(reason exchange.Reason) (offered bool, err error) {
 	x.reply.in.free()
 	if reason != 0 && x.reply.stage == atEnd && x.upload.state().whole {
-		x.conn.vacate(true) // which allows an orderly goodbye
+		x.conn.markIdle(true) // A conn that is not busy can close TLS in good order.
 	}
 	return x.conn.release(reason)
 }

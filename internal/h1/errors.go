@@ -40,7 +40,7 @@ func malformed(what, text string) error {
 	return violation(fmt.Sprintf("%s %.256q", what, text))
 }
 
-// broken dresses an error that came once a reply had begun.
+// broken wraps, as net/http does, an error that came once a reply had begun.
 func broken(err error) error {
 	return fmt.Errorf("net/http: HTTP/1.x transport connection broken: %w", err)
 }

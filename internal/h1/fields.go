@@ -9,12 +9,12 @@ import (
 	"evenkeel.example/evenkeel/internal/message"
 )
 
-// notable is the set of fields, among those that the engine acts on, that a
+// fieldSet is the set of fields, among those that the engine acts on, that a
 // header has. It saves looking each of them up.
-type notable uint8
+type fieldSet uint8
 
 const (
-	hasLength notable = 1 << iota
+	hasLength fieldSet = 1 << iota
 	hasEncoding
 	hasConnection
 	hasKeepAlive
@@ -25,7 +25,7 @@ const (
 	hasLookalike
 )
 
-func notice(key string) notable {
+func fieldBit(key string) fieldSet {
 	switch key {
 	case "Content-Length":
 		return hasLength
@@ -41,7 +41,8 @@ func notice(key string) notable {
 		return hasPragma
 	}
 	if key[len(key)-1] == ' ' {
-		if key = message.TrimSpace(key); strings.EqualFold(key, "Content-Length") || strings.EqualFold(key, "Transfer-Encoding") {
+		key = message.TrimSpace(key)
+		if strings.EqualFold(key, "Content-Length") || strings.EqualFold(key, "Transfer-Encoding") {
 			return hasLookalike
 		}
 	}
@@ -53,13 +54,14 @@ const maxPresize = 1000
 
 // parseFields parses lines that end with an empty one. The keys and values are
 // pieces of text, and the lists of values pieces of one slice.
-func parseFields(text string) (http.Header, notable, error) {
+func parseFields(text string) (http.Header, fieldSet, error) {
 	count := min(strings.Count(text, "\n")-1, maxPresize)
 	header, spare := make(http.Header, count), make([]string, count)
-	var seen notable
+	var seen fieldSet
 	for {
 		var line string
-		if line, text = cutLine(text); line == "" {
+		line, text = cutLine(text)
+		if line == "" {
 			return header, seen, nil
 		}
 		if isSpace(line[0]) {
@@ -76,7 +78,7 @@ func parseFields(text string) (http.Header, notable, error) {
 		if key == "" || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, 0, malformed("malformed MIME header line:", line)
 		}
-		seen |= notice(key)
+		seen |= fieldBit(key)
 		if values := header[key]; values != nil || len(spare) == 0 {
 			header[key] = append(values, value)
 		} else {
@@ -117,7 +119,7 @@ func canonicalKey(key string) string {
 	if canonical {
 		return key
 	}
-	return http.CanonicalHeaderKey(key) // which has the common ones ready
+	return http.CanonicalHeaderKey(key) // It allocates nothing for the common keys.
 }
 
 // cutLine takes a line that ends with LF or CRLF.

@@ -15,7 +15,7 @@ import (
 
 // frame works out where the body of a parsed head ends (RFC 9112, section 6.3),
 // and moves the fields that say so to where net/http puts them.
-func (d *decoder) frame(resp *http.Response, seen notable) (err error) {
+func (d *decoder) frame(resp *http.Response, seen fieldSet) (err error) {
 	h := resp.Header
 	if seen&hasPragma != 0 && h["Pragma"][0] == "no-cache" && h["Cache-Control"] == nil {
 		h["Cache-Control"] = []string{"no-cache"}
@@ -24,21 +24,24 @@ func (d *decoder) frame(resp *http.Response, seen notable) (err error) {
 
 	chunked, length := false, int64(-1)
 	if seen&hasEncoding != 0 {
-		if chunked, err = takeEncoding(resp); err != nil {
+		chunked, err = takeEncoding(resp)
+		if err != nil {
 			return err
 		}
 	}
 	if seen&hasLength != 0 {
-		if length, err = declaredLength(h); err != nil {
+		length, err = declaredLength(h)
+		if err != nil {
 			return err
 		}
 	}
 	if chunked && seen&hasTrailer != 0 {
-		if resp.Trailer, err = takeTrailerKeys(h); err != nil {
+		resp.Trailer, err = takeTrailerKeys(h)
+		if err != nil {
 			return err
 		}
 	}
-	d.suspect = seen&hasLookalike != 0 || seen&hasEncoding != 0 && (!chunked || length >= 0)
+	d.ambiguous = seen&hasLookalike != 0 || seen&hasEncoding != 0 && (!chunked || length >= 0)
 
 	code := resp.StatusCode
 	switch {
@@ -63,7 +66,7 @@ func (d *decoder) frame(resp *http.Response, seen notable) (err error) {
 }
 
 // closes reports whether the server will close the connection after this reply.
-func closes(resp *http.Response, seen notable) bool {
+func closes(resp *http.Response, seen fieldSet) bool {
 	var options []string
 	if seen&hasConnection != 0 {
 		options = resp.Header["Connection"]
@@ -88,7 +91,7 @@ func takeEncoding(resp *http.Response) (chunked bool, err error) {
 		return false, nil
 	case len(values) > 1:
 		return false, violation(fmt.Sprintf("too many transfer encodings: %.64q", values[:2]))
-	case len(values[0]) != len("chunked") || !strings.EqualFold(values[0], "chunked"): // the length keeps to ASCII
+	case len(values[0]) != len("chunked") || !strings.EqualFold(values[0], "chunked"): // The length rules out case folding beyond ASCII.
 		return false, malformed("unsupported transfer encoding:", values[0])
 	}
 	resp.TransferEncoding = []string{"chunked"}
@@ -162,11 +165,13 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 	switch d.stage {
 	case atEnd:
 	case inUnframed:
-		if n, err = d.in.read(p); err == io.EOF {
+		n, err = d.in.read(p)
+		if err == io.EOF {
 			d.stage = atEnd
 		}
 	case inSized:
-		if n, err = d.readData(p); d.left == 0 {
+		n, err = d.readData(p)
+		if d.left == 0 {
 			d.stage = atEnd
 		}
 	default:

@@ -16,19 +16,19 @@ import (
 type decoder struct {
 	in input
 
-	bodyless bool // the request was a HEAD
-	wary     bool // the conn is not fresh, and nothing of the reply is known yet
-	status   bool // the status line of the head under way has been checked
-	stage    stage
-	suspect  bool // the framing is one that two parsers could read differently
+	bodyless   bool // The request was a HEAD.
+	maybeStray bool // The conn is not fresh, and nothing of the reply is known yet.
+	status     bool // The status line of the head under way has been checked.
+	stage      stage
+	ambiguous  bool // The framing is one that two parsers could read differently.
 
 	headLimit int64
-	headBytes int64 // counted against headLimit
-	scanned   int   // how many unread bytes are known to hold no empty line
+	headBytes int64 // They are counted against headLimit.
+	scanned   int   // So many unread bytes are known to hold no empty line.
 
-	left     int64       // of the body, or of its current chunk
-	overhead int64       // chunk framing beyond what the data justifies
-	trailer  http.Header // once the body has ended
+	left     int64       // So much remains of the body, or of its current chunk.
+	overhead int64       // It counts chunk framing beyond what the data justifies.
+	trailer  http.Header // It is set once the body has ended.
 }
 
 // stage is what the decoder expects next.
@@ -56,11 +56,11 @@ func (d *decoder) begin() error {
 		b := d.in.unread()
 		n := min(len(b), len(prefix))
 		switch {
-		case d.wary && string(b[:n]) != prefix[:n]:
+		case d.maybeStray && string(b[:n]) != prefix[:n]:
 			line, _ := cutLine(string(b))
 			return errStray{malformed("malformed HTTP response", line)}
-		case n == len(prefix) || n > 0 && !d.wary:
-			d.wary = false
+		case n == len(prefix) || n > 0 && !d.maybeStray:
+			d.maybeStray = false
 			return nil
 		}
 		if err := d.in.fill(); err != nil {
@@ -70,7 +70,7 @@ func (d *decoder) begin() error {
 }
 
 // head reads the next head into resp. If it is final, the body comes next.
-func (d *decoder) head(resp *http.Response) (notable, error) {
+func (d *decoder) head(resp *http.Response) (fieldSet, error) {
 	n, err := d.bufferHead(resp)
 	if err != nil {
 		return 0, err
@@ -80,8 +80,9 @@ func (d *decoder) head(resp *http.Response) (notable, error) {
 	if err := parseStatus(line, resp); err != nil {
 		return 0, err
 	}
-	var seen notable
-	if resp.Header, seen, err = parseFields(fields); err != nil {
+	var seen fieldSet
+	resp.Header, seen, err = parseFields(fields)
+	if err != nil {
 		return 0, err
 	}
 	if err := d.frame(resp, seen); err != nil {
@@ -149,7 +150,8 @@ func parseStatus(line string, resp *http.Response) error {
 	if !ok || len(code) != 3 {
 		return malformed("malformed HTTP status code", code)
 	}
-	if resp.ProtoMajor, resp.ProtoMinor, ok = http.ParseHTTPVersion(proto); !ok {
+	resp.ProtoMajor, resp.ProtoMinor, ok = http.ParseHTTPVersion(proto)
+	if !ok {
 		return malformed("malformed HTTP version", proto)
 	}
 	resp.Proto, resp.Status, resp.StatusCode = proto, status, int(number)

@@ -9,14 +9,14 @@ import (
 // input is a buffered reader that loses nothing when a read is interrupted. It
 // has no buffer until it first needs one.
 type input struct {
-	source io.Reader // never gives neither bytes nor an error
-	size   int       // of the first buffer
-	buf    *buffer
-	r, w   int   // buf.bytes[r:w] is unread
-	err    error // what ended source; never an interruption
-	taken  int64 // bytes read from source
-	limit  int64 // unless zero, the value of taken at which reading stops
-	dry    bool  // only what is buffered may be had
+	source       io.Reader // Each Read gives bytes, an error or both.
+	size         int       // The first buffer has this size.
+	buf          *buffer
+	r, w         int   // The unread bytes are buf.bytes[r:w].
+	err          error // It ended source, and is never an interruption.
+	taken        int64 // It counts the bytes read from source.
+	limit        int64 // Unless it is zero, reading stops when taken reaches it.
+	bufferedOnly bool  // While it is set, source is not read.
 }
 
 func (in *input) buffered() int { return in.w - in.r }
@@ -34,7 +34,7 @@ func (in *input) skip(n int) { in.r += n }
 // fill buffers at least one more byte, or fails. The buffer grows when it is
 // full, so callers bound how much they leave unread.
 func (in *input) fill() error {
-	if err := in.refusal(); err != nil {
+	if err := in.fillError(); err != nil {
 		return err
 	}
 	old, unread := in.buf, in.unread()
@@ -56,7 +56,7 @@ func (in *input) fill() error {
 // read gives at least one byte, or fails. A large p is filled directly.
 func (in *input) read(p []byte) (int, error) {
 	if in.buffered() == 0 {
-		if len(p) >= in.size && in.refusal() == nil {
+		if len(p) >= in.size && in.fillError() == nil {
 			return in.take(p)
 		}
 		if err := in.fill(); err != nil {
@@ -68,11 +68,11 @@ func (in *input) read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (in *input) refusal() error {
+func (in *input) fillError() error {
 	switch {
 	case in.err != nil:
 		return in.err
-	case in.dry:
+	case in.bufferedOnly:
 		return sock.ErrWouldBlock
 	case in.limit > 0 && in.taken >= in.limit:
 		return errSalvageTooLong

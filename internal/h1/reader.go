@@ -7,8 +7,8 @@ import (
 	"evenkeel.example/evenkeel/internal/sock"
 )
 
-// asideLimit is the most that one read on a goroutine takes.
-const asideLimit = 64 << 10
+// backgroundLimit is the most that one read on a goroutine takes.
+const backgroundLimit = 64 << 10
 
 // readMode says how a read may be stopped.
 type readMode uint8
@@ -16,18 +16,18 @@ type readMode uint8
 const (
 	// direct reads on the caller's goroutine, which only closing the conn stops.
 	direct readMode = iota
-	// aside reads on another goroutine, and can leave that read pending.
-	aside
-	// eager is aside, unless a socket has something already. Nobody may be
+	// background reads on another goroutine, and can leave that read pending.
+	background
+	// pollFirst is background, unless a socket has something already. Nobody may be
 	// writing, since the attempt takes a Turn.
-	eager
+	pollFirst
 )
 
 // The states of a reader.
 const (
-	resting     = iota // not inside the conn's Read
-	reading            // inside it, where only Close can reach
-	interrupted        // not to enter it
+	notReading  = iota // Nobody is inside the conn's Read.
+	reading            // Someone is inside it, where only Close can reach.
+	interrupted        // Nobody may enter it.
 )
 
 // reader lets a read be interrupted without a deadline. A conn of the user's
@@ -36,33 +36,33 @@ const (
 // wait for it. The next read takes up that wait.
 type reader struct {
 	conn   net.Conn
-	socket sock.Poller // nil if conn cannot be polled
+	socket sock.Poller // It is nil if conn cannot be polled.
 
-	result chan arrival  // of the pending read
-	wake   chan struct{} // an interrupt of the wait for result
-	gone   chan struct{} // closed with the conn
+	result chan readResult // The pending read sends its result here.
+	wake   chan struct{}   // A value here interrupts the wait for result.
+	closed chan struct{}   // It is closed with the conn.
 	state  atomic.Int32
 
 	// These belong to whoever has made the conn busy.
-	pending bool    // a read has been started, and its result not yet taken
-	held    arrival // taken, and not yet handed on
-	into    []byte  // the argument of fetch or try
-	buf     *buffer // behind into or held, unless nil
+	pending bool       // A read has been started, and its result not yet taken.
+	held    readResult // This result has been received and not yet passed on.
+	into    []byte     // It is the argument of fetch or try.
+	buf     *buffer    // Unless nil, it is the memory behind into or held.
 
 	// The methods are bound once, so that no read allocates.
 	onFetch func()
 	onTry   func() bool
 }
 
-// arrival is the result of one read.
-type arrival struct {
+// readResult is the result of one read.
+type readResult struct {
 	bytes    []byte
 	err      error
-	panicked any // what the conn's Read panicked with, if it did
+	panicked any // It is what the conn's Read panicked with, if it did.
 }
 
 func newReader(conn net.Conn, socket sock.Poller) *reader {
-	r := &reader{conn: conn, socket: socket, result: make(chan arrival, 1), wake: make(chan struct{}, 1), gone: make(chan struct{})}
+	r := &reader{conn: conn, socket: socket, result: make(chan readResult, 1), wake: make(chan struct{}, 1), closed: make(chan struct{})}
 	r.onFetch, r.onTry = r.fetch, r.try
 	return r
 }
@@ -74,20 +74,20 @@ func (r *reader) read(b []byte, mode readMode) (int, error) {
 	switch {
 	case r.busy():
 	case mode == direct:
-		if !r.state.CompareAndSwap(resting, reading) {
+		if !r.state.CompareAndSwap(notReading, reading) {
 			return 0, sock.ErrWouldBlock
 		}
-		defer r.state.CompareAndSwap(reading, resting)
+		defer r.state.CompareAndSwap(reading, notReading)
 		return readSome(r.conn, b)
 	case r.state.Load() == interrupted:
 		return 0, sock.ErrWouldBlock
 	default:
-		if mode == eager && r.socket != nil {
+		if mode == pollFirst && r.socket != nil {
 			if n, err := r.readArrived(b); n > 0 || err != sock.ErrWouldBlock {
 				return n, err
 			}
 		}
-		size := min(len(b), asideLimit)
+		size := min(len(b), backgroundLimit)
 		r.buf = newBuffer(size)
 		r.into, r.pending = r.buf.bytes[:size], true
 		go r.onFetch()
@@ -98,16 +98,16 @@ func (r *reader) read(b []byte, mode readMode) (int, error) {
 			r.pending, r.into = false, nil
 		case <-r.wake:
 			return 0, sock.ErrWouldBlock
-		case <-r.gone:
+		case <-r.closed:
 			return 0, net.ErrClosed
 		}
 	}
-	return r.handOn(b)
+	return r.takeHeld(b)
 }
 
 // fetch is the goroutine of a pending read, which ends with that read.
 func (r *reader) fetch() {
-	var got arrival
+	var got readResult
 	defer func() {
 		got.panicked = recover()
 		r.result <- got
@@ -116,8 +116,8 @@ func (r *reader) fetch() {
 	got.bytes, got.err = r.into[:n], err
 }
 
-// handOn gives what is held, and its error with the last of it.
-func (r *reader) handOn(b []byte) (int, error) {
+// takeHeld gives what is held, and its error with the last of it.
+func (r *reader) takeHeld(b []byte) (int, error) {
 	got := r.held
 	n := copy(b, got.bytes)
 	if n < len(got.bytes) {
@@ -127,7 +127,7 @@ func (r *reader) handOn(b []byte) (int, error) {
 	if r.buf != nil {
 		r.buf.free()
 	}
-	r.held, r.buf = arrival{}, nil
+	r.held, r.buf = readResult{}, nil
 	if got.panicked != nil {
 		panic(got.panicked) // It belongs on the goroutine that asked for the read.
 	}
@@ -139,7 +139,7 @@ func (r *reader) readArrived(b []byte) (int, error) {
 	r.into = b
 	err := r.socket.Turn(r.onTry)
 	got := r.held
-	r.into, r.held = nil, arrival{}
+	r.into, r.held = nil, readResult{}
 	if err != nil {
 		return 0, err
 	}
@@ -148,7 +148,7 @@ func (r *reader) readArrived(b []byte) (int, error) {
 
 func (r *reader) try() (await bool) {
 	n, err := readSome(r.conn, r.into)
-	r.held = arrival{bytes: r.into[:n], err: err}
+	r.held = readResult{bytes: r.into[:n], err: err}
 	return false
 }
 
@@ -160,7 +160,7 @@ func (r *reader) interrupt() bool {
 }
 
 func (r *reader) resume() {
-	r.state.Store(resting)
+	r.state.Store(notReading)
 	select {
 	case <-r.wake:
 	default:

@@ -17,7 +17,7 @@ const defaultUserAgent = "Go-http-client/1.1"
 
 // plan is how a request's body is framed.
 type plan struct {
-	length  int64 // -1 if it is chunked, or ends only with the connection
+	length  int64 // It is -1 if the body is chunked, or ends only with the connection.
 	chunked bool
 
 	// probe is set if the body may prove to be empty, on a method for which
@@ -110,7 +110,7 @@ func writtenElsewhere(key string) bool {
 }
 
 // hostField is blank for an invalid host, which a server can only refuse, where
-// a mended one might name another site. A proxy has nothing else to go by.
+// a corrected one might name another site. A proxy has nothing else to go by.
 func hostField(req *http.Request, forward bool) (string, error) {
 	host, err := message.Host(req)
 	switch {
@@ -184,7 +184,7 @@ func appendFields(b []byte, h http.Header, omit func(key string) bool) []byte {
 	if len(h) == 0 {
 		return b
 	}
-	keys := make([]string, 0, 32) // on the stack
+	keys := make([]string, 0, 32) // A constant capacity keeps it on the stack.
 	for key := range h {
 		if !omit(key) {
 			keys = append(keys, key)

@@ -96,13 +96,13 @@ type keeper struct {
 	released chan time.Duration // the hint of each Release
 	closed   chan struct{}
 
-	mu      sync.Mutex // guards the rest
-	conn    exchange.Conn
-	grace   time.Duration
-	refusal error
-	slots   int
-	reason  exchange.Reason
-	asked   []exchange.Abandoned
+	mu        sync.Mutex // guards the rest
+	conn      exchange.Conn
+	grace     time.Duration
+	fillError error
+	slots     int
+	reason    exchange.Reason
+	asked     []exchange.Abandoned
 }
 
 func newKeeper(t testing.TB, link exchange.Link, settings *exchange.Settings) *keeper {
@@ -118,13 +118,13 @@ func (k *keeper) Release(hint time.Duration) error {
 	if k.slots--; k.slots != 0 {
 		k.t.Errorf("%d slots are in use after a Release", k.slots)
 	}
-	refusal := k.refusal
+	fillError := k.fillError
 	k.mu.Unlock()
-	if refusal != nil {
+	if fillError != nil {
 		k.conn.Close(exchange.Surplus)
 	}
 	k.released <- hint
-	return refusal
+	return fillError
 }
 
 func (k *keeper) Closed(reason exchange.Reason) {

@@ -24,17 +24,17 @@ func (x *call) abandon() {
 	}
 	switch {
 	case x.last && x.reply.stage == atEnd:
-		x.release(exchange.NotReusable) //nolint:errcheck // a closed conn is not offered
+		x.release(exchange.NotReusable) //nolint:errcheck // A closed conn is not offered.
 		return
-	case x.doomed || !sent.ending || !sent.whole && point == exchange.BeforeHead || x.hopeless() || c.isClosed():
-		x.release(exchange.Cancelled) //nolint:errcheck // a closed conn is not offered
+	case x.mustClose || !sent.ending || !sent.whole && point == exchange.BeforeHead || x.unsalvageable() || c.isClosed():
+		x.release(exchange.Cancelled) //nolint:errcheck // A closed conn is not offered.
 		return
 	}
 
 	in.limit = in.taken + salvageLimit
 	err := x.discardArrived()
 	if err == nil && sent.whole {
-		x.release(x.unfit()) //nolint:errcheck // nobody is left to tell
+		x.release(x.whyNotReusable()) //nolint:errcheck // Nobody is left to tell.
 		return
 	}
 	var grace time.Duration
@@ -42,14 +42,14 @@ func (x *call) abandon() {
 		grace = c.keeper.Salvage(point)
 	}
 	if grace <= 0 {
-		x.release(exchange.Cancelled) //nolint:errcheck // a closed conn is not offered
+		x.release(exchange.Cancelled) //nolint:errcheck // A closed conn is not offered.
 		return
 	}
 	go x.salvage(grace)
 }
 
-// hopeless reports whether what is known of the reply rules out a salvage.
-func (x *call) hopeless() bool {
+// unsalvageable reports whether what is known of the reply rules out a salvage.
+func (x *call) unsalvageable() bool {
 	return x.last || x.reply.left > salvageLimit
 }
 
@@ -57,18 +57,18 @@ func (x *call) hopeless() bool {
 // here and now spares the next request a race with the salvage.
 func (x *call) discardArrived() error {
 	in := &x.reply.in
-	in.dry = true
+	in.bufferedOnly = true
 	err := x.discard()
-	in.dry = false
+	in.bufferedOnly = false
 	socket := x.conn.wire.socket
 	if isInterruption(err) && socket != nil && !x.conn.wire.reader.busy() && !x.noSalvage &&
 		x.reply.stage != atHead && x.upload.state().whole {
-		socket.Turn(func() bool { //nolint:errcheck // the next Read would meet it too
+		socket.Turn(func() bool { //nolint:errcheck // The next Read would meet it too.
 			err = x.discard()
 			return false
 		})
 	}
-	if err != nil && x.endless {
+	if err != nil && x.eventStream {
 		return errSalvageTooLong
 	}
 	return err
@@ -80,7 +80,7 @@ func (x *call) discard() error {
 		if err := x.awaitHead(); err != nil {
 			return err
 		}
-		if x.hopeless() || x.endless {
+		if x.unsalvageable() || x.eventStream {
 			return errSalvageTooLong
 		}
 	}
@@ -97,7 +97,7 @@ func (x *call) salvage(grace time.Duration) {
 	whole := err == nil && x.upload.await(time.Until(deadline))
 	reason := exchange.SalvageFailed
 	if timer.Stop() && whole {
-		reason = x.unfit()
+		reason = x.whyNotReusable()
 	}
-	x.release(reason) //nolint:errcheck // nobody is left to tell
+	x.release(reason) //nolint:errcheck // Nobody is left to tell.
 }

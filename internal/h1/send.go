@@ -15,13 +15,13 @@ const (
 	// Sockets mostly have room for it, and a goroutine finishes if one has not.
 	inlineLimit = 60 << 10
 
-	// lastWords is how long to wait for a reply after a write has failed. A
+	// replyGrace is how long to wait for a reply after a write has failed. A
 	// server that refuses a body often says why and hangs up, so the reply is
 	// there already, and a conn that is broken fails its reads as well.
-	lastWords = 250 * time.Millisecond
+	replyGrace = 250 * time.Millisecond
 )
 
-// errWriteFailed aborts a call that heard no last words. It reaches no caller.
+// errWriteFailed aborts a call that got no reply within replyGrace. It reaches no caller.
 var errWriteFailed = errors.New("http: write failed")
 
 // send starts the request on its way. An error means that the call has ended.
@@ -34,7 +34,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 	// With no hook to fire between them, the poll shares a Turn with the write.
 	if poll && (!small || a.Trace != nil) {
 		if reason := w.poll(); reason != 0 {
-			return x.refuse(a, reason)
+			return x.failStale(a, reason)
 		}
 		poll = false
 	}
@@ -79,11 +79,11 @@ type inlineState struct {
 	body *message.Reader
 	poll bool
 
-	ran     bool
-	unfit   exchange.Reason
-	bodyErr error
-	err     error
-	backlog bool
+	ran         bool
+	staleReason exchange.Reason
+	bodyErr     error
+	err         error
+	backlog     bool
 }
 
 func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange.Outcome, error) {
@@ -96,16 +96,16 @@ func (x *call) sendInline(a *exchange.Attempt, head []byte, poll bool) (exchange
 	in.inlineState = inlineState{}
 
 	switch {
-	case got.unfit != 0 && x.ctx.Err() == nil:
-		return x.refuse(a, got.unfit)
-	case x.ctx.Err() != nil && (!got.ran || got.unfit != 0):
+	case got.staleReason != 0 && x.ctx.Err() == nil:
+		return x.failStale(a, got.staleReason)
+	case x.ctx.Err() != nil && (!got.ran || got.staleReason != 0):
 		// The poll may only have met the cancel, and the next will tell.
-		if got.unfit != 0 {
+		if got.staleReason != 0 {
 			x.conn.Close(exchange.Cancelled)
 		}
 		return x.withdraw(a, message.ContextError(x.ctx))
 	case !got.ran && poll:
-		return x.refuse(a, exchange.Broken)
+		return x.failStale(a, exchange.Broken)
 	case got.bodyErr != nil:
 		x.trace.WroteRequest(got.bodyErr)
 		return x.withdraw(a, got.bodyErr)
@@ -131,7 +131,8 @@ func (in *inline) run() (await bool) {
 	w := &x.conn.wire
 	in.ran = true
 	if in.poll {
-		if in.unfit = w.listen(); in.unfit != 0 {
+		in.staleReason = w.pollInTurn()
+		if in.staleReason != 0 {
 			return false
 		}
 	}

@@ -19,7 +19,8 @@ func traceFields(t message.Tracer, text string) {
 	var values []string
 	for line, text := cutLine(text); line != ""; line, text = cutLine(text) {
 		key, value, _ := strings.Cut(line, ": ")
-		if values = append(values, value); key == "Trailer" {
+		values = append(values, value)
+		if key == "Trailer" {
 			values = strings.Split(value, ",")
 		}
 		if !strings.HasPrefix(text, line[:len(key)+1]) {

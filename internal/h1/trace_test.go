@@ -33,7 +33,7 @@ func TestHooksFireInOrder(t *testing.T) {
 			Got100Continue:       func() { note("continue") },
 			PutIdleConn:          func(err error) { note("idle", err) },
 		})
-		r.settings.ExpectContinueTimeout, r.refusal = time.Hour, errors.New("full")
+		r.settings.ExpectContinueTimeout, r.fillError = time.Hour, errors.New("full")
 		req := request(ctx, http.MethodPut, strings.NewReader("data"))
 		req.Header = http.Header{"Expect": {"100-continue"}, "A": {"1", "2"}}
 		a := attempt(req)

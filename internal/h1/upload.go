@@ -20,26 +20,26 @@ var errHalted = errors.New("http: request is no longer being sent")
 type upload struct {
 	call  *call
 	conn  *conn
-	body  *message.Reader // nil if there is none
+	body  *message.Reader // It is nil if there is none.
 	trace message.Tracer
 	plan  plan
 
-	verdict chan bool     // whether to send a body that expects a 100; else nil
-	decided bool          // verdict has been sent; the call's owner's
-	halted  chan struct{} // closed by halt
-	done    chan struct{} // closed once progress is final
+	decision chan bool     // It says whether to send a body that expects a 100, and is nil for others.
+	decided  bool          // The decision has been sent. Only the call's owner uses this.
+	halted   chan struct{} // It is closed by halt.
+	done     chan struct{} // It is closed once progress is final.
 
-	mu       sync.Mutex // guards the rest
+	mu       sync.Mutex // It guards the rest.
 	stopped  bool
-	request  *http.Request // for its trailer; nil once the caller may have it back
+	request  *http.Request // It is kept for its trailer, and is nil once the caller may have it back.
 	progress progress
 }
 
 // progress is how far an upload has got.
 type progress struct {
-	touched  bool // some of the request may have been written
-	ending   bool // its last bytes have been given to the conn
-	whole    bool // it has all been written
+	started  bool // Some of the request may have been written.
+	ending   bool // Its last bytes have been given to the conn.
+	whole    bool // It has all been written.
 	bodyErr  error
 	writeErr error
 }
@@ -53,7 +53,7 @@ func newUpload(x *call, a *exchange.Attempt, p plan, expect bool) *upload {
 		halted: make(chan struct{}), done: make(chan struct{}),
 	}
 	if expect {
-		u.verdict = make(chan bool, 1)
+		u.decision = make(chan bool, 1)
 	}
 	return u
 }
@@ -85,15 +85,15 @@ func (u *upload) conclude(err error) {
 		writeErr = err
 	}
 	u.mu.Lock()
-	if !u.stopped { // afterwards, errors are only the effect of stopping
+	if !u.stopped { // Afterwards, errors are only the effect of stopping.
 		u.progress.bodyErr, u.progress.writeErr = bodyErr, writeErr
 	}
 	u.progress.whole, u.request = err == nil, nil
-	u.progress.ending = u.progress.ending || err == nil // sendfile does not say which write is its last
+	u.progress.ending = u.progress.ending || err == nil // With sendfile, no write is known to be the last.
 	stopped := u.stopped
 	u.mu.Unlock()
 
-	if err == errHalted && !stopped { // the server declined the body
+	if err == errHalted && !stopped { // The server declined the body.
 		u.trace.WroteRequest(nil)
 	} else {
 		u.trace.WroteRequest(err)
@@ -104,7 +104,7 @@ func (u *upload) conclude(err error) {
 	case errors.Is(writeErr, os.ErrDeadlineExceeded): // The user allows no more time.
 		u.call.limitHead(time.Nanosecond, errWriteFailed)
 	case writeErr != nil:
-		u.call.limitHead(lastWords, errWriteFailed)
+		u.call.limitHead(replyGrace, errWriteFailed)
 	}
 	u.body.Done()
 	close(u.done)
@@ -125,13 +125,13 @@ func (u *upload) state() progress {
 // underWay reports whether there may be a write in progress, now or later.
 func (p progress) underWay() bool { return !p.whole && p.writeErr == nil }
 
-func (u *upload) awaitsVerdict() bool { return u != nil && u.verdict != nil && !u.decided }
+func (u *upload) awaitsDecision() bool { return u != nil && u.decision != nil && !u.decided }
 
 // proceed ends the wait for a 100, if there is one.
 func (u *upload) proceed(send bool) {
-	if u.awaitsVerdict() {
+	if u.awaitsDecision() {
 		u.decided = true
-		u.verdict <- send
+		u.decision <- send
 	}
 }
 
@@ -152,9 +152,9 @@ func (u *upload) halt() progress {
 	switch {
 	case u.body == nil || u.finished():
 	case u.body.InMemory():
-		u.body.Done() // each time, as the first halt may not have come so far
+		u.body.Done() // The first halt may not have come so far yet.
 	case !again:
-		go u.body.Done() // the body's Close may wait for its Read, as a server's does
+		go u.body.Done() // The body's Close may wait for its Read, as a server's does.
 	}
 	return sent
 }
@@ -184,24 +184,24 @@ func (u *upload) await(limit time.Duration) bool {
 	return u.state().whole
 }
 
-// mayWrite asks leave for a write, the last of the request or not, and reports
-// whether it is the first.
-func (u *upload) mayWrite(last bool) (first bool, err error) {
+// beginWrite records a write, the last of the request or not, and reports
+// whether it is the first. It fails once the upload has been halted.
+func (u *upload) beginWrite(last bool) (first bool, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.stopped {
 		return false, errHalted
 	}
-	first = !u.progress.touched
-	u.progress.touched, u.progress.ending = true, last
+	first = !u.progress.started
+	u.progress.started, u.progress.ending = true, last
 	return first, nil
 }
 
-// wroteNothing takes back the leave for a first write that failed entirely.
+// wroteNothing undoes beginWrite for a first write that failed entirely.
 func (u *upload) wroteNothing() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.progress.touched = false
+	u.progress.started = false
 }
 
 // appendEnd writes the end of a chunked body, with the trailers as they are now.

@@ -19,17 +19,18 @@ import (
 type wire struct {
 	conn     net.Conn
 	raw      net.Conn
-	socket   sock.Poller // nil if a parked read has to stand in for polling
-	reader   *reader     // nil on a socket of our own, which a deadline interrupts
-	expired  atomic.Bool // we have set that deadline
+	socket   sock.Poller // It is nil if a parked read has to stand in for polling.
+	reader   *reader     // It is nil on a socket of our own, which a deadline interrupts.
+	expired  atomic.Bool // We have set that deadline.
 	readSize int
 
-	first [16]byte // for what arrives unasked; enough to recognise a 408
+	first [16]byte // It takes what arrives unasked, and is enough to recognise a 408.
 }
 
 func (w *wire) init(link exchange.Link, readSize int) {
 	w.conn, w.raw, w.readSize = link.Conn, link.Raw, max(readSize, smallestBuffer)
-	if w.socket, _ = link.Raw.(sock.Poller); w.socket == nil || !link.Ours {
+	w.socket, _ = link.Raw.(sock.Poller)
+	if w.socket == nil || !link.Ours {
 		w.reader = newReader(w.conn, w.socket)
 	}
 }
@@ -42,37 +43,37 @@ func (w *wire) public() net.Conn {
 	return w.conn
 }
 
-// poll gives the reason why a wire with no exchange is unfit for one, if any.
+// poll gives the reason why a wire with no exchange cannot carry one, if any.
 func (w *wire) poll() exchange.Reason {
 	if w.socket == nil {
 		select {
 		case got := <-w.reader.result:
 			w.reader.pending = false
-			return unprompted(got.bytes)
+			return unsolicitedReason(got.bytes)
 		default:
 			return 0
 		}
 	}
 	reason := exchange.Broken
-	w.socket.Turn(func() bool { //nolint:errcheck // reason stays Broken
-		reason = w.listen()
+	w.socket.Turn(func() bool { //nolint:errcheck // The reason stays Broken.
+		reason = w.pollInTurn()
 		return false
 	})
 	return reason
 }
 
-// listen is poll for a socket whose Turn is under way.
-func (w *wire) listen() exchange.Reason {
+// pollInTurn is poll for a socket whose Turn is under way.
+func (w *wire) pollInTurn() exchange.Reason {
 	n, err := w.conn.Read(w.first[:])
 	if n == 0 && err == sock.ErrWouldBlock {
 		return 0
 	}
-	return unprompted(w.first[:n])
+	return unsolicitedReason(w.first[:n])
 }
 
-// unprompted classifies what a server sent, if anything, with no request to
+// unsolicitedReason classifies what a server sent, if anything, with no request to
 // answer. Many say 408 as they hang up on an idle connection.
-func unprompted(b []byte) exchange.Reason {
+func unsolicitedReason(b []byte) exchange.Reason {
 	if len(b) >= len("HTTP/1.x 408") {
 		var resp http.Response
 		if parseStatus(string(b[:len("HTTP/1.x 408")]), &resp) == nil && resp.StatusCode == http.StatusRequestTimeout {
@@ -120,21 +121,21 @@ func (w *wire) resume() {
 		w.reader.resume()
 		return
 	}
-	w.socket.SetReadDeadline(time.Time{}) //nolint:errcheck // only a closed socket refuses
+	w.socket.SetReadDeadline(time.Time{}) //nolint:errcheck // Only a closed socket refuses.
 	w.expired.Store(false)
 }
 
 // close never waits for the peer. quiet says that nobody is using the wire, so
-// that TLS can say goodbye if the socket has room.
+// that TLS can send its closing alert if the socket has room.
 func (w *wire) close(quiet bool) {
 	if w.reader != nil {
-		close(w.reader.gone)
+		close(w.reader.closed)
 	}
 	secure, _ := w.conn.(*tls.Conn)
 	if w.socket != nil {
 		if quiet && secure != nil {
-			w.socket.Turn(func() bool { //nolint:errcheck // a courtesy
-				secure.CloseWrite() //nolint:errcheck // a courtesy
+			w.socket.Turn(func() bool { //nolint:errcheck // The closing alert is only a courtesy.
+				secure.CloseWrite() //nolint:errcheck // The closing alert is only a courtesy.
 				return false
 			})
 		}
@@ -143,10 +144,10 @@ func (w *wire) close(quiet bool) {
 	}
 	switch {
 	case secure != nil && quiet:
-		go secure.Close() // crypto/tls gives its goodbye 5 s
+		go secure.Close() // Package tls gives its closing alert 5 s.
 	case quiet:
 		w.raw.Close()
 	default:
-		go w.raw.Close() // the user's conn may hide a TLS of its own
+		go w.raw.Close() // The user's conn may hide a TLS of its own.
 	}
 }

@@ -23,17 +23,18 @@ const (
 type writer struct {
 	*upload
 	buf    *buffer
-	out    []byte    // unsent; at the start of buf, but for a last chunk
-	source io.Reader // the body, after any probe
+	out    []byte    // These unsent bytes are at the start of buf, except for a last chunk.
+	source io.Reader // It is the body, after any probe.
 	piece  int
 }
 
 func newWriter(u *upload, head []byte) *writer {
 	w := &writer{upload: u, piece: max(pieceSize, u.conn.settings.WriteBufferSize)}
-	if u.plan.length >= 0 { // one byte more shows a body that is too long
+	if u.plan.length >= 0 { // One byte more shows a body that is too long.
 		w.piece = int(min(int64(w.piece-1), u.plan.length)) + 1
 	}
-	if w.source = u.body; u.body == nil {
+	w.source = u.body
+	if u.body == nil {
 		w.source, w.piece = bytes.NewReader(nil), 1
 	}
 	w.buf = newBuffer(len(head) + chunkPrefix + w.piece + chunkSuffix)
@@ -54,12 +55,12 @@ func (w *writer) run() error {
 		}
 		return w.flush(true)
 	}
-	if w.verdict != nil || w.body != nil && !w.body.InMemory() {
+	if w.decision != nil || w.body != nil && !w.body.InMemory() {
 		if err := w.flush(false); err != nil {
 			return err
 		}
 	}
-	if w.verdict != nil && !w.awaitContinue() {
+	if w.decision != nil && !w.awaitContinue() {
 		return errHalted
 	}
 	switch {
@@ -74,7 +75,7 @@ func (w *writer) run() error {
 func (w *writer) flush(last bool) error {
 	out := w.out
 	w.out = w.buf.bytes[:0]
-	first, err := w.mayWrite(last)
+	first, err := w.beginWrite(last)
 	if err != nil || len(out) == 0 {
 		return err
 	}
@@ -91,7 +92,8 @@ func (w *writer) flush(last bool) error {
 // read takes a piece of the body into the room that lies gap bytes past w.out.
 func (w *writer) read(gap int) (n int, eof bool, err error) {
 	room := w.out[:cap(w.out)][len(w.out)+gap:]
-	switch n, err = readSome(w.source, room[:w.piece]); err {
+	n, err = readSome(w.source, room[:w.piece])
+	switch err {
 	case nil, io.EOF:
 		return n, err == io.EOF, nil
 	case message.ErrAbandoned:
@@ -112,7 +114,7 @@ func (w *writer) closeBody() error {
 func (w *writer) probe() error {
 	first := &firstByte{ready: make(chan struct{}), rest: w.source}
 	w.source = first
-	go first.fetch() // ends with the body's Read, which closing it interrupts
+	go first.fetch() // It ends with the body's Read, which closing it interrupts.
 	timer := time.NewTimer(probeWait)
 	defer timer.Stop()
 	select {
@@ -129,7 +131,7 @@ func (w *writer) probe() error {
 
 // firstByte is a body whose first Read is made ahead of time.
 type firstByte struct {
-	ready chan struct{} // closed once b, n and err are set
+	ready chan struct{} // It is closed once b, n and err are set.
 	b     [1]byte
 	n     int
 	err   error
@@ -157,7 +159,7 @@ func (w *writer) awaitContinue() bool {
 	timer := time.NewTimer(w.conn.settings.ExpectContinueTimeout)
 	defer timer.Stop()
 	select {
-	case send := <-w.verdict:
+	case send := <-w.decision:
 		return send
 	case <-timer.C:
 		return true
@@ -176,10 +178,11 @@ func (w *writer) sendChunks() error {
 			w.out = closeChunk(w.out, n)
 		}
 		if eof {
-			if err := w.closeBody(); err != nil { // its Close may set the trailers
+			if err := w.closeBody(); err != nil { // Its Close may set the trailers.
 				return err
 			}
-			if w.out, err = w.appendEnd(w.out); err != nil {
+			w.out, err = w.appendEnd(w.out)
+			if err != nil {
 				return err
 			}
 		}
@@ -241,7 +244,7 @@ func (w *writer) sendFile() (int64, error) {
 	if file == nil {
 		return 0, nil
 	}
-	if _, err := w.mayWrite(false); err != nil {
+	if _, err := w.beginWrite(false); err != nil {
 		return 0, err
 	}
 	sent, err := to.ReadFrom(io.LimitReader(file, w.plan.length))

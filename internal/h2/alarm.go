@@ -11,20 +11,20 @@ type alarm struct {
 	at    time.Duration
 }
 
-// ringBy has ring called, without the lock, when the conn's age is at or before.
-func (a *alarm) ringBy(c *conn, at time.Duration, ring func(*conn)) {
+// fireBy has fire called, without the lock, when the conn's age is at or before.
+func (a *alarm) fireBy(c *conn, at time.Duration, fire func(*conn)) {
 	if c.closed || a.set && a.at <= at {
 		return
 	}
 	a.set, a.at = true, at
 	if a.timer == nil {
-		a.timer = time.AfterFunc(at-c.now(), func() { ring(c) })
+		a.timer = time.AfterFunc(at-c.now(), func() { fire(c) })
 	} else {
 		a.timer.Reset(at - c.now())
 	}
 }
 
-func (a *alarm) rang() { a.set = false }
+func (a *alarm) fired() { a.set = false }
 
 func (a *alarm) stop() {
 	if a.set {

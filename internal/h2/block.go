@@ -10,15 +10,15 @@ import (
 // Frames that carry next to nothing could prolong a field block for ever
 // without its passing the limit on size.
 const (
-	runtSize = 1 << 10
-	maxRunts = 1000
+	smallFrameSize = 1 << 10
+	maxSmallFrames = 1000
 )
 
 // A fieldBlock is a decoded head, or trailers.
 type fieldBlock struct {
 	fields.Section
 	endStream bool
-	flaw      error // why the stream cannot accept it
+	streamErr error // Unless nil, it is why the stream cannot accept the block.
 }
 
 // A fieldReader decodes field blocks straight into an http.Header. It belongs to
@@ -27,7 +27,7 @@ type fieldReader struct {
 	framer    *http2.Framer
 	decoder   *hpack.Decoder
 	collector fields.Collector
-	flaw      error // of the current block
+	streamErr error // It belongs to the current block.
 }
 
 func newFieldReader(framer *http2.Framer, config *config) *fieldReader {
@@ -37,15 +37,16 @@ func newFieldReader(framer *http2.Framer, config *config) *fieldReader {
 	return r
 }
 
-// read decodes the block that frame begins. One that is flawed or somewhat too
+// read decodes the block that frame begins. One that is malformed or somewhat too
 // large is decoded to its end, which keeps the conn usable. An error ends the conn.
 func (r *fieldReader) read(frame *http2.HeadersFrame) (fieldBlock, error) {
 	endStream := frame.StreamEnded()
-	r.flaw = nil
+	r.streamErr = nil
 	r.decoder.SetEmitEnabled(true)
 	fragment, last := frame.HeaderBlockFragment(), frame.HeadersEnded()
-	for size, runts := int64(0), 0; ; {
-		if size += int64(len(fragment)); size > 2*r.collector.Limit {
+	for size, smallFrames := int64(0), 0; ; {
+		size += int64(len(fragment))
+		if size > 2*r.collector.Limit {
 			return fieldBlock{}, violated(http2.ErrCodeEnhanceYourCalm, "%v", errResponseHeaders)
 		}
 		if _, err := r.decoder.Write(fragment); err == hpack.ErrStringLength {
@@ -56,8 +57,9 @@ func (r *fieldReader) read(frame *http2.HeadersFrame) (fieldBlock, error) {
 		if last {
 			break
 		}
-		if len(fragment) < runtSize {
-			if runts++; runts > maxRunts {
+		if len(fragment) < smallFrameSize {
+			smallFrames++
+			if smallFrames > maxSmallFrames {
 				return fieldBlock{}, violated(http2.ErrCodeEnhanceYourCalm, "flood of CONTINUATION frames")
 			}
 		}
@@ -65,21 +67,22 @@ func (r *fieldReader) read(frame *http2.HeadersFrame) (fieldBlock, error) {
 		if err != nil {
 			return fieldBlock{}, err
 		}
-		more := next.(*http2.ContinuationFrame) // the framer allows nothing else here
+		more := next.(*http2.ContinuationFrame) // The framer allows nothing else here.
 		fragment, last = more.HeaderBlockFragment(), more.HeadersEnded()
 	}
 	if err := r.decoder.Close(); err != nil {
 		return fieldBlock{}, violated(http2.ErrCodeCompression, "%v", err)
 	}
-	return fieldBlock{r.collector.Take(), endStream, r.flaw}, nil
+	return fieldBlock{r.collector.Take(), endStream, r.streamErr}, nil
 }
 
 func (r *fieldReader) add(f hpack.HeaderField) {
-	if r.flaw = r.collector.Add(f.Name, f.Value); r.flaw == nil {
+	r.streamErr = r.collector.Add(f.Name, f.Value)
+	if r.streamErr == nil {
 		return
 	}
-	if r.flaw == fields.ErrTooLarge {
-		r.flaw = errResponseHeaders
+	if r.streamErr == fields.ErrTooLarge {
+		r.streamErr = errResponseHeaders
 	}
 	r.decoder.SetEmitEnabled(false)
 }

@@ -21,7 +21,7 @@ func (b *body) Read(p []byte) (int, error) {
 		<-s.wake
 		c.mu.Lock()
 	}
-	n := s.received.read(p[:min(len(p), 4*largeChunk)]) // bounds the time under the lock
+	n := s.received.read(p[:min(len(p), 4*largeChunk)]) // The limit bounds the time under the lock.
 	c.consumed(s, n)
 	if s.received.size > 0 || s.err == nil || n > 0 && s.err != io.EOF {
 		c.mu.Unlock()

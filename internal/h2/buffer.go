@@ -66,7 +66,8 @@ func (b *buffer) read(p []byte) (n int) {
 		c := b.head
 		copied := copy(p[n:], c.space[c.start:c.end])
 		n += copied
-		if c.start += copied; c.start == c.end {
+		c.start += copied
+		if c.start == c.end {
 			b.dropHead()
 		}
 	}
@@ -83,7 +84,8 @@ func (b *buffer) reset() {
 
 func (b *buffer) dropHead() {
 	c := b.head
-	if b.head = c.next; b.head == nil {
+	b.head = c.next
+	if b.head == nil {
 		b.tail = nil
 	}
 	c.recycle()

@@ -9,16 +9,16 @@ import (
 	"evenkeel.example/evenkeel/internal/exchange"
 )
 
-// lastWords is how long a failing conn stays open, for our GOAWAY to be written
+// closeGrace is how long a failing conn stays open, for our GOAWAY to be written
 // or for the replies that came before a write error to be read.
-const lastWords = 250 * time.Millisecond
+const closeGrace = 250 * time.Millisecond
 
 // Close implements exchange.Conn.
-func (c *conn) Close(reason exchange.Reason) { c.shut(reason, errClosed) }
+func (c *conn) Close(reason exchange.Reason) { c.closeWithError(reason, errClosed) }
 
-// shut ends the conn, and every exchange on it with err. A violation is first
+// closeWithError ends the conn, and every exchange on it with err. A violation is first
 // reported to the server.
-func (c *conn) shut(reason exchange.Reason, err error) {
+func (c *conn) closeWithError(reason exchange.Reason, err error) {
 	v, violated := err.(*violation)
 	c.mu.Lock()
 	if c.closed {
@@ -30,31 +30,31 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 		c.retired = reason
 	}
 	c.refusal = err
-	c.prefaces.giveUp()
+	c.prefaces.abandon()
 	c.publish()
 	c.watch.alarm.stop()
 	c.nudges.alarm.stop()
 	c.gathering.alarm.stop()
 	c.peer.settleAlarm.stop()
 	c.out.pending.Reset()
-	farewell := violated && c.out.err == nil
-	if farewell {
+	sendGoAway := violated && c.out.err == nil
+	if sendGoAway {
 		_ = c.out.framer.WriteGoAway(0, v.code, []byte(v.detail))
-		c.out.farewell = time.AfterFunc(lastWords, c.hangUp)
+		c.out.goAwayTimer = time.AfterFunc(closeGrace, c.closeSocket)
 	}
-	c.kick.raise()
+	c.writerWake.raise()
 	c.unlock()
 
-	if !farewell {
-		c.hangUp()
+	if !sendGoAway {
+		c.closeSocket()
 	}
 	c.keeper.Closed(reason)
 
 	c.mu.Lock()
 	defer c.unlock()
-	c.turnAwayQueue(err)
+	c.failQueued(err)
 	for _, s := range c.streams {
-		if s.heard {
+		if s.replyBegun {
 			s.end(exchange.Failed, err)
 		} else {
 			s.end(exchange.Unanswered, err)
@@ -62,10 +62,10 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 	}
 }
 
-// hangUp closes the socket beneath TLS, whose goodbye could block for seconds.
-func (c *conn) hangUp() {
+// closeSocket closes the socket beneath TLS, whose closing alert could block for seconds.
+func (c *conn) closeSocket() {
 	if _, secure := c.link.Raw.(interface{ ConnectionState() tls.ConnectionState }); secure {
-		go c.link.Raw.Close() // the user's own TLS bounds its goodbye
+		go c.link.Raw.Close() // The user's own TLS bounds the time that this takes.
 		return
 	}
 	c.link.Raw.Close()
@@ -78,11 +78,11 @@ func (c *conn) retire(reason exchange.Reason, refusal error) {
 	}
 	c.retired, c.refusal = reason, refusal
 	c.publish()
-	c.turnAwayQueue(refusal)
+	c.failQueued(refusal)
 }
 
-// turnAwayQueue fails the requests of which nothing has been written.
-func (c *conn) turnAwayQueue(err error) {
+// failQueued fails the requests of which nothing has been written.
+func (c *conn) failQueued(err error) {
 	queue := c.queue
 	c.queue = nil
 	for _, s := range queue {
@@ -104,5 +104,5 @@ func (c *conn) lost(err error) {
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
-	c.shut(reason, err)
+	c.closeWithError(reason, err)
 }

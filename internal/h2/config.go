@@ -23,8 +23,8 @@ const (
 
 // Values that are net/http's, so that nothing changes for its users.
 const (
-	assumedStreams      = 100  // until the server's SETTINGS
-	unlimitedStreams    = 1000 // if they name no limit
+	assumedStreams      = 100  // It holds until the server's SETTINGS come.
+	unlimitedStreams    = 1000 // It holds if they name no limit.
 	defaultStreamWindow = 4 << 20
 	defaultPingTimeout  = 15 * time.Second
 )
@@ -54,8 +54,8 @@ type config struct {
 	decoderTable, encoderTable uint32
 
 	streamWindow, connWindow int64
-	growWindows              bool // the user has fixed neither window
-	capBuffered              bool // connWindow bounds unread bytes, not only those in flight
+	growWindows              bool // The user has fixed neither window.
+	capBuffered              bool // If set, connWindow bounds unread bytes, not only those in flight.
 
 	onError func(string)
 }
@@ -81,7 +81,7 @@ func newConfig(s *exchange.Settings) config {
 	}
 	if n := int64(validOr(h.MaxReceiveBufferPerConnection, initialWindow, maxWindow, 0)); n != 0 {
 		c.connWindow, c.capBuffered, c.growWindows = n, true, false
-		c.streamWindow = min(c.streamWindow, n/2) // an unread body leaves room for others
+		c.streamWindow = min(c.streamWindow, n/2) // An unread body leaves room for others.
 	}
 	if n := int64(validOr(h.MaxReceiveBufferPerStream, 1, maxWindow, 0)); n != 0 {
 		c.streamWindow, c.growWindows = n, false
@@ -111,7 +111,7 @@ func (c *config) announced() []http2.Setting {
 func (c *config) countError(prefix string, code http2.ErrCode) {
 	switch {
 	case c.onError == nil:
-	case code > http2.ErrCodeHTTP11Required: // the server must not mint metric labels
+	case code > http2.ErrCodeHTTP11Required: // The server must not be able to invent metric labels.
 		c.onError(prefix + "unknown")
 	default:
 		c.onError(prefix + strings.ToLower(code.String()))

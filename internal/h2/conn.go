@@ -22,64 +22,64 @@ import (
 )
 
 type conn struct {
-	link   exchange.Link
-	keeper exchange.Keeper
-	config config
-	born   time.Time
-	kick   signal // wakes the writer
-	status status
-	source source
+	link       exchange.Link
+	keeper     exchange.Keeper
+	config     config
+	createdAt  time.Time
+	writerWake signal // It wakes the writer.
+	status     status
+	source     source
 
 	prefaces prefaces
 
 	// mu guards the rest, and every stream. Release it with unlock, which
 	// tells the keeper of what happened meanwhile.
-	mu   sync.Mutex
-	news news
+	mu     sync.Mutex
+	events events
 
-	retired exchange.Reason // why no new exchange is taken
-	refusal error           // for the exchanges that are not taken
+	retired exchange.Reason // Unless zero, it is why no new exchange is taken.
+	refusal error           // The exchanges that are not taken get this error.
 	closed  bool
 	goAway  *goAwayError
 
-	slots   int                // exchanges that have begun and not ended
-	queue   []*stream          // those that wait for the writer to open them
-	streams map[uint32]*stream // those that it has opened
+	slots   int                // It counts the exchanges that have begun and not ended.
+	queue   []*stream          // These wait for the writer to open them.
+	streams map[uint32]*stream // The writer has opened these.
 	nextID  uint32
 	resets  int
 
-	peer      peerSettings
-	out       outbox
-	gathering gathering
-	outflow   outflow
-	inflow    inflow
-	noise     noise
-	pings     pings
-	nudges    nudges
-	watch     watch
+	peer        peerSettings
+	out         outbox
+	gathering   gathering
+	outflow     outflow
+	inflow      inflow
+	floodBudget floodBudget
+	pings       pings
+	nudges      nudges
+	watch       watch
 }
 
 // New starts a conn on link. It does no I/O and does not call keeper, though
 // its goroutines may at once. They end when the conn closes.
 func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Muxed {
 	c := &conn{
-		link:    link,
-		keeper:  keeper,
-		config:  newConfig(settings),
-		born:    time.Now(),
-		kick:    newSignal(),
-		streams: make(map[uint32]*stream),
-		nextID:  1,
+		link:       link,
+		keeper:     keeper,
+		config:     newConfig(settings),
+		createdAt:  time.Now(),
+		writerWake: newSignal(),
+		streams:    make(map[uint32]*stream),
+		nextID:     1,
 		peer: peerSettings{
 			maxStreams:    assumedStreams,
 			maxFrame:      minFrameSize,
 			maxHeaderList: math.MaxInt64,
 			streamWindow:  initialWindow,
 		},
-		outflow: outflow{window: initialWindow, granted: initialWindow},
-		noise:   noise{allowance: noiseBurst},
+		outflow:     outflow{window: initialWindow, granted: initialWindow},
+		floodBudget: floodBudget{allowance: floodBurst},
 	}
-	c.prefaces = prefaces{written: make(chan struct{}), heard: make(chan struct{})}
+	c.prefaces = prefaces{written: make(chan struct{}), received: make(chan struct{})}
 	c.source.conn, c.source.water.set = c, lowWaterSetter(link.Raw)
 	c.inflow.window = window{size: c.config.connWindow, open: c.config.connWindow}
 	c.out.pending = new(bytes.Buffer)
@@ -88,17 +88,17 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 	c.out.encoder.SetMaxDynamicTableSizeLimit(c.config.encoderTable)
 
 	c.mu.Lock()
-	c.greet()
+	c.sendPreface()
 	c.publish()
-	c.news = news{}
+	c.events = events{}
 	c.mu.Unlock()
 	go c.writeLoop()
 	go c.readLoop()
 	return c
 }
 
-// greet queues the preface. Its SETTINGS are the conn's first probe.
-func (c *conn) greet() {
+// sendPreface queues the preface. Its SETTINGS are the conn's first probe.
+func (c *conn) sendPreface() {
 	c.out.pending.WriteString(http2.ClientPreface)
 	c.sendSettings(c.config.announced()...)
 	if extra := c.config.connWindow - initialWindow; extra > 0 {
@@ -109,7 +109,7 @@ func (c *conn) greet() {
 }
 
 // now is the conn's age, which is the clock for all of its timers.
-func (c *conn) now() time.Duration { return time.Since(c.born) }
+func (c *conn) now() time.Duration { return time.Since(c.createdAt) }
 
 // RoundTrip implements exchange.Conn.
 func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {

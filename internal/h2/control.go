@@ -15,7 +15,7 @@ const maxDebugData = 256
 // peerSettings are the server's, or what is assumed until they are known.
 type peerSettings struct {
 	known         bool
-	settled       bool // its opening WINDOW_UPDATE, if any, has come as well
+	settled       bool // The server's opening WINDOW_UPDATE, if any, has come as well.
 	settleAlarm   alarm
 	maxStreams    int
 	maxFrame      int
@@ -32,13 +32,13 @@ func (c *conn) onSettings(frame *http2.SettingsFrame) error {
 	p := &c.peer
 	if !p.known {
 		p.known, p.maxStreams = true, unlimitedStreams
-		c.prefaces.hear()
+		c.prefaces.noteReceived()
 	}
 	window := p.streamWindow
 	for i := range frame.NumSettings() {
 		setting := frame.Setting(i)
 		err := setting.Valid()
-		if setting.ID == http2.SettingEnablePush && setting.Val != 0 { // RFC 9113, section 6.5.2
+		if setting.ID == http2.SettingEnablePush && setting.Val != 0 { // RFC 9113, section 6.5.2, forbids it.
 			err = http2.ConnectionError(http2.ErrCodeProtocol)
 		}
 		if err != nil {
@@ -73,10 +73,10 @@ func (c *conn) trySettling() {
 	p := &c.peer
 	switch {
 	case p.settled || !c.pings.timed:
-	case c.outflow.granted > initialWindow || p.streamWindow <= initialWindow+1: // 64 KiB, however it is counted
+	case c.outflow.granted > initialWindow || p.streamWindow <= initialWindow+1: // Some servers count 64 KiB as one byte more.
 		c.settle()
 	default:
-		p.settleAlarm.ringBy(c, c.now()+max(c.pings.rtt, time.Millisecond), func(c *conn) {
+		p.settleAlarm.fireBy(c, c.now()+max(c.pings.rtt, time.Millisecond), func(c *conn) {
 			c.mu.Lock()
 			defer c.unlock()
 			c.settle()
@@ -92,7 +92,7 @@ func (c *conn) settle() {
 	c.peer.settled, c.outflow.early = true, 0
 	c.peer.settleAlarm.stop()
 	c.publish()
-	if len(c.outflow.senders) > 0 { // they now wait for the real window
+	if len(c.outflow.senders) > 0 { // They now wait for the real window.
 		c.wakeWriter()
 	}
 }
@@ -104,7 +104,7 @@ func (c *conn) onReset(frame *http2.RSTStreamFrame) error {
 	}
 	outcome := exchange.Failed
 	// Each of these codes asks for the request to be sent again.
-	if (frame.ErrCode == http2.ErrCodeRefusedStream || frame.ErrCode == http2.ErrCodeHTTP11Required) && !s.heard {
+	if (frame.ErrCode == http2.ErrCodeRefusedStream || frame.ErrCode == http2.ErrCodeHTTP11Required) && !s.replyBegun {
 		outcome = exchange.Refused
 	}
 	s.end(outcome, http2.StreamError{StreamID: s.id, Code: frame.ErrCode, Cause: errFromPeer})
@@ -118,7 +118,7 @@ func (c *conn) onGoAway(frame *http2.GoAwayFrame) {
 	g := &goAwayError{lastID: frame.LastStreamID, code: frame.ErrCode, debug: string(debug[:min(len(debug), maxDebugData)])}
 	first := c.goAway
 	if g.code == http2.ErrCodeEnhanceYourCalm && (first == nil || first.code != g.code) {
-		c.news.rebuked, c.news.pings, c.news.resets = true, c.pings.sent, c.resets
+		c.events.enhanceYourCalm, c.events.pings, c.events.resets = true, c.pings.sent, c.resets
 	}
 	if first != nil {
 		g.lastID = min(g.lastID, first.lastID)
@@ -132,7 +132,7 @@ func (c *conn) onGoAway(frame *http2.GoAwayFrame) {
 	for id, s := range c.streams {
 		switch {
 		case id <= g.lastID:
-		case s.heard: // the server contradicts itself, so trust neither claim
+		case s.replyBegun: // The server contradicts itself, so trust neither claim.
 			s.end(exchange.Failed, refusal)
 		default:
 			s.end(exchange.Refused, refusal)

@@ -258,7 +258,7 @@ func TestFailedPrefaceIsAFailedSetUp(t *testing.T) {
 		s.start(a).fails(exchange.Withdrawn, "closed pipe")
 		a.Reused = true
 		s.start(a).fails(exchange.Stale, "closed pipe")
-		time.Sleep(lastWords)
+		time.Sleep(closeGrace)
 		s.closedFor(exchange.PeerClosed)
 		s.audit()
 	})

@@ -51,12 +51,12 @@ func (e *goAwayError) refusal() error {
 	if e.code == http2.ErrCodeNo {
 		return errGracefulGoAway
 	}
-	return turnedAway{e}
+	return goAwayRefusal{e}
 }
 
-type turnedAway struct{ by *goAwayError }
+type goAwayRefusal struct{ by *goAwayError }
 
-func (e turnedAway) Error() string {
+func (e goAwayRefusal) Error() string {
 	return fmt.Sprintf("http2: Transport received GOAWAY from server ErrCode:%v, debug=%q", e.by.code, e.by.debug)
 }
 
@@ -66,7 +66,7 @@ func WantsHTTP1(err error) bool {
 	switch e := err.(type) {
 	case http2.StreamError:
 		code = e.Code
-	case turnedAway:
+	case goAwayRefusal:
 		code = e.by.code
 	case *goAwayError:
 		code = e.code

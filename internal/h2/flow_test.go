@@ -145,10 +145,10 @@ func TestReceiveWindowFollowsTheReader(t *testing.T) {
 }
 
 func TestGrowthIsBounded(t *testing.T) {
-	c := &conn{config: config{growWindows: true}, pings: pings{rtt: time.Hour}, born: time.Now()}
+	c := &conn{config: config{growWindows: true}, pings: pings{rtt: time.Hour}, createdAt: time.Now()}
 	var total int64
 	for range 10 {
-		w := intake{window: window{size: defaultStreamWindow}}
+		w := recvWindow{window: window{size: defaultStreamWindow}}
 		for range 10 {
 			total += c.grow(&w, w.size)
 		}

@@ -3,9 +3,9 @@ package h2
 import "time"
 
 const (
-	// A conn is busy while lapReplies come within busyLap: 5,000 a second.
-	lapReplies = 256
-	busyLap    = 50 * time.Millisecond
+	// A conn is busy while sampleReplies come within busySample: 5,000 a second.
+	sampleReplies = 256
+	busySample    = 50 * time.Millisecond
 	// maxGathered requests share a write well enough (lab scenario cost-h2).
 	maxGathered = 8
 	// gatherShare keeps the mean wait under an eighth of a reply's usual time,
@@ -19,35 +19,36 @@ const (
 // write is most of a small request's cost, and callers who each follow a reply
 // would otherwise come one by one. At lower rates nothing ever waits.
 type gathering struct {
-	lapAt   time.Duration
-	replies int           // in this lap
-	waited  time.Duration // for those replies, in all
-	target  int           // requests for one write, from the last lap
+	sampleStart time.Duration
+	replies     int           // It counts those of this sample.
+	waited      time.Duration // It sums the time that those replies took.
+	target      int           // The last sample suggests so many requests for one write.
 
-	answered int // replies since a request was last taken
+	answered int // It counts the replies since a request was last taken.
 	holding  bool
 	until    time.Duration
 	alarm    alarm
 
-	heads     []*stream // whose callers have not been woken for them
+	heads     []*stream // The callers of these have not yet been woken for their heads.
 	headAlarm alarm
 }
 
 // replied notes the head of a reply that took some time, and reports
-// whether that ends a lap.
-func (g *gathering) replied(now, took time.Duration) (lapEnded bool) {
+// whether that ends a sample.
+func (g *gathering) replied(now, took time.Duration) (sampleEnded bool) {
 	g.answered++
-	g.waited += min(took, now-g.lapAt) // the part within this lap
-	if g.replies++; g.replies < lapReplies {
+	g.waited += min(took, now-g.sampleStart) // Only the part within this sample counts.
+	g.replies++
+	if g.replies < sampleReplies {
 		return false
 	}
 	g.target = 0
-	if lap := now - g.lapAt; lap > 0 && lap < busyLap {
+	if sample := now - g.sampleStart; sample > 0 && sample < busySample {
 		// By Little's law. Unlike a count of streams, it leaves out long polls.
-		inFlight := int(g.waited / lap)
+		inFlight := int(g.waited / sample)
 		g.target = min(inFlight/gatherShare, maxGathered)
 	}
-	g.lapAt, g.replies, g.waited = now, 0, 0
+	g.sampleStart, g.replies, g.waited = now, 0, 0
 	return true
 }
 
@@ -56,9 +57,9 @@ func (g *gathering) replied(now, took time.Duration) (lapEnded bool) {
 func (c *conn) gatherReplies(now, took time.Duration) bool {
 	g := &c.gathering
 	if g.replied(now, took) {
-		c.source.water.endLap()
+		c.source.water.endSample()
 	}
-	busy := g.target > 1 && len(c.streams) >= 2*g.target && now < g.lapAt+busyLap
+	busy := g.target > 1 && len(c.streams) >= 2*g.target && now < g.sampleStart+busySample
 	if busy {
 		c.source.water.plan(g.target)
 	} else {
@@ -72,12 +73,13 @@ func (c *conn) gatherReplies(now, took time.Duration) bool {
 func (c *conn) withholdHead(s *stream, now time.Duration) {
 	g := &c.gathering
 	g.heads = append(g.heads, s)
-	g.headAlarm.ringBy(c, now+maxGatherWait, (*conn).releaseHeads)
+	g.headAlarm.fireBy(c, now+maxGatherWait, (*conn).releaseHeads)
 }
 
 // dropHead is for a stream that has ended, which wakes its caller anyway.
 func (g *gathering) dropHead(s *stream) {
-	if g.heads = without(g.heads, s); len(g.heads) == 0 {
+	g.heads = without(g.heads, s)
+	if len(g.heads) == 0 {
 		g.headAlarm.stop()
 	}
 }
@@ -86,7 +88,7 @@ func (c *conn) releaseHeads() {
 	c.mu.Lock()
 	defer c.unlock()
 	g := &c.gathering
-	g.headAlarm.rang()
+	g.headAlarm.fired()
 	for _, s := range g.heads {
 		s.wake.raise()
 	}
@@ -94,8 +96,9 @@ func (c *conn) releaseHeads() {
 	g.heads = g.heads[:0]
 }
 
-// holdsBack reports whether the writer should sleep although requests are queued.
-func (c *conn) holdsBack() bool {
+// gatherRequests holds queued requests back for a moment if more are expected,
+// and then sets the alarm that ends the hold.
+func (c *conn) gatherRequests() (holding bool) {
 	g, queued := &c.gathering, len(c.queue)
 	if queued == 0 || queued >= min(g.target, len(c.streams)) || c.out.pending.Len() > 0 || len(c.outflow.senders) > 0 {
 		return false
@@ -104,24 +107,24 @@ func (c *conn) holdsBack() bool {
 	if !g.holding {
 		g.holding, g.until = true, now+maxGatherWait
 	}
-	if now >= g.until || now >= g.lapAt+busyLap {
+	if now >= g.until || now >= g.sampleStart+busySample {
 		return false
 	}
-	g.alarm.ringBy(c, g.until, (*conn).stopHolding)
+	g.alarm.fireBy(c, g.until, (*conn).stopHolding)
 	return true
 }
 
 func (c *conn) stopHolding() {
 	c.mu.Lock()
 	defer c.unlock()
-	c.gathering.alarm.rang()
+	c.gathering.alarm.fired()
 	c.wakeWriter()
 }
 
-// expectsCompany reports whether other callers are likely to be runnable. The
+// othersRunnable reports whether other callers are likely to be runnable. The
 // scheduler runs the writer straight after the first of them, so without a
 // yield each request would have a system call to itself.
-func (c *conn) expectsCompany() bool {
+func (c *conn) othersRunnable() bool {
 	queued := len(c.queue)
 	return queued > 0 && max(c.slots, c.gathering.answered) > queued
 }

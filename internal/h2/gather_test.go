@@ -23,9 +23,9 @@ func TestGatheringTarget(t *testing.T) {
 	} {
 		var g gathering
 		now := time.Duration(0)
-		for i := range 2 * lapReplies {
+		for i := range 2 * sampleReplies {
 			took := test.took
-			if i == lapReplies+7 {
+			if i == sampleReplies+7 {
 				took = time.Hour // a long poll
 			}
 			now += test.gap
@@ -56,7 +56,7 @@ func TestBusyConnGathersRequestsBriefly(t *testing.T) {
 			if s.get(); time.Since(began) != want {
 				s.Errorf("a lone request waited %v, want %v", time.Since(began), want)
 			}
-			time.Sleep(busyLap) // the conn is busy no more
+			time.Sleep(busySample) // the conn is busy no more
 		}
 	})
 }
@@ -100,8 +100,8 @@ func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 			}
 		}
 		lap := func(replySize, target int) {
-			w.afterRead(replySize * lapReplies)
-			w.endLap()
+			w.afterRead(replySize * sampleReplies)
+			w.endSample()
 			w.plan(target)
 			w.beforeRead()
 		}

@@ -20,14 +20,15 @@ const (
 // A window is credit that we give the server.
 type window struct {
 	size int64
-	open int64 // what the server may still send
-	owed int64 // what we are done with and have not yet given back
+	open int64 // The server may still send this much.
+	owed int64 // We are done with this much, and have not yet given it back.
 }
 
 // free counts n bytes as done with, and returns the credit to send, if enough
 // is owed to be worth a frame. Most of the window thus stays open.
 func (w *window) free(n int64) (credit int64) {
-	if w.owed += n; w.owed == 0 || w.owed < w.size/8 {
+	w.owed += n
+	if w.owed == 0 || w.owed < w.size/8 {
 		return 0
 	}
 	credit, w.owed = w.owed, 0
@@ -40,15 +41,15 @@ func (w *window) free(n int64) (credit int64) {
 // own window then bounds its memory.
 type inflow struct {
 	window
-	grown int64 // of growthBudget
+	grown int64 // This much of growthBudget is in use.
 }
 
-// intake is a stream's receive window, whose credit goes back as the caller reads.
-type intake struct {
+// recvWindow is a stream's receive window, whose credit goes back as the caller reads.
+type recvWindow struct {
 	window
-	grown int64
-	lap   int64 // bytes read since lapAt
-	lapAt time.Duration
+	grown       int64
+	sample      int64 // It counts the bytes read since sampleStart.
+	sampleStart time.Duration
 }
 
 func (c *conn) sendWindowUpdate(id uint32, credit int64) {
@@ -63,14 +64,16 @@ func (c *conn) onData(frame *http2.DataFrame) error {
 	if err != nil {
 		return err
 	}
-	size, data := int64(frame.Length), frame.Data() // size includes padding
-	if c.inflow.open -= size; c.inflow.open < 0 {
+	size, data := int64(frame.Length), frame.Data() // The size includes padding.
+	c.inflow.open -= size
+	if c.inflow.open < 0 {
 		return violated(http2.ErrCodeFlowControl, "DATA exceeds the connection's window")
 	}
 	c.pings.replied()
 	kept := 0
 	if s != nil {
-		if s.intake.open -= size; s.intake.open < 0 {
+		s.recvWindow.open -= size
+		if s.recvWindow.open < 0 {
 			return violated(http2.ErrCodeFlowControl, "DATA exceeds the window of stream %d", s.id)
 		}
 		kept = s.receive(data, frame.StreamEnded())
@@ -83,19 +86,19 @@ func (c *conn) onData(frame *http2.DataFrame) error {
 	}
 	switch {
 	case kept > 0:
-		c.noise.earn()
-	case s == nil && len(data) > 0 && c.noise.takeStray(size):
+		c.floodBudget.earn()
+	case s == nil && len(data) > 0 && c.floodBudget.takeLateData(size):
 	default:
-		return c.tolerate(frame.FrameHeader)
+		return c.chargeFrame(frame.FrameHeader)
 	}
 	return nil
 }
 
 // receive buffers a DATA frame's payload, and returns how much of it.
 func (s *stream) receive(data []byte, last bool) int {
-	s.heard = true
+	s.replyBegun = true
 	switch {
-	case s.whole:
+	case s.replyEnded:
 		s.reject(http2.ErrCodeStreamClosed, nil)
 		return 0
 	case !s.answered:
@@ -121,11 +124,12 @@ func (s *stream) receive(data []byte, last bool) int {
 // endReply handles the server's END_STREAM. As in net/http, an upload that the
 // server has neither refused nor reset goes on, and keeps the slot.
 func (s *stream) endReply() {
-	s.whole, s.err = true, io.EOF
+	s.replyEnded, s.err = true, io.EOF
 	if s.remaining > 0 {
 		s.err = io.ErrUnexpectedEOF
 	}
-	if s.endIfComplete(); !s.ended {
+	s.endIfComplete()
+	if !s.ended {
 		s.conn.stopNudging(s)
 		s.wake.raise()
 	}
@@ -133,7 +137,7 @@ func (s *stream) endReply() {
 
 func (c *conn) freeConn(n int64) {
 	w := &c.inflow.window
-	if c.config.capBuffered && w.open < w.size/4 { // unread bodies hold the rest
+	if c.config.capBuffered && w.open < w.size/4 { // Unread bodies hold the rest.
 		n, w.owed = n+w.owed, 0
 		w.open += n
 		c.sendWindowUpdate(0, n)
@@ -143,11 +147,11 @@ func (c *conn) freeConn(n int64) {
 }
 
 func (c *conn) freeStream(s *stream, n int64) {
-	if s.ended || s.whole {
+	if s.ended || s.replyEnded {
 		return
 	}
-	if credit := s.intake.free(n); credit > 0 {
-		c.sendWindowUpdate(s.id, credit+c.grow(&s.intake, credit))
+	if credit := s.recvWindow.free(n); credit > 0 {
+		c.sendWindowUpdate(s.id, credit+c.grow(&s.recvWindow, credit))
 	}
 }
 
@@ -155,13 +159,14 @@ func (c *conn) freeStream(s *stream, n int64) {
 // and a half, and returns the gain. A window thus ends at three times the
 // path's bandwidth-delay product or more, ahead of TCP's own, and that of a
 // slow reader stays as it is. This needs no PING.
-func (c *conn) grow(w *intake, read int64) int64 {
-	if w.lap += read; !c.config.growWindows || w.lap < w.size/2 {
+func (c *conn) grow(w *recvWindow, read int64) int64 {
+	w.sample += read
+	if !c.config.growWindows || w.sample < w.size/2 {
 		return 0
 	}
 	now := c.now()
-	took := now - w.lapAt
-	w.lap, w.lapAt = 0, now
+	took := now - w.sampleStart
+	w.sample, w.sampleStart = 0, now
 	if took >= c.pings.rtt*3/2 {
 		return 0
 	}

@@ -17,20 +17,20 @@ const (
 // conn only when a few have come, since waking costs more than a reply does. A
 // pause in the replies ends that until the next head.
 type lowWater struct {
-	set func(bytes int) // nil where that is not possible; it never blocks
+	set func(bytes int) // It never blocks, and is nil where no mark can be set.
 
 	// The reader's own.
-	lapBytes, replySize int64
-	planned             bool
-	next                int
+	sampleBytes, replySize int64
+	planned                bool
+	next                   int
 
-	mu    sync.Mutex // guards the rest, and orders the calls of set
-	mark  int        // zero while any byte wakes the reader
+	mu    sync.Mutex // It guards the rest, and orders the calls of set.
+	mark  int        // It is zero while any byte wakes the reader.
 	timer *time.Timer
 }
 
-// endLap takes the mean size of the lap's replies.
-func (w *lowWater) endLap() { w.replySize, w.lapBytes = w.lapBytes/lapReplies, 0 }
+// endSample takes the mean size of the sample's replies.
+func (w *lowWater) endSample() { w.replySize, w.sampleBytes = w.sampleBytes/sampleReplies, 0 }
 
 // plan chooses a mark for so many replies.
 func (w *lowWater) plan(replies int) {
@@ -50,7 +50,7 @@ func (w *lowWater) beforeRead() {
 }
 
 func (w *lowWater) afterRead(n int) {
-	w.lapBytes += int64(n)
+	w.sampleBytes += int64(n)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.extend()

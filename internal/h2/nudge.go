@@ -28,19 +28,19 @@ func (c *conn) stopNudging(s *stream) {
 	}
 }
 
-func (c *conn) nudgeBy(at time.Duration) { c.nudges.alarm.ringBy(c, at, (*conn).nudge) }
+func (c *conn) nudgeBy(at time.Duration) { c.nudges.alarm.fireBy(c, at, (*conn).nudge) }
 
 // nudge sends one PING for all the streams that are due, or nearly so. It does
 // so even while another is unanswered, since that may be the packet that was lost.
 func (c *conn) nudge() {
 	c.mu.Lock()
 	n, now := &c.nudges, c.now()
-	n.alarm.rang()
+	n.alarm.fired()
 	due := slices.ContainsFunc(n.streams, func(s *stream) bool { return s.nudgeAt <= now })
 	n.streams = slices.DeleteFunc(n.streams, func(s *stream) bool {
 		if due && s.nudgeAt <= now+s.nudge.Every/4 {
 			s.nudge.Times--
-			s.nudgeAt = max(s.nudgeAt, now-s.nudge.Every/2) + s.nudge.Every // a late timer causes no burst
+			s.nudgeAt = max(s.nudgeAt, now-s.nudge.Every/2) + s.nudge.Every // A late timer causes no burst.
 		}
 		return s.nudge.Times == 0
 	})

@@ -9,9 +9,9 @@ import (
 // outflow shares the server's connection window among request bodies.
 type outflow struct {
 	window  int64
-	granted int64     // the size of that window, as far as we can tell
-	early   int64     // bytes sent before the conn settled
-	senders []*stream // those with something for the writer, next turn first
+	granted int64     // It is the size of that window, as far as we can tell.
+	early   int64     // It counts the bytes sent before the conn settled.
+	senders []*stream // These have something for the writer, and the first has the next turn.
 }
 
 func (c *conn) addSender(s *stream) {
@@ -26,7 +26,7 @@ func (c *conn) dropSender(s *stream) {
 	s.sending = false
 	c.outflow.senders = without(c.outflow.senders, s)
 	if len(c.outflow.senders) == 0 {
-		c.setStarving(false)
+		c.setWindowShut(false)
 	}
 }
 
@@ -52,7 +52,7 @@ func (c *conn) sendBodies() {
 			s.endIfComplete()
 		}
 	}
-	c.setStarving(f.window <= 0 && len(f.senders) > 0)
+	c.setWindowShut(f.window <= 0 && len(f.senders) > 0)
 }
 
 // sendFrame takes the next frame of a request's body, or its trailers, and
@@ -69,9 +69,9 @@ func (c *conn) sendFrame(s *stream) bool {
 	}
 	n := min(int64(len(s.unsent)), int64(c.peer.maxFrame), max(s.sendWindow, 0), f.window)
 	if n == 0 && len(s.unsent) > 0 {
-		if c.peer.settled && !s.windowWaited { // before that, the window is only the RFC's default
+		if c.peer.settled && !s.windowWaited { // Before that, the window is only the RFC's default.
 			s.windowWaited = true
-			c.news.windowStalls++
+			c.events.windowStalls++
 		}
 		return false
 	}
@@ -83,14 +83,15 @@ func (c *conn) sendFrame(s *stream) bool {
 	if !c.peer.settled {
 		f.early += n
 	}
-	c.noise.expectUpdates(n)
+	c.floodBudget.expectUpdates(n)
 	return true
 }
 
 func (c *conn) onWindowUpdate(frame *http2.WindowUpdateFrame) error {
 	f, credit := &c.outflow, int64(frame.Increment)
 	if frame.StreamID == 0 {
-		if f.window += credit; f.window > maxWindow {
+		f.window += credit
+		if f.window > maxWindow {
 			return violated(http2.ErrCodeFlowControl, "connection window overflows")
 		}
 		if size := f.window + f.early; size > f.granted {
@@ -98,21 +99,22 @@ func (c *conn) onWindowUpdate(frame *http2.WindowUpdateFrame) error {
 			c.trySettling()
 			c.publish()
 		}
-		c.setStarving(false)
+		c.setWindowShut(false)
 	} else if s, err := c.streamOf(frame.FrameHeader); err != nil {
 		return err
 	} else if s != nil {
-		if s.sendWindow += credit; s.sendWindow > maxWindow {
+		s.sendWindow += credit
+		if s.sendWindow > maxWindow {
 			s.reject(http2.ErrCodeFlowControl, nil)
 		}
 	}
 	if len(f.senders) > 0 {
 		c.wakeWriter()
 	}
-	if c.noise.takeUpdate() {
+	if c.floodBudget.takeUpdate() {
 		return nil
 	}
-	return c.tolerate(frame.FrameHeader)
+	return c.chargeFrame(frame.FrameHeader)
 }
 
 // resizeStreamWindows applies SETTINGS_INITIAL_WINDOW_SIZE, which may leave a
@@ -124,7 +126,8 @@ func (c *conn) resizeStreamWindows(size int64) error {
 	}
 	c.peer.streamWindow = size
 	for _, s := range c.streams {
-		if s.sendWindow += change; s.sendWindow > maxWindow {
+		s.sendWindow += change
+		if s.sendWindow > maxWindow {
 			return violated(http2.ErrCodeFlowControl, "window of stream %d overflows", s.id)
 		}
 	}

@@ -20,10 +20,10 @@ const (
 type pings struct {
 	sent       int
 	unanswered []ping
-	unearned   int             // PINGs since the server last sent HEADERS or DATA
-	settings   []time.Duration // when each unacknowledged SETTINGS was sent
+	sinceReply int             // It counts the PINGs since the server last sent HEADERS or DATA.
+	settings   []time.Duration // It holds the time at which each unacknowledged SETTINGS was sent.
 	timed      bool
-	rtt        time.Duration // the least seen, once timed
+	rtt        time.Duration // It is the least seen, and is valid once timed is set.
 }
 
 type ping struct {
@@ -34,7 +34,7 @@ type ping struct {
 // replied notes HEADERS or DATA. Those that may have crossed a PING do not count.
 func (p *pings) replied() {
 	if len(p.unanswered) == 0 {
-		p.unearned = 0
+		p.sinceReply = 0
 	}
 }
 
@@ -51,7 +51,7 @@ func (c *conn) Ping() {
 func (c *conn) sendPing() {
 	p := &c.pings
 	p.sent++
-	p.unearned++
+	p.sinceReply++
 	if len(p.unanswered) == maxUnanswered {
 		p.unanswered = slices.Delete(p.unanswered, 0, 1)
 	}
@@ -60,7 +60,7 @@ func (c *conn) sendPing() {
 	binary.BigEndian.PutUint64(data[:], uint64(p.sent))
 	_ = c.out.framer.WritePing(false, data)
 	c.status.pinging.Store(true)
-	c.noise.earn()
+	c.floodBudget.earn()
 	c.wakeWriter()
 }
 
@@ -101,5 +101,5 @@ func (c *conn) timeAnswer(sentAt time.Duration) {
 	if !p.timed || rtt < p.rtt {
 		p.timed, p.rtt = true, rtt
 	}
-	c.news.timed, c.news.rtt = true, rtt
+	c.events.timed, c.events.rtt = true, rtt
 }

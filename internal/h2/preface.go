@@ -8,9 +8,9 @@ import (
 // prefaces are the two sides' openings, for the few requests that wait for one.
 // Its methods need conn.mu, except await.
 type prefaces struct {
-	written chan struct{} // closed once ours is, or never will be
-	err     error         // of that write
-	heard   chan struct{} // closed once the server's has come, or never will
+	written  chan struct{} // It is closed once ours is written, or never will be.
+	err      error         // It is the error of that write.
+	received chan struct{} // It is closed once the server's has come, or never will.
 }
 
 func (p *prefaces) wrote(err error) {
@@ -20,16 +20,16 @@ func (p *prefaces) wrote(err error) {
 	}
 }
 
-func (p *prefaces) hear() {
-	if !isClosed(p.heard) {
-		close(p.heard)
+func (p *prefaces) noteReceived() {
+	if !isClosed(p.received) {
+		close(p.received)
 	}
 }
 
-// giveUp lets waiting requests go on, and find the conn closed.
-func (p *prefaces) giveUp() {
+// abandon lets waiting requests go on, and find the conn closed.
+func (p *prefaces) abandon() {
 	p.wrote(nil)
-	p.hear()
+	p.noteReceived()
 }
 
 // await holds up two kinds of request. The one that the conn was dialled for
@@ -49,7 +49,7 @@ func (p *prefaces) await(a *exchange.Attempt) error {
 	}
 	if len(a.Request.Trailer) > 0 {
 		select {
-		case <-p.heard:
+		case <-p.received:
 		case <-a.Context.Done():
 			return message.ContextError(a.Context)
 		}

@@ -19,7 +19,7 @@ type pump struct {
 	source  message.SizedReader
 	request *http.Request
 	trace   message.Tracer
-	wait    bool // for 100 Continue
+	wait    bool // The body waits for 100 Continue.
 }
 
 func (p *pump) run() {
@@ -34,7 +34,7 @@ func (p *pump) run() {
 		s.reset(http2.ErrCodeCancel, err)
 	}
 	c.unlock()
-	if err == nil && s.traced && !p.until(&s.written, nil) {
+	if err == nil && s.traced && !p.awaitFlag(&s.written, nil) {
 		err = message.ErrAbandoned
 	}
 	s.wroteRequest(p.trace, err)
@@ -46,12 +46,12 @@ func (p *pump) send() error {
 	if p.wait {
 		timer := time.NewTimer(s.conn.config.continueTimeout)
 		defer timer.Stop()
-		p.until(&s.continued, timer.C)
+		p.awaitFlag(&s.continued, timer.C)
 	}
 	// Most streams carry short messages, so a piece is large only when needed.
 	piece := newChunk(mediumChunk)
 	defer func() { piece.recycle() }()
-	for p.drained() {
+	for p.awaitDrained() {
 		n, err := p.source.Read(piece.space)
 		if err != nil && err != io.EOF {
 			return err
@@ -62,12 +62,12 @@ func (p *pump) send() error {
 		if err == io.EOF {
 			break
 		}
-		if n == mediumChunk && len(piece.space) == n && p.drained() {
+		if n == mediumChunk && len(piece.space) == n && p.awaitDrained() {
 			piece.recycle()
 			piece = newChunk(largeChunk)
 		}
 	}
-	if !p.drained() {
+	if !p.awaitDrained() {
 		return message.ErrAbandoned
 	}
 	return nil
@@ -81,7 +81,7 @@ func (p *pump) offer(data []byte, last bool) (err error) {
 		c.unlock()
 		return message.ErrAbandoned
 	}
-	if last { // under the lock, because the request is the caller's again once the stream stops
+	if last { // This needs the lock, because the request is the caller's again once the stream stops.
 		s.trailers, err = trailerFields(p.request.Trailer, c.peer.maxHeaderList)
 	}
 	trailers := s.trailers
@@ -95,9 +95,9 @@ func (p *pump) offer(data []byte, last bool) (err error) {
 	return err
 }
 
-// drained waits for the writer to take all that it was offered, and reports
+// awaitDrained waits for the writer to take all that it was offered, and reports
 // false if the stream stops sending first.
-func (p *pump) drained() bool {
+func (p *pump) awaitDrained() bool {
 	s := p.stream
 	for {
 		s.conn.mu.Lock()
@@ -110,13 +110,13 @@ func (p *pump) drained() bool {
 	}
 }
 
-// until waits for a flag of the stream. It gives up at the timeout, or when the
+// awaitFlag waits for a flag of the stream. It gives up at the timeout, or when the
 // stream has nothing more to send.
-func (p *pump) until(flag *bool, timeout <-chan time.Time) bool {
+func (p *pump) awaitFlag(flag *bool, timeout <-chan time.Time) bool {
 	s := p.stream
 	for {
 		s.conn.mu.Lock()
-		set, over := *flag || s.heard && s.sentEnd, s.stopped || s.ended
+		set, over := *flag || s.replyBegun && s.sentEnd, s.stopped || s.ended
 		s.conn.mu.Unlock()
 		if set || over {
 			return set

@@ -15,8 +15,8 @@ import (
 // source is the socket as the reader sees it.
 type source struct {
 	conn   *conn
-	err    error        // tells an I/O error from a bad frame; the reader's own
-	readAt atomic.Int64 // so that a slow frame is not taken for silence
+	err    error        // It tells an I/O error from a bad frame. Only the reader uses it.
+	readAt atomic.Int64 // It keeps a slow frame from being taken for silence.
 	water  lowWater
 }
 
@@ -26,7 +26,7 @@ func (s *source) Read(p []byte) (int, error) {
 	if n > 0 {
 		s.water.afterRead(n)
 		s.readAt.Store(int64(s.conn.now()))
-		return n, nil // an error will come again
+		return n, nil // An error will come again.
 	}
 	s.err = err
 	return 0, err
@@ -50,7 +50,7 @@ func (c *conn) readLoop() {
 	}
 	v := asViolation(err, framer.ErrorDetail())
 	c.config.countError("read_frame_conn_error_", v.code)
-	c.shut(exchange.ProtocolError, v)
+	c.closeWithError(exchange.ProtocolError, v)
 }
 
 func asViolation(err, detail error) *violation {
@@ -105,7 +105,7 @@ func (c *conn) readFrame(framer *http2.Framer, fields *fieldReader) error {
 	case c.out.pending.Len() > maxBacklog:
 		return violated(http2.ErrCodeEnhanceYourCalm, "the server sends frames and does not read their answers")
 	}
-	c.peerSpoke()
+	c.notePeerAlive()
 	switch f := frame.(type) {
 	case *http2.DataFrame:
 		return c.onData(f)
@@ -123,16 +123,17 @@ func (c *conn) readFrame(framer *http2.Framer, fields *fieldReader) error {
 		c.onGoAway(f)
 	case *http2.PushPromiseFrame:
 		err = violated(http2.ErrCodeProtocol, "PUSH_PROMISE, although push is disabled")
-	case nil: // a WINDOW_UPDATE of zero (RFC 9113, section 6.9)
+	case nil: // This is a WINDOW_UPDATE of zero (RFC 9113, section 6.9).
 		var s *stream
-		if s, err = c.streamOf(header); s != nil {
+		s, err = c.streamOf(header)
+		if s != nil {
 			s.reject(http2.ErrCodeProtocol, nil)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return c.tolerate(header)
+	return c.chargeFrame(header)
 }
 
 // streamOf returns a frame's stream, or nil if that has ended. One that we never

@@ -16,7 +16,7 @@ const interimBacklog = 1 << 20
 func (c *conn) onHeaders(frame http2.FrameHeader, block *fieldBlock, readErr error) error {
 	s, err := c.streamOf(frame)
 	if s != nil {
-		s.heard = true
+		s.replyBegun = true
 	}
 	switch {
 	case readErr != nil:
@@ -29,11 +29,11 @@ func (c *conn) onHeaders(frame http2.FrameHeader, block *fieldBlock, readErr err
 	switch {
 	case s == nil:
 		frame.Length = uint32(min(block.Size, maxFrameSize))
-		return c.tolerate(frame)
-	case s.whole:
+		return c.chargeFrame(frame)
+	case s.replyEnded:
 		s.reject(http2.ErrCodeStreamClosed, nil)
-	case block.flaw != nil:
-		s.reject(http2.ErrCodeProtocol, block.flaw)
+	case block.streamErr != nil:
+		s.reject(http2.ErrCodeProtocol, block.streamErr)
 	case s.answered:
 		s.onTrailers(block)
 	default:
@@ -58,7 +58,8 @@ func (s *stream) onInterim(code int, block *fieldBlock) {
 	if s.wantInterim {
 		limit = max(limit, interimBacklog)
 	}
-	switch s.interimSize += block.Size; {
+	s.interimSize += block.Size
+	switch {
 	case block.endStream:
 		s.reject(http2.ErrCodeProtocol, fields.Malformed("1xx informational response with END_STREAM flag"))
 	case s.interimSize > limit:
@@ -84,7 +85,7 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	s.stopTimeout()
 	now := c.source.lastRead()
 	busy := c.gatherReplies(now, now-s.openedAt)
-	s.intake.lapAt = now
+	s.recvWindow.sampleStart = now
 
 	if fields.StopsUpload(code) {
 		s.stopSending()
@@ -92,7 +93,7 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	switch {
 	case block.endStream:
 		s.endReply()
-	case s.isHead: // nobody need close this body, so nothing may depend on that
+	case s.isHead: // Nobody need close this body, so nothing may depend on that.
 		s.reset(http2.ErrCodeCancel, errBodyClosed)
 	case busy && s.remaining > 0 && s.remaining <= minFrameSize:
 		c.withholdHead(s, now)

@@ -27,7 +27,8 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 	if failure == nil {
 		failure = s.await(a)
 	}
-	if err = failure; err != nil {
+	err = failure
+	if err != nil {
 		outcome := s.fail(a, err)
 		d.recycle()
 		s.wroteRequest(a.Tracer(), err)
@@ -63,11 +64,11 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 
 	c.mu.Lock()
 	defer c.unlock()
-	if c.retired != 0 && c.retired != exchange.MaxAge || c.closed { // begin set a stream id aside
+	if c.retired != 0 && c.retired != exchange.MaxAge || c.closed { // At MaxAge, begin has set a stream id aside.
 		s.end(exchange.Unsent, c.refusal)
 		return c.refusal
 	}
-	if c.watch.blocked { // since the pool chose this conn
+	if c.watch.blocked { // It has become blocked since the pool chose it.
 		s.end(exchange.Unsent, errWriteBlocked)
 		return errWriteBlocked
 	}
@@ -87,7 +88,7 @@ func (c *conn) waitsForContinue(a *exchange.Attempt) bool {
 // progress is how far a stream had come when its caller last looked.
 type progress struct {
 	headWritten, written bool
-	heard, answered      bool
+	replyBegun, answered bool
 	interim              []interim
 	err                  error
 }
@@ -106,8 +107,8 @@ func (s *stream) await(a *exchange.Attempt) error {
 				return message.ContextError(a.Context)
 			}
 		}
-		now := s.look()
-		if err := s.react(a, before, now); err != nil {
+		now := s.takeProgress()
+		if err := s.fireHooks(a, before, now); err != nil {
 			return err
 		}
 		if now.answered {
@@ -120,14 +121,14 @@ func (s *stream) await(a *exchange.Attempt) error {
 	}
 }
 
-func (s *stream) look() progress {
+func (s *stream) takeProgress() progress {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	// A reply can overtake the writer's report of the write that it answers.
 	p := progress{
-		headWritten: s.headWritten || s.heard,
-		written:     s.written || s.heard && s.sentEnd,
-		heard:       s.heard,
+		headWritten: s.headWritten || s.replyBegun,
+		written:     s.written || s.replyBegun && s.sentEnd,
+		replyBegun:  s.replyBegun,
 		answered:    s.answered,
 		interim:     s.interim,
 		err:         s.err,
@@ -139,8 +140,8 @@ func (s *stream) look() progress {
 	return p
 }
 
-// react fires the hooks for a stream's progress, and starts its pump.
-func (s *stream) react(a *exchange.Attempt, before, now progress) error {
+// fireHooks fires the hooks for a stream's progress, and starts its pump.
+func (s *stream) fireHooks(a *exchange.Attempt, before, now progress) error {
 	trace := a.Tracer()
 	if now.headWritten && !before.headWritten {
 		trace.WroteHeaders()
@@ -156,7 +157,7 @@ func (s *stream) react(a *exchange.Attempt, before, now progress) error {
 	if now.written {
 		s.wroteRequest(trace, nil)
 	}
-	if now.heard && !before.heard {
+	if now.replyBegun && !before.replyBegun {
 		trace.GotFirstResponseByte()
 	}
 	for _, head := range now.interim {
@@ -182,7 +183,7 @@ func (s *stream) fail(a *exchange.Attempt, err error) exchange.Outcome {
 	s.upload = nil
 	s.abandon(err)
 	outcome := s.outcome
-	if s.answered { // but the caller has left
+	if s.answered { // The reply came, but the caller has left.
 		outcome = exchange.Failed
 	}
 	c.unlock()
@@ -221,7 +222,7 @@ func (s *stream) watchContext(ctx context.Context) {
 		c.mu.Lock()
 		defer c.unlock()
 		switch {
-		case s.whole: // only the upload is left
+		case s.replyEnded: // Only the upload is left.
 			s.reset(http2.ErrCodeCancel, err)
 		case !s.ended:
 			s.abandon(err)

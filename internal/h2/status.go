@@ -11,7 +11,7 @@ import (
 
 // status is the conn as the pool sees it. It is written under conn.mu.
 type status struct {
-	steady  atomic.Pointer[exchange.Status] // the fields that seldom change
+	steady  atomic.Pointer[exchange.Status] // It holds the fields that seldom change.
 	pinging atomic.Bool
 	resets  atomic.Int64
 }
@@ -30,7 +30,7 @@ func (c *conn) publish() {
 		Settled: c.peer.settled,
 		Window:  min(c.peer.streamWindow, c.outflow.granted),
 		Retired: c.retired,
-		Stalled: c.watch.silent || c.watch.blocked || c.watch.starved,
+		Stalled: c.watch.silent || c.watch.blocked || c.watch.windowStalled,
 	}
 	if g := c.goAway; g != nil && g.code == http2.ErrCodeNo && g.lastID < c.nextID {
 		s.Taken = int(g.lastID+1) / 2
@@ -38,32 +38,32 @@ func (c *conn) publish() {
 	if old := c.status.steady.Load(); old == nil || *old != s {
 		fresh := s
 		c.status.steady.Store(&fresh)
-		c.news.changed = !c.closed
+		c.events.changed = !c.closed
 	}
 }
 
-// news is what the keeper is owed, and cannot be told under the lock.
-type news struct {
-	changed       bool
-	rebuked       bool
-	pings, resets int // with rebuked
-	timed         bool
-	rtt           time.Duration // with timed
-	windowStalls  int
-	ended         *stream // a list, through nextEnded
+// events are what the keeper is owed, and cannot be told under the lock.
+type events struct {
+	changed         bool
+	enhanceYourCalm bool
+	pings, resets   int // These go with enhanceYourCalm.
+	timed           bool
+	rtt             time.Duration // It goes with timed.
+	windowStalls    int
+	ended           *stream // It heads a list that is linked by nextEnded.
 }
 
-// unlock releases c.mu and delivers the news. Streams come last, so that a
+// unlock releases c.mu and delivers the events. Streams come last, so that a
 // caller who tries again finds a pool that knows why.
 func (c *conn) unlock() {
-	n := c.news
-	c.news = news{}
+	n := c.events
+	c.events = events{}
 	c.mu.Unlock()
 
 	if n.timed {
 		c.keeper.Pinged(n.rtt)
 	}
-	if n.rebuked {
+	if n.enhanceYourCalm {
 		c.keeper.GotEnhanceYourCalm(n.pings, n.resets)
 	}
 	for range n.windowStalls {

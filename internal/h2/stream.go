@@ -19,51 +19,51 @@ type stream struct {
 	conn        *conn
 	isHead      bool
 	traced      bool
-	wantInterim bool   // the caller has a hook for 1xx heads
-	wake        signal // for the caller, in RoundTrip or in Read
+	wantInterim bool   // The caller has a hook for 1xx heads.
+	wake        signal // It wakes the caller, in RoundTrip or in Read.
 	released    sync.Once
 	wroteHook   sync.Once
-	borrowed    *message.Reader // the caller's memory, which closing the response gives back
+	borrowed    *message.Reader // It is the caller's memory, which closing the response gives back.
 
 	// The rest is guarded by conn.mu.
-	id        uint32 // zero until the writer opens the stream
+	id        uint32 // It is zero until the writer opens the stream.
 	openedAt  time.Duration
-	ended     bool // its slot is free, and no frame concerns it any more
+	ended     bool // Its slot is free, and no frame concerns it any more.
 	outcome   exchange.Outcome
-	err       error // what follows the buffered reply; io.EOF if that is whole
+	err       error // It follows the buffered reply, and is io.EOF if that is whole.
 	nextEnded *stream
-	unwatch   func() bool // stops watching the context
-	timeout   *time.Timer // for the head of the reply
+	unwatch   func() bool // It stops watching the context.
+	timeout   *time.Timer // It limits the wait for the head of the reply.
 	nudge     exchange.Nudge
 	nudgeAt   time.Duration
 
 	// The request.
-	fields       []hpack.HeaderField // its head, until encoded
-	unsent       []byte              // body that is ready for the writer
+	fields       []hpack.HeaderField // These are its head, until that is encoded.
+	unsent       []byte              // This part of the body is ready for the writer.
 	trailers     []hpack.HeaderField
-	last         bool // nothing follows unsent and trailers
-	sentEnd      bool // the writer has taken END_STREAM
-	stopped      bool // the rest will not be sent
+	last         bool // Nothing follows unsent and trailers.
+	sentEnd      bool // The writer has taken END_STREAM.
+	stopped      bool // The rest will not be sent.
 	headWritten  bool
 	written      bool
-	continued    bool // the server has said 100
-	sending      bool // it is in outflow.senders
+	continued    bool // The server has said 100.
+	sending      bool // The stream is in outflow.senders.
 	windowWaited bool
 	sendWindow   int64
-	upload       *message.Reader // a body that needs a pump, until that is done
+	upload       *message.Reader // It is a body that needs a pump, until the pump is done.
 	pumpWake     signal
 
 	// The reply.
-	heard       bool // some of it has come
-	answered    bool // response is set, and from then on is the caller's
-	whole       bool // the server has ended its side
+	replyBegun  bool // Some of it has come.
+	answered    bool // The response is set, and from then on is the caller's.
+	replyEnded  bool // The server has ended its side.
 	interim     []interim
 	interimSize int64
 	response    http.Response
-	remaining   int64 // of the declared length, or -1
+	remaining   int64 // So much of the declared length is still to come. It is -1 if there is none.
 	received    buffer
-	trailer     http.Header // until the caller reaches the end of the body
-	intake      intake
+	trailer     http.Header // It waits here until the caller reaches the end of the body.
+	recvWindow  recvWindow
 }
 
 // interim is a 1xx head that waits for the caller's hooks.
@@ -105,8 +105,8 @@ func (s *stream) end(outcome exchange.Outcome, err error) {
 	s.stopTimeout()
 	c.stopNudging(s)
 	c.gathering.dropHead(s)
-	c.inflow.grown -= s.intake.grown
-	s.nextEnded, c.news.ended = c.news.ended, s
+	c.inflow.grown -= s.recvWindow.grown
+	s.nextEnded, c.events.ended = c.events.ended, s
 }
 
 // reset ends the stream from our side, and tells the server if it may know of it.
@@ -123,7 +123,7 @@ func (s *stream) reset(code http2.ErrCode, err error) {
 		c.wakeWriter()
 		c.resets++
 		c.status.resets.Store(int64(c.resets))
-		c.noise.expectStrays(s.intake.open)
+		c.floodBudget.expectLateData(s.recvWindow.open)
 	}
 	s.end(exchange.Failed, err)
 }
@@ -143,9 +143,9 @@ func (s *stream) abandon(err error) {
 // endIfComplete ends a stream on which neither side has more to say.
 func (s *stream) endIfComplete() {
 	switch {
-	case s.whole && s.sentEnd:
+	case s.replyEnded && s.sentEnd:
 		s.end(exchange.Answered, nil)
-	case s.whole && s.stopped:
+	case s.replyEnded && s.stopped:
 		s.reset(http2.ErrCodeNo, nil)
 	}
 }
@@ -156,7 +156,7 @@ func (s *stream) stopSending() {
 	s.unsent, s.trailers = nil, nil
 	s.conn.dropSender(s)
 	if s.upload != nil {
-		go s.upload.Done() // ends with the body's Close, which interrupts the pump's Read
+		go s.upload.Done() // It ends with the body's Close, which interrupts the pump's Read.
 		s.upload = nil
 	}
 	s.pumpWake.raise()
@@ -173,11 +173,11 @@ func (s *stream) stopTimeout() {
 // goroutine has. It needs conn.mu to be free.
 func (s *stream) release() {
 	s.released.Do(func() {
-		if s.unwatch != nil { // never set once the stream has ended
+		if s.unwatch != nil { // It is never set once the stream has ended.
 			s.unwatch()
 			s.unwatch = nil
 		}
-		_ = s.conn.keeper.Release(exchange.NoHint) // the error is for a hook of HTTP/1.1
+		_ = s.conn.keeper.Release(exchange.NoHint) // The error is for a hook of HTTP/1.1.
 	})
 }
 

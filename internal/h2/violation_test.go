@@ -129,7 +129,7 @@ func TestFloods(t *testing.T) {
 				c := s.download()
 				s.check(s.peer.Conn.SetReadDeadline(time.Time{}))
 				go func() { _, _ = io.Copy(io.Discard, s.peer.Conn) }()
-				for i := 0; i < 3*noiseBurst && s.conn.status.steady.Load().Retired != exchange.ProtocolError; i++ {
+				for i := 0; i < 3*floodBurst && s.conn.status.steady.Load().Retired != exchange.ProtocolError; i++ {
 					send(s.peer, i)
 				}
 				s.closedFor(exchange.ProtocolError)
@@ -148,7 +148,7 @@ func TestUnreadAnswersAreBounded(t *testing.T) {
 				s.Fatal("the client keeps every answer")
 			}
 			if i%100 == 0 {
-				time.Sleep(100 * noiseEvery) // too slow for a flood
+				time.Sleep(100 * floodRefill) // too slow for a flood
 			}
 		}
 		s.closedFor(exchange.ProtocolError)
@@ -157,7 +157,7 @@ func TestUnreadAnswersAreBounded(t *testing.T) {
 
 func TestChattyServerIsNoFlood(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
-		const n = 2 * noiseBurst
+		const n = 2 * floodBurst
 		c := s.open(s.attempt("PUT", zeros(n)))
 		s.expectData(n, true)
 		for range n {

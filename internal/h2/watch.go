@@ -28,19 +28,19 @@ type watch struct {
 
 	// A request has been sent since the last frame came. It stays so when the
 	// request is cancelled, or short deadlines would hide a dead peer.
-	asking  bool
-	askedAt time.Duration
+	awaitingFrame bool
+	awaitingSince time.Duration
 
-	probing  bool // a probe has been sent since the last frame came
-	probedAt time.Duration
-	tookAt   time.Duration // when the socket last accepted bulk data
+	probing       bool // A probe has been sent since the last frame came.
+	probedAt      time.Duration
+	bulkWrittenAt time.Duration // The socket last accepted bulk data then.
 
-	starving      bool // bodies wait for the connection's window
-	starvingSince time.Duration
+	windowShut      bool // Bodies wait for the connection's window.
+	windowShutSince time.Duration
 
-	// Each of these is starving, probing or a write that has lasted too long,
-	// and makes the conn Stalled.
-	starved, silent, blocked bool
+	// These are set when a shut window, a probe or a write has lasted too long.
+	// Each makes the conn Stalled.
+	windowStalled, silent, blocked bool
 }
 
 func (c *conn) scaled(floor time.Duration) time.Duration {
@@ -53,20 +53,20 @@ func (c *conn) scaled(floor time.Duration) time.Duration {
 func (c *conn) stallWait() time.Duration { return c.scaled(stallFloor) }
 func (c *conn) blockWait() time.Duration { return c.scaled(blockFloor) }
 
-func (c *conn) watchBy(at time.Duration) { c.watch.alarm.ringBy(c, at, (*conn).check) }
+func (c *conn) watchBy(at time.Duration) { c.watch.alarm.fireBy(c, at, (*conn).runWatch) }
 
 func (c *conn) expectAnswer(now time.Duration) {
-	if w := &c.watch; !w.asking {
-		w.asking, w.askedAt = true, now
-		c.watchBy(w.askedAt + c.scaled(probeFloor))
+	if w := &c.watch; !w.awaitingFrame {
+		w.awaitingFrame, w.awaitingSince = true, now
+		c.watchBy(w.awaitingSince + c.scaled(probeFloor))
 	}
 }
 
-// peerSpoke notes a sign of life.
-func (c *conn) peerSpoke() {
+// notePeerAlive notes a sign of life.
+func (c *conn) notePeerAlive() {
 	w := &c.watch
 	probed := w.probing
-	w.asking, w.probing = false, false
+	w.awaitingFrame, w.probing = false, false
 	if w.silent {
 		w.silent = false
 		c.publish()
@@ -78,12 +78,12 @@ func (c *conn) peerSpoke() {
 	}
 }
 
-// peerTook notes a finished write. A large one shows that a probe may only be
+// noteWriteDone notes a finished write. A large one shows that a probe may only be
 // waiting behind an upload; a dead peer's socket soon takes no more.
-func (c *conn) peerTook(size int) {
+func (c *conn) noteWriteDone(size int) {
 	w := &c.watch
 	if w.probing && size >= minFrameSize {
-		w.tookAt = c.now()
+		w.bulkWrittenAt = c.now()
 	}
 	if w.blocked {
 		w.blocked = false
@@ -91,16 +91,17 @@ func (c *conn) peerTook(size int) {
 	}
 }
 
-func (c *conn) setStarving(starving bool) {
+func (c *conn) setWindowShut(windowShut bool) {
 	w := &c.watch
-	if starving == w.starving {
+	if windowShut == w.windowShut {
 		return
 	}
-	if w.starving = starving; starving {
-		w.starvingSince = c.now()
-		c.watchBy(w.starvingSince + c.blockWait())
-	} else if w.starved {
-		w.starved = false
+	w.windowShut = windowShut
+	if windowShut {
+		w.windowShutSince = c.now()
+		c.watchBy(w.windowShutSince + c.blockWait())
+	} else if w.windowStalled {
+		w.windowStalled = false
 		c.publish()
 	}
 }
@@ -109,8 +110,8 @@ func (c *conn) setStarving(starving bool) {
 func (c *conn) nextProbe() (at time.Duration, wanted bool) {
 	last := c.source.lastRead()
 	switch w := &c.watch; {
-	case w.asking:
-		at, wanted = max(w.askedAt, last)+c.scaled(probeFloor), true
+	case w.awaitingFrame:
+		at, wanted = max(w.awaitingSince, last)+c.scaled(probeFloor), true
 	case len(c.streams) > 0 || w.blocked:
 		at, wanted = last+quietProbe, true
 	}
@@ -120,25 +121,25 @@ func (c *conn) nextProbe() (at time.Duration, wanted bool) {
 	return at, wanted
 }
 
-// check runs when the alarm rings, with conn.mu free.
-func (c *conn) check() {
+// runWatch runs when the alarm fires, with conn.mu free.
+func (c *conn) runWatch() {
 	c.mu.Lock()
-	c.watch.alarm.rang()
+	c.watch.alarm.fired()
 	if c.closed {
 		c.unlock()
 		return
 	}
 	now := c.now()
-	passed := func(at time.Duration) bool {
+	dueOrRearm := func(at time.Duration) bool {
 		if now < at {
 			c.watchBy(at)
 		}
 		return now >= at
 	}
-	timedOut := c.checkWrites(passed)
-	probe, dead := c.checkSilence(now, passed)
+	timedOut := c.watchWrites(dueOrRearm)
+	probe, dead := c.watchSilence(now, dueOrRearm)
 	writeErr := c.out.err
-	if writeErr != nil && !passed(c.out.failedAt+lastWords) {
+	if writeErr != nil && !dueOrRearm(c.out.failedAt+closeGrace) {
 		writeErr = nil
 	}
 	c.publish()
@@ -148,55 +149,57 @@ func (c *conn) check() {
 	case writeErr != nil:
 		c.lost(writeErr)
 	case timedOut:
-		c.shut(exchange.Dead, &net.OpError{Op: "write", Net: "tcp", Addr: c.link.Conn.RemoteAddr(), Err: os.ErrDeadlineExceeded})
+		c.closeWithError(exchange.Dead, &net.OpError{Op: "write", Net: "tcp", Addr: c.link.Conn.RemoteAddr(), Err: os.ErrDeadlineExceeded})
 	case dead:
 		if count := c.config.onError; count != nil {
 			count("conn_close_lost_ping")
 		}
-		c.shut(exchange.Dead, errLost)
+		c.closeWithError(exchange.Dead, errLost)
 	case probe:
 		c.probe()
 	}
 }
 
-// checkWrites reports whether WriteByteTimeout has passed.
-func (c *conn) checkWrites(passed func(time.Duration) bool) bool {
+// watchWrites marks a stalled window or a blocked write, and reports whether
+// WriteByteTimeout has passed.
+func (c *conn) watchWrites(dueOrRearm func(time.Duration) bool) bool {
 	w, o := &c.watch, &c.out
-	w.starved = w.starving && (w.starved || passed(w.starvingSince+c.blockWait()))
+	w.windowStalled = w.windowShut && (w.windowStalled || dueOrRearm(w.windowShutSince+c.blockWait()))
 	if !o.writing {
 		return false
 	}
-	if !w.blocked && passed(o.began+c.blockWait()) {
+	if !w.blocked && dueOrRearm(o.began+c.blockWait()) {
 		w.blocked = true
-		c.turnAwayQueue(errWriteBlocked)
+		c.failQueued(errWriteBlocked)
 	}
-	return c.config.byteTimeout > 0 && passed(o.began+c.config.byteTimeout)
+	return c.config.byteTimeout > 0 && dueOrRearm(o.began+c.config.byteTimeout)
 }
 
-// checkSilence reports whether to call probe, and whether the peer is dead.
-func (c *conn) checkSilence(now time.Duration, passed func(time.Duration) bool) (probe, dead bool) {
+// watchSilence starts a probe or marks the conn silent when that is due. It
+// reports whether to call probe, and whether the peer is dead.
+func (c *conn) watchSilence(now time.Duration, dueOrRearm func(time.Duration) bool) (probe, dead bool) {
 	w := &c.watch
 	last := c.source.lastRead()
-	if w.probing && last > w.probedAt { // part of a frame
-		c.peerSpoke()
+	if w.probing && last > w.probedAt { // Part of a frame has come.
+		c.notePeerAlive()
 	}
 	if !w.probing {
-		if at, wanted := c.nextProbe(); !wanted || !passed(at) {
+		if at, wanted := c.nextProbe(); !wanted || !dueOrRearm(at) {
 			return false, false
 		}
 		w.probing, w.probedAt = true, now
 		switch every := c.config.pingInterval; {
-		case every > 0 && now >= last+every: // the user asked for this PING
+		case every > 0 && now >= last+every: // The user asked for this PING.
 			c.sendPing()
-		case c.pings.unearned < freePings:
+		case c.pings.sinceReply < freePings:
 			probe = true
 		default:
 			c.sendSettings()
 		}
 	}
-	if !w.silent && passed(w.probedAt+c.stallWait()) {
+	if !w.silent && dueOrRearm(w.probedAt+c.stallWait()) {
 		w.silent = true
-		if len(c.pings.settings) == 0 { // in case the server only ignores PINGs
+		if len(c.pings.settings) == 0 { // The server may be ignoring only PINGs.
 			c.sendSettings()
 		}
 	}
@@ -204,11 +207,11 @@ func (c *conn) checkSilence(now time.Duration, passed func(time.Duration) bool) 
 	if len(c.outflow.senders) > 0 {
 		limit = c.config.uploadPingTimeout
 	}
-	return probe, passed(max(w.probedAt, w.tookAt) + limit)
+	return probe, dueOrRearm(max(w.probedAt, w.bulkWrittenAt) + limit)
 }
 
 // probe sends a PING if the origin's budget has one. Otherwise, as when a gRPC
-// server would take offence, an empty SETTINGS frame serves: it too must be
+// server would hang up, an empty SETTINGS frame serves: it too must be
 // acknowledged (RFC 9113, section 6.5.3), and no ping policy counts it.
 func (c *conn) probe() {
 	allowed := c.keeper.MayPing(exchange.Probe)

@@ -26,16 +26,16 @@ type outbox struct {
 	pending *bytes.Buffer
 	framer  *http2.Framer
 	encoder *hpack.Encoder
-	block   bytes.Buffer // the encoder's output
+	block   bytes.Buffer // It takes the encoder's output.
 
-	awake  bool      // the writer will look for work before it sleeps
-	notify []*stream // those whose head or end is in the current write
+	awake  bool      // The writer will look for work before it sleeps.
+	notify []*stream // The head or the end of each of these is in the current write.
 
-	writing  bool
-	began    time.Duration // of the current write
-	err      error         // what ended writing
-	failedAt time.Duration
-	farewell *time.Timer // hangs up if our GOAWAY cannot be written
+	writing     bool
+	began       time.Duration // The current write began then.
+	err         error         // Unless nil, it is what ended writing.
+	failedAt    time.Duration
+	goAwayTimer *time.Timer // It closes the socket if our GOAWAY cannot be written.
 }
 
 func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
@@ -43,7 +43,7 @@ func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
 func (c *conn) wakeWriter() {
 	if !c.out.awake {
 		c.out.awake = true
-		c.kick.raise()
+		c.writerWake.raise()
 	}
 }
 
@@ -52,11 +52,12 @@ func (c *conn) writeLoop() {
 	batch := new(bytes.Buffer)
 	c.mu.Lock()
 	for !c.closed && c.out.err == nil {
-		if c.holdsBack() {
+		holding := c.gatherRequests()
+		if holding {
 			c.sleep()
 			continue
 		}
-		if c.expectsCompany() {
+		if c.othersRunnable() {
 			c.unlock()
 			runtime.Gosched()
 			c.mu.Lock()
@@ -77,16 +78,17 @@ func (c *conn) writeLoop() {
 		c.mu.Lock()
 		c.endWrite(batch.Len(), err)
 		c.prefaces.wrote(err)
-		if batch.Reset(); batch.Cap() > 4*batchSize { // after a huge head
+		batch.Reset()
+		if batch.Cap() > 4*batchSize { // The memory of a huge head is not kept.
 			batch = new(bytes.Buffer)
 		}
 	}
-	farewell, goAway := c.out.farewell, slices.Clone(c.out.pending.Bytes())
+	goAwayTimer, goAway := c.out.goAwayTimer, slices.Clone(c.out.pending.Bytes())
 	c.unlock()
-	if farewell != nil {
+	if goAwayTimer != nil {
 		_, _ = c.link.Conn.Write(goAway)
-		if farewell.Stop() {
-			c.hangUp()
+		if goAwayTimer.Stop() {
+			c.closeSocket()
 		}
 	}
 }
@@ -95,7 +97,7 @@ func (c *conn) writeLoop() {
 func (c *conn) sleep() {
 	c.out.awake = false
 	c.unlock()
-	<-c.kick
+	<-c.writerWake
 	c.mu.Lock()
 }
 
@@ -123,7 +125,7 @@ func (c *conn) open(s *stream, now time.Duration) {
 	c.nextID += 2
 	c.streams[s.id] = s
 	s.sendWindow = c.peer.streamWindow
-	s.intake.window = window{size: c.config.streamWindow, open: c.config.streamWindow}
+	s.recvWindow.window = window{size: c.config.streamWindow, open: c.config.streamWindow}
 
 	s.sentEnd = s.last && len(s.unsent) == 0 && len(s.trailers) == 0
 	c.sendFields(s.id, s.fields, s.sentEnd)
@@ -151,10 +153,11 @@ func (c *conn) sendFields(id uint32, fields []hpack.HeaderField, endStream bool)
 		fragment := o.block.Next(c.peer.maxFrame)
 		_ = o.framer.WriteContinuation(id, o.block.Len() == 0, fragment)
 	}
-	if o.block.Reset(); o.block.Cap() > batchSize {
+	o.block.Reset()
+	if o.block.Cap() > batchSize {
 		o.block = bytes.Buffer{}
 	}
-	c.noise.earn()
+	c.floodBudget.earn()
 }
 
 // notifyAfterWrite is for a stream whose head or end the writer has just taken.
@@ -194,14 +197,14 @@ func (c *conn) endWrite(size int, err error) {
 	o := &c.out
 	o.writing = false
 	if err != nil {
-		// A reply or a GOAWAY may lie unread, so the reader has the last word.
+		// A reply or a GOAWAY may lie unread, so the reader gets time to end the conn.
 		o.err, o.failedAt = err, c.now()
 		if c.goAway == nil {
 			c.retire(exchange.Broken, err)
 		}
-		c.watchBy(o.failedAt + lastWords)
+		c.watchBy(o.failedAt + closeGrace)
 	} else {
-		c.peerTook(size)
+		c.noteWriteDone(size)
 		for _, s := range o.notify {
 			c.wrote(s)
 		}
@@ -221,7 +224,7 @@ func (c *conn) wrote(s *stream) {
 	}
 	s.written = true
 	s.pumpWake.raise()
-	if s.ended || s.whole {
+	if s.ended || s.replyEnded {
 		return
 	}
 	c.startNudging(s)

@@ -10,11 +10,11 @@ import (
 // body is a stream's Response.Body.
 type body struct {
 	stream   *stream
-	borrowed *message.Reader // the caller's memory, which the pump may be reading
+	borrowed *message.Reader // It is the caller's memory, which the pump may be reading.
 
 	// These are Read's own.
-	remaining int64 // of the declared length, or negative
-	inFrame   int64 // of the current DATA frame
+	remaining int64 // So much of the declared length is still to come. It is negative if there is none.
+	inFrame   int64 // So much of the current DATA frame is unread.
 	trailer   http.Header
 	err       error
 }
@@ -23,15 +23,16 @@ type body struct {
 func (b *body) Read(p []byte) (n int, err error) {
 	s := b.stream
 	s.conn.mu.Lock()
-	left, cause := s.left, s.err
+	abandoned, cause := s.abandoned, s.err
 	s.conn.mu.Unlock()
 	switch {
-	case left:
+	case abandoned:
 		return 0, cause
 	case b.err != nil || len(p) == 0:
 		return 0, b.err
 	}
-	if n, err = b.read(p); err == nil && b.inFrame == 0 && s.in.atEnd() {
+	n, err = b.read(p)
+	if err == nil && b.inFrame == 0 && s.in.atEnd() {
 		err = b.nextData()
 	}
 	switch err {
@@ -43,7 +44,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 		return n, err
 	}
 	b.err = s.fail(err)
-	if _, cut := b.err.(hungUp); cut {
+	if _, cut := b.err.(peerClosedError); cut {
 		b.err = io.ErrUnexpectedEOF
 	}
 	if n > 0 {
@@ -64,7 +65,8 @@ func (b *body) read(p []byte) (int, error) {
 		most = min(most, b.remaining)
 	}
 	n, err := b.stream.in.Read(p[:most])
-	if b.inFrame -= int64(n); b.remaining > 0 {
+	b.inFrame -= int64(n)
+	if b.remaining > 0 {
 		b.remaining -= int64(n)
 	}
 	return n, message.Truncated(err)

@@ -25,37 +25,37 @@ import (
 // A conn is an exchange.QUICLink, and once started an exchange.Muxed.
 type conn struct {
 	session     *quic.Conn
-	hangUp      func() // frees the socket
+	closeSocket func()
 	tls         tls.ConnectionState
 	settings    *exchange.Settings
 	headerLimit int64
 
 	control       *quic.SendStream
-	settled       chan struct{} // closed once peerHeadLimit is set
+	settled       chan struct{} // It is closed once peerHeadLimit is set.
 	peerHeadLimit int64
 
-	lost atomic.Uint32 // the most packets that have been thought lost
+	lost atomic.Uint32 // It is the most packets that have been thought lost.
 
 	// The parts of Status, which are written under mu.
 	capacity, retired, resets atomic.Int32
 	stalled, pinging          atomic.Bool
 
-	mu      sync.Mutex // guards the rest, and the state of each stream
+	mu      sync.Mutex // It guards the rest, and the state of each stream.
 	keeper  exchange.Keeper
-	streams map[*stream]struct{} // those that hold a slot
+	streams map[*stream]struct{} // Each of these holds a slot.
 	reserve reserve
 	watch   watch
-	refusal error           // why it takes no new exchange
-	ended   exchange.Reason // why it is closed
-	failure error           // what that means to its exchanges
+	refusal error           // Unless nil, it is why the conn takes no new exchange.
+	ended   exchange.Reason // Unless zero, it is why the conn is closed.
+	failure error           // The exchanges of a closed conn get this error.
 	goAway  *goAwayError
-	claimed [streamDecoder + 1]bool // the kinds of stream that the server has opened
+	claimed [streamDecoder + 1]bool // It marks the kinds of stream that the server has opened.
 }
 
-func newConn(session *quic.Conn, settings *exchange.Settings, hangUp func()) *conn {
+func newConn(session *quic.Conn, settings *exchange.Settings, closeSocket func()) *conn {
 	c := &conn{
 		session:     session,
-		hangUp:      hangUp,
+		closeSocket: closeSocket,
 		tls:         session.ConnectionState().TLS,
 		settings:    settings,
 		headerLimit: fields.Limit(settings.MaxResponseHeaderBytes),
@@ -95,7 +95,7 @@ func (c *conn) RemoteAddr() net.Addr { return c.session.RemoteAddr() }
 // Path implements exchange.QUICLink.
 func (c *conn) Path() sock.Path {
 	stats := c.session.ConnectionStats()
-	lost := uint32(stats.PacketsLost) // falls when a packet turns out to have arrived
+	lost := uint32(stats.PacketsLost) // It falls when a packet turns out to have arrived.
 	most := c.lost.Load()
 	if int32(lost-most) > 0 {
 		c.lost.CompareAndSwap(most, lost)
@@ -129,7 +129,7 @@ func (c *conn) Alive() bool {
 }
 
 // Close implements exchange.Conn.
-func (c *conn) Close(reason exchange.Reason) { c.shut(reason, errClosed) }
+func (c *conn) Close(reason exchange.Reason) { c.closeWithError(reason, errClosed) }
 
 // retire stops the conn from opening streams. It needs conn.mu.
 func (c *conn) retire(reason exchange.Reason, refusal error) {
@@ -139,9 +139,9 @@ func (c *conn) retire(reason exchange.Reason, refusal error) {
 	}
 }
 
-// shut ends the conn, and every exchange on it with err. A violation is
+// closeWithError ends the conn, and every exchange on it with err. A violation is
 // reported to the server.
-func (c *conn) shut(reason exchange.Reason, err error) {
+func (c *conn) closeWithError(reason exchange.Reason, err error) {
 	c.mu.Lock()
 	if c.ended != 0 {
 		c.mu.Unlock()
@@ -154,11 +154,11 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 	keeper, streams := c.keeper, slices.Collect(maps.Keys(c.streams))
 	c.mu.Unlock()
 
-	farewell := &violation{code: codeNoError}
-	errors.As(err, &farewell)
-	go func() { // ends once the packet is written
-		_ = c.session.CloseWithError(quic.ApplicationErrorCode(farewell.code), farewell.detail) // it never fails
-		c.hangUp()
+	closeError := &violation{code: codeNoError}
+	errors.As(err, &closeError)
+	go func() { // It ends once the packet is written.
+		_ = c.session.CloseWithError(quic.ApplicationErrorCode(closeError.code), closeError.detail) // It never fails.
+		c.closeSocket()
 	}()
 	if keeper != nil {
 		keeper.Closed(reason)
@@ -170,7 +170,7 @@ func (c *conn) shut(reason exchange.Reason, err error) {
 
 // sessionEnded shuts a conn that QUIC has closed.
 func (c *conn) sessionEnded(cause error) {
-	reason, err := exchange.Broken, plain(cause)
+	reason, err := exchange.Broken, publicError(cause)
 	var (
 		idle      *quic.IdleTimeoutError
 		transport *quic.TransportError
@@ -191,7 +191,7 @@ func (c *conn) sessionEnded(cause error) {
 	byServer := errors.As(cause, &closed) && closed.Remote || errors.As(cause, &transport) && transport.Remote ||
 		errors.As(cause, new(*quic.StatelessResetError))
 	if byServer && reason != exchange.GoAway {
-		err = hungUp(cause.Error())
+		err = peerClosedError(cause.Error())
 	}
-	c.shut(reason, err)
+	c.closeWithError(reason, err)
 }

@@ -17,14 +17,15 @@ const (
 	streamControl, streamPush, streamEncoder, streamDecoder = 0, 1, 2, 3
 
 	settingHeadLimit = 6
-	// mostSettings is the size of SETTINGS, in bytes, past which it is an attack.
-	mostSettings = 8 << 10
+	// maxSettingsSize is the size of SETTINGS, in bytes, past which it is an attack.
+	maxSettingsSize = 8 << 10
 )
 
-// greet opens our control stream. By saying nothing of them, it allows the
+// sendSettings opens our control stream. By saying nothing of them, it allows the
 // server neither pushes nor a dynamic table.
-func (c *conn) greet() (err error) {
-	if c.control, err = c.session.OpenUniStream(); err != nil {
+func (c *conn) sendSettings() (err error) {
+	c.control, err = c.session.OpenUniStream()
+	if err != nil {
 		return err
 	}
 	settings := quicvarint.Append([]byte{settingHeadLimit}, uint64(c.headerLimit))
@@ -34,7 +35,7 @@ func (c *conn) greet() (err error) {
 // sendProbe sends a frame that the server must acknowledge and ignore, since
 // quic-go has no PING on demand. It does not block.
 func (c *conn) sendProbe() {
-	_ = c.control.TryWriteAll([]byte{frameReserved, 0}) // if it cannot go, the silence that follows is real
+	_ = c.control.TryWriteAll([]byte{frameReserved, 0}) // If it cannot go, the silence that follows is real.
 }
 
 // acceptStreams ends with the session, as do the goroutines that it starts.
@@ -47,7 +48,7 @@ func (c *conn) acceptStreams() {
 		}
 		go func() {
 			if v, ok := errors.AsType[*violation](c.readStream(from)); ok {
-				c.shut(exchange.ProtocolError, v)
+				c.closeWithError(exchange.ProtocolError, v)
 			}
 		}()
 	}
@@ -59,7 +60,7 @@ func (c *conn) readStream(from *quic.ReceiveStream) error {
 	kind, err := in.varint()
 	switch {
 	case err != nil:
-		return nil // section 6.2 allows a stream to end before its type
+		return nil // Section 6.2 allows a stream to end before its type.
 	case kind == streamPush:
 		return &violation{codeIDError, "push stream"}
 	case kind > streamDecoder:
@@ -69,7 +70,7 @@ func (c *conn) readStream(from *quic.ReceiveStream) error {
 		return &violation{codeStreamCreation, "second stream of a kind"}
 	case kind == streamControl:
 		err = c.readControl(in)
-	default: // with no dynamic table, these say nothing of use
+	default: // With no dynamic table, these say nothing of use.
 		err = in.skip(math.MaxInt64)
 	}
 	if _, reset := errors.AsType[*quic.StreamError](err); reset || err == io.EOF || err == io.ErrUnexpectedEOF {
@@ -123,7 +124,7 @@ func (c *conn) readSettings(in *input) error {
 		return err
 	case kind != frameSettings:
 		return &violation{codeMissingSettings, "control stream begins with another frame"}
-	case length > mostSettings:
+	case length > maxSettingsSize:
 		return &violation{codeExcessiveLoad, "huge SETTINGS"}
 	}
 	payload, err := in.payload(length)
@@ -157,11 +158,11 @@ func (c *conn) onGoAway(first quic.StreamID) error {
 		return &violation{codeIDError, "GOAWAY with a bad stream id"}
 	}
 	c.goAway = &goAwayError{first}
-	news := c.refusal == nil && c.keeper != nil
+	changed := c.refusal == nil && c.keeper != nil
 	c.retire(exchange.GoAway, errGoAway)
 	var refused []*stream
 	for s := range c.streams {
-		if s.quic.StreamID() >= first && !s.heard {
+		if s.quic.StreamID() >= first && !s.replyBegun {
 			refused = append(refused, s)
 		}
 	}
@@ -170,9 +171,9 @@ func (c *conn) onGoAway(first quic.StreamID) error {
 	// The pool must know before the retries come, and the outcomes must stand
 	// even if it closes the conn at once.
 	for _, s := range refused {
-		s.blame(exchange.Refused, errGoAway)
+		s.recordFailure(exchange.Refused, errGoAway)
 	}
-	if news {
+	if changed {
 		c.keeper.Changed()
 	}
 	for _, s := range refused {

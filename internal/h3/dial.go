@@ -17,8 +17,8 @@ const (
 	handshakeSilence = 5 * time.Second
 	// A reply's window starts at streamWindow, and grows with the path to what
 	// fills a gigabit at 130 ms. An unread body leaves room for many others.
-	streamWindow, mostStreamWindow = 1 << 20, 16 << 20
-	connWindow                     = 1 << 30
+	streamWindow, maxStreamWindow = 1 << 20, 16 << 20
+	connWindow                    = 1 << 30
 	// A server needs three streams of its own, and may add some that mean nothing.
 	serverStreams = 16
 )
@@ -46,37 +46,37 @@ func Dial(ctx context.Context, addr netip.AddrPort, config *tls.Config, settings
 // dialOn owns the socket.
 func dialOn(ctx context.Context, socket net.PacketConn, remote net.Addr, config *tls.Config, settings *exchange.Settings) (*conn, error) {
 	transport := &quic.Transport{Conn: socket}
-	hangUp := func() {
+	closeSocket := func() {
 		transport.Close()
 		socket.Close()
 	}
 	session, err := transport.Dial(ctx, remote, config, &quic.Config{
 		HandshakeIdleTimeout:           handshakeSilence,
 		MaxIdleTimeout:                 2*quietProbe + deadAfter(settings),
-		KeepAlivePeriod:                2 * quietProbe, // for servers that would not wait for our probe
+		KeepAlivePeriod:                2 * quietProbe, // Some servers would not wait for our probe.
 		InitialStreamReceiveWindow:     streamWindow,
-		MaxStreamReceiveWindow:         mostStreamWindow,
+		MaxStreamReceiveWindow:         maxStreamWindow,
 		InitialConnectionReceiveWindow: connWindow,
 		MaxConnectionReceiveWindow:     connWindow,
 		MaxIncomingStreams:             -1,
 		MaxIncomingUniStreams:          serverStreams,
 	})
 	if err != nil {
-		hangUp()
-		return nil, plain(err)
+		closeSocket()
+		return nil, publicError(err)
 	}
-	c := newConn(session, settings, hangUp)
-	if err := c.prove(ctx); err != nil {
+	c := newConn(session, settings, closeSocket)
+	if err := c.verifyPath(ctx); err != nil {
 		c.Discard()
-		return nil, plain(err)
+		return nil, publicError(err)
 	}
 	return c, nil
 }
 
-// prove finds the paths that carry only a handshake, and the servers that refuse
+// verifyPath finds the paths that carry only a handshake, and the servers that refuse
 // our certificate, which a client of TLS 1.3 learns only after it has finished.
-func (c *conn) prove(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, handshakeSilence, errUnproven)
+func (c *conn) verifyPath(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeSilence, errPathUnverified)
 	defer cancel()
 	wait := func(settled <-chan struct{}, passed <-chan time.Time) error {
 		select {
@@ -89,7 +89,7 @@ func (c *conn) prove(ctx context.Context) error {
 		}
 		return nil
 	}
-	if err := c.greet(); err != nil {
+	if err := c.sendSettings(); err != nil {
 		return err
 	}
 	if err := wait(c.settled, nil); err != nil {
@@ -101,9 +101,9 @@ func (c *conn) prove(ctx context.Context) error {
 	if err := wait(nil, time.After(rtt+step)); err != nil {
 		return err
 	}
-	heard := c.heard()
+	packetsReceived := c.packetsReceived()
 	c.sendProbe()
-	for c.heard() == heard {
+	for c.packetsReceived() == packetsReceived {
 		if err := wait(nil, time.After(step)); err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (c *conn) prove(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.goAway != nil { // as a failed dial, it is not tried again at once
+	if c.goAway != nil { // As a failed dial, it is not tried again at once.
 		return errGoAway
 	}
 	return context.Cause(c.session.Context())

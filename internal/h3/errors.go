@@ -55,7 +55,7 @@ var (
 const (
 	errRequestTooLong = message.Invalid("http3: request body larger than specified content length")
 	errHeaderTimeout  = message.Timeout("http3: timeout awaiting response headers")
-	errUnproven       = message.Timeout("http3: no answer after the handshake")
+	errPathUnverified = message.Timeout("http3: no answer after the handshake")
 )
 
 // goAwayError is for the streams that a GOAWAY left open, if the server then hangs up.
@@ -65,12 +65,12 @@ func (e *goAwayError) Error() string {
 	return fmt.Sprintf("http3: server sent GOAWAY and closed the connection; StreamID=%d", e.first)
 }
 
-// hungUp is how the server closed the connection. A body gives the bare
+// peerClosedError is how the server closed the connection. A body gives the bare
 // io.ErrUnexpectedEOF in its place, on which callers resume a download.
-type hungUp string
+type peerClosedError string
 
-func (e hungUp) Error() string { return "http3: unexpected EOF: " + string(e) }
-func (hungUp) Unwrap() error   { return io.ErrUnexpectedEOF }
+func (e peerClosedError) Error() string { return "http3: unexpected EOF: " + string(e) }
+func (peerClosedError) Unwrap() error   { return io.ErrUnexpectedEOF }
 
 // A violation is a connection error that the server caused.
 type violation struct {
@@ -109,8 +109,8 @@ func streamError(id quic.StreamID, c code, cause error) error {
 	return e
 }
 
-// plain keeps quic-go's types from the caller, and TLS's and the system's for it.
-func plain(err error) error {
+// publicError keeps quic-go's types from the caller, and TLS's and the system's for it.
+func publicError(err error) error {
 	if transport, ok := errors.AsType[*quic.TransportError](err); ok && transport.ErrorCode.IsCryptoError() {
 		for _, inner := range transport.Unwrap() {
 			if inner != nil && inner != net.ErrClosed {

@@ -35,18 +35,18 @@ type input struct {
 	// ended, if set, is told why nothing more can come, before the reader is.
 	ended func(error)
 
-	buffered []byte     // the reader's own: part of space
-	space    [2048]byte // for the whole of a small reply
+	buffered []byte     // It is a part of space, and only the reader uses it.
+	space    [2048]byte // It holds the whole of a small reply.
 
-	mu      sync.Mutex // guards the rest
-	reading bool       // a Read of from is under way
-	rested  sync.Cond  // signals its end
-	drained [][]byte
-	err     error
+	mu       sync.Mutex // It guards the rest.
+	reading  bool       // A Read of from is under way.
+	readDone sync.Cond  // It signals the end of that Read.
+	drained  [][]byte
+	err      error
 }
 
 func (in *input) init(from io.Reader, ended func(error)) {
-	in.from, in.ended, in.rested.L = from, ended, &in.mu
+	in.from, in.ended, in.readDone.L = from, ended, &in.mu
 }
 
 // pull reads what follows the buffered bytes.
@@ -54,12 +54,13 @@ func (in *input) pull(p []byte) (int, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.reading && len(in.drained) == 0 {
-		in.rested.Wait()
+		in.readDone.Wait()
 	}
 	n := 0
 	if len(in.drained) > 0 {
 		n = copy(p, in.drained[0])
-		if in.drained[0] = in.drained[0][n:]; len(in.drained[0]) == 0 {
+		in.drained[0] = in.drained[0][n:]
+		if len(in.drained[0]) == 0 {
 			in.drained[0], in.drained = nil, in.drained[1:]
 		}
 	} else if in.err == nil {
@@ -81,7 +82,7 @@ func (in *input) readSource(p []byte) int {
 	}
 	in.mu.Lock()
 	in.reading, in.err = false, err
-	in.rested.Broadcast()
+	in.readDone.Broadcast()
 	return n
 }
 
@@ -95,7 +96,7 @@ func (in *input) drain() {
 	var space []byte
 	for size := least; in.err == nil; {
 		if in.reading {
-			in.rested.Wait()
+			in.readDone.Wait()
 			continue
 		}
 		if len(space) == 0 {
@@ -117,7 +118,8 @@ func (in *input) atEnd() bool {
 func (in *input) fill() error {
 	for len(in.buffered) == 0 {
 		n, err := in.pull(in.space[:])
-		if in.buffered = in.space[:n]; err != nil {
+		in.buffered = in.space[:n]
+		if err != nil {
 			return err
 		}
 	}
@@ -153,7 +155,8 @@ func (in *input) varint() (value uint64, err error) {
 
 // frame reads a frame's header.
 func (in *input) frame() (kind uint64, length int64, err error) {
-	if kind, err = in.varint(); err != nil {
+	kind, err = in.varint()
+	if err != nil {
 		return 0, 0, err
 	}
 	size, err := in.varint()
@@ -165,7 +168,8 @@ func (in *input) frame() (kind uint64, length int64, err error) {
 func (in *input) knownFrame() (kind uint64, length int64, err error) {
 	const lastOfHTTP2 = 9
 	for {
-		if kind, length, err = in.frame(); err != nil || kind <= lastOfHTTP2 || kind == frameMaxPushID {
+		kind, length, err = in.frame()
+		if err != nil || kind <= lastOfHTTP2 || kind == frameMaxPushID {
 			return kind, length, err
 		}
 		if err := in.skip(length); err != nil {

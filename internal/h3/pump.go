@@ -45,8 +45,11 @@ func (p *pump) run() {
 	var err error
 	if body == nil {
 		err = p.write(p.frames)
-	} else if err = p.sendBody(); err == nil {
-		err = p.sendTrailers()
+	} else {
+		err = p.sendBody()
+		if err == nil {
+			err = p.sendTrailers()
+		}
 	}
 	switch err {
 	case nil:
@@ -96,7 +99,7 @@ func (p *pump) sendBody() error {
 
 func (p *pump) sendTrailers() error {
 	s := p.stream
-	s.conn.mu.Lock() // the request is the caller's again once the stream stops sending
+	s.conn.mu.Lock() // The request is the caller's again once the stream stops sending.
 	list, err := []hpack.HeaderField(nil), message.ErrAbandoned
 	if s.sending {
 		list, err = fields.Trailers(p.request.Trailer)

@@ -15,7 +15,7 @@ import (
 // A draft is a request on its way to becoming frames.
 type draft struct {
 	head    fields.Head
-	encoder *qpack.Encoder // writes to section
+	encoder *qpack.Encoder // It writes to section.
 	section bytes.Buffer
 	frames  []byte
 }
@@ -30,7 +30,8 @@ func newDraft() *draft { return drafts.Get().(*draft) }
 
 func (d *draft) recycle() {
 	d.head.Reset()
-	if d.frames = d.frames[:0]; cap(d.frames) <= 4*fields.InlineLimit {
+	d.frames = d.frames[:0]
+	if cap(d.frames) <= 4*fields.InlineLimit {
 		drafts.Put(d)
 	}
 }
@@ -42,7 +43,7 @@ func (d *draft) addFields(list []hpack.HeaderField, limit int64, trace message.T
 	}
 	d.section.Reset()
 	for _, f := range list {
-		_ = d.encoder.WriteField(qpack.HeaderField{Name: f.Name, Value: f.Value}) // a bytes.Buffer does not fail
+		_ = d.encoder.WriteField(qpack.HeaderField{Name: f.Name, Value: f.Value}) // A bytes.Buffer does not fail.
 	}
 	d.encoder.Close()
 	d.frames = append(appendFrameHeader(d.frames, frameHeaders, d.section.Len()), d.section.Bytes()...)

@@ -10,9 +10,9 @@ const reserveSize = 64
 // nothing. quic-go does not tell how many more it allows, and this way a slot that
 // the pool grants always has its stream.
 type reserve struct {
-	streams []*quic.Stream // in the order of their ids
-	waiting bool           // a goroutine waits for the server to allow another
-	blocked int            // requests whose heads wait for the server's window
+	streams []*quic.Stream // They are in the order of their ids.
+	waiting bool           // A goroutine waits for the server to allow another.
+	blocked int            // It counts the requests whose heads wait for the server's window.
 }
 
 // refill tops the reserve up, and publishes the conn's capacity. It needs conn.mu.

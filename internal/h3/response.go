@@ -28,7 +28,8 @@ func readFields(in *input, length, limit int64) (fields.Section, error) {
 	collector.Limit = limit
 	for next := qpack.NewDecoder().Decode(payload); err == nil; {
 		var f qpack.HeaderField
-		if f, err = next(); err == nil {
+		f, err = next()
+		if err == nil {
 			err = collector.Add(f.Name, f.Value)
 		} else if err != io.EOF {
 			err = &violation{codeDecompression, err.Error()}
@@ -55,9 +56,9 @@ func (s *stream) readHead(a *exchange.Attempt) error {
 		return s.fail(message.Truncated(err))
 	}
 	c.mu.Lock()
-	s.heard = true
+	s.replyBegun = true
 	if len(c.streams) == 0 {
-		c.watch.asking = false
+		c.watch.unacked = false
 	}
 	c.mu.Unlock()
 	trace.GotFirstResponseByte()
@@ -94,7 +95,8 @@ func (s *stream) nextHead() (head fields.Section, code int, err error) {
 	case kind != frameHeaders:
 		return head, 0, misplaced(kind)
 	}
-	if head, err = readFields(&s.in, length, s.conn.headerLimit); err == nil {
+	head, err = readFields(&s.in, length, s.conn.headerLimit)
+	if err == nil {
 		code, err = head.Code()
 	}
 	return head, code, err
@@ -111,11 +113,11 @@ func (s *stream) letProceed() {
 func (s *stream) deliver(a *exchange.Attempt, code int, head *fields.Section) error {
 	c, res := s.conn, &s.response
 	c.mu.Lock()
-	s.answered = !s.left
+	s.answered = !s.abandoned
 	s.stopTimeout()
-	left, err := s.left, s.err
+	abandoned, err := s.abandoned, s.err
 	c.mu.Unlock()
-	if left {
+	if abandoned {
 		return err
 	}
 	head.Response(res, code, 3)
@@ -125,7 +127,7 @@ func (s *stream) deliver(a *exchange.Attempt, code int, head *fields.Section) er
 	} else {
 		s.letProceed()
 	}
-	if a.Request.Method == http.MethodHead { // nobody need close this body, so nothing may depend on that
+	if a.Request.Method == http.MethodHead { // Nobody need close this body, so nothing may depend on that.
 		s.reset(codeNoError)
 		a.Body.Done()
 		return nil
@@ -145,7 +147,7 @@ func (s *stream) deliver(a *exchange.Attempt, code int, head *fields.Section) er
 	if empty {
 		res.ContentLength = max(res.ContentLength, 0)
 	}
-	if empty && !sending { // while an upload goes on, closing the body is the way to stop it
+	if empty && !sending { // While an upload goes on, closing the body is the way to stop it.
 		s.releaseIfDone()
 		b.borrowed.Done()
 	} else {

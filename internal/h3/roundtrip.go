@@ -20,7 +20,7 @@ func (c *conn) RoundTrip(a exchange.Attempt) (res *http.Response, outcome exchan
 	s := &stream{conn: c, replayable: message.Replayable(a.Request)}
 	defer func() {
 		if res == nil {
-			s.abandon(errPanicked) // does nothing to a stream that has failed
+			s.abandon(errPanicked) // This does nothing to a stream that has failed.
 			a.Body.Done()
 		}
 	}()
@@ -28,24 +28,26 @@ func (c *conn) RoundTrip(a exchange.Attempt) (res *http.Response, outcome exchan
 		return nil, exchange.Stale, errUnusable
 	}
 	a.TraceGotConn(handle{c})
-	if outcome, err = s.send(&a); err == nil {
-		if err = s.readHead(&a); err == nil {
+	outcome, err = s.send(&a)
+	if err == nil {
+		err = s.readHead(&a)
+		if err == nil {
 			return &s.response, exchange.Answered, nil
 		}
-		outcome, err = s.verdict(&a)
+		outcome, err = s.failureOutcome(&a)
 	}
 	s.wroteRequest(a.Tracer(), err)
 	return nil, outcome, err
 }
 
-// verdict says how far a stream that has failed had got.
-func (s *stream) verdict(a *exchange.Attempt) (exchange.Outcome, error) {
-	if a.Context.Err() != nil { // the caller leaves, and wants no retry
+// failureOutcome says how far a stream that has failed had got.
+func (s *stream) failureOutcome(a *exchange.Attempt) (exchange.Outcome, error) {
+	if a.Context.Err() != nil { // The caller leaves, and wants no retry.
 		return exchange.Failed, message.ContextError(a.Context)
 	}
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if s.heard {
+	if s.replyBegun {
 		return exchange.Failed, s.err
 	}
 	return s.outcome, s.err
@@ -64,7 +66,8 @@ func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
 	}
 	headSize := len(d.frames)
 	if err == nil && !pumped {
-		if err = d.addBody(a.Body); err == nil {
+		err = d.addBody(a.Body)
+		if err == nil {
 			err = d.addTrailers(a.Request.Trailer, c.peerHeadLimit, a.Tracer())
 		}
 	}
@@ -80,13 +83,14 @@ func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
 	s.watchContext(a.Context)
 
 	var rest []byte
-	if err = s.quic.TryWriteAll(d.frames); errors.Is(err, quic.ErrWouldBlock) {
+	err = s.quic.TryWriteAll(d.frames)
+	if errors.Is(err, quic.ErrWouldBlock) {
 		rest = slices.Clone(d.frames[headSize:])
 		err = s.writeBlocked(d.frames[:headSize])
 	} else if err != nil && a.Context.Err() == nil {
 		return exchange.Unsent, s.fail(err)
 	}
-	if err != nil { // the server may have answered a head that it did not read to the end
+	if err != nil { // The server may have answered a head that it did not read to the end.
 		s.stopSending()
 		s.startTimeout()
 		a.Body.Done()

@@ -19,27 +19,27 @@ import (
 // A stream is one exchange. It holds its slot until it neither sends nor receives.
 type stream struct {
 	conn       *conn
-	quic       *quic.Stream // nil until it is opened
+	quic       *quic.Stream // It is nil until it is opened.
 	replayable bool
-	proceed    chan struct{} // ends the wait for 100 Continue
+	proceed    chan struct{} // It ends the wait for 100 Continue.
 	response   http.Response
 	in         input
 
 	released sync.Once
-	wrote    atomic.Bool // WroteRequest has fired
+	wrote    atomic.Bool // WroteRequest has fired.
 
 	// Guarded by conn.mu.
-	sending, receiving bool
-	heard, answered    bool  // some of the reply has come, or its final head
-	err                error // why the reply cannot be read to its end
-	outcome            exchange.Outcome
-	left               bool // the caller has, so that even what has come is withheld
-	unwatch            func() bool
-	timeout            *time.Timer
+	sending, receiving   bool
+	replyBegun, answered bool  // Some of the reply has come, and its final head has.
+	err                  error // Unless nil, it is why the reply cannot be read to its end.
+	outcome              exchange.Outcome
+	abandoned            bool // The caller has left, so even what has come is withheld.
+	unwatch              func() bool
+	timeout              *time.Timer
 }
 
-// blame records the first reason for a stream's failure.
-func (s *stream) blame(outcome exchange.Outcome, err error) {
+// recordFailure records the first reason for a stream's failure.
+func (s *stream) recordFailure(outcome exchange.Outcome, err error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	if s.err == nil {
@@ -49,15 +49,15 @@ func (s *stream) blame(outcome exchange.Outcome, err error) {
 
 // interrupt ends the stream, and lets the caller read what has already come.
 func (s *stream) interrupt(outcome exchange.Outcome, err error) {
-	s.blame(outcome, err)
+	s.recordFailure(outcome, err)
 	s.reset(codeCancelled)
 }
 
 // abandon ends the stream for a reason of the caller's own.
 func (s *stream) abandon(err error) {
 	s.conn.mu.Lock()
-	if !s.left {
-		s.left, s.err, s.outcome = true, err, exchange.Failed
+	if !s.abandoned {
+		s.abandoned, s.err, s.outcome = true, err, exchange.Failed
 	}
 	s.conn.mu.Unlock()
 	s.reset(codeCancelled)
@@ -71,7 +71,7 @@ func (s *stream) watchContext(ctx context.Context) {
 		s.conn.mu.Lock()
 		whole := s.answered && !s.receiving
 		s.conn.mu.Unlock()
-		if whole { // only the upload is left
+		if whole { // Only the upload is left.
 			s.reset(codeCancelled)
 		} else {
 			s.abandon(message.ContextError(ctx))
@@ -119,7 +119,7 @@ func (s *stream) finish(direction *bool) (was bool) {
 // inputEnded is called when QUIC has no more of the reply to give.
 func (s *stream) inputEnded(err error) {
 	if err != io.EOF {
-		_ = s.fail(err) // the reader is told when it gets this far
+		_ = s.fail(err) // The reader is told when it gets this far.
 		return
 	}
 	s.finish(&s.receiving)
@@ -142,8 +142,8 @@ func (s *stream) release() {
 		c.mu.Lock()
 		delete(c.streams, s)
 		c.refill()
-		if len(c.streams) == 0 && s.heard {
-			c.watch.asking = false
+		if len(c.streams) == 0 && s.replyBegun {
+			c.watch.unacked = false
 		}
 		s.stopTimeout()
 		unwatch := s.unwatch
@@ -152,7 +152,7 @@ func (s *stream) release() {
 		if unwatch != nil {
 			unwatch()
 		}
-		_ = c.keeper.Release(exchange.NoHint) // only HTTP/1.1 has a hook for the error
+		_ = c.keeper.Release(exchange.NoHint) // Only HTTP/1.1 has a hook for the error.
 	})
 }
 
@@ -166,29 +166,29 @@ func (s *stream) fail(err error) error {
 
 	why := codeCancelled
 	reset, isReset := errors.AsType[*quic.StreamError](err)
-	broke, isViolation := err.(*violation)
+	violated, isViolation := err.(*violation)
 	_, isMalformed := err.(fields.Malformed)
 	switch {
 	case known:
 	case isReset && reset.Remote:
 		s.onReset(code(reset.ErrorCode))
 	case isReset:
-		s.blame(exchange.Failed, errBodyClosed)
+		s.recordFailure(exchange.Failed, errBodyClosed)
 	case isViolation:
-		s.blame(exchange.Failed, broke)
-		c.shut(exchange.ProtocolError, broke)
+		s.recordFailure(exchange.Failed, violated)
+		c.closeWithError(exchange.ProtocolError, violated)
 	case isMalformed || err == fields.ErrTooLarge:
 		why = codeMessage
-		s.blame(exchange.Failed, streamError(id, why, err))
+		s.recordFailure(exchange.Failed, streamError(id, why, err))
 	case err == io.ErrUnexpectedEOF || err == message.ErrResponseTooLong || err == errInterimHeaders:
 		why = codeMessage
-		s.blame(exchange.Failed, err)
-	default: // the session has ended
+		s.recordFailure(exchange.Failed, err)
+	default: // The session has ended.
 		c.sessionEnded(err)
 		c.mu.Lock()
 		failure := c.failure
 		c.mu.Unlock()
-		s.blame(exchange.Unanswered, failure)
+		s.recordFailure(exchange.Unanswered, failure)
 	}
 	s.reset(why)
 	c.mu.Lock()
@@ -200,15 +200,15 @@ func (s *stream) onReset(why code) {
 	c, err := s.conn, streamError(s.quic.StreamID(), why, errFromPeer)
 	switch why {
 	case codeRejected:
-		s.blame(exchange.Refused, err)
-	case codeVersionFallback: // it asks for TCP, but does not promise that nothing was done
-		s.blame(exchange.Unanswered, err)
+		s.recordFailure(exchange.Refused, err)
+	case codeVersionFallback: // It asks for TCP, but does not promise that nothing was done.
+		s.recordFailure(exchange.Unanswered, err)
 		c.mu.Lock()
 		c.retire(exchange.NotReusable, errUnusable)
 		c.mu.Unlock()
 		c.keeper.Changed()
 	default:
-		s.blame(exchange.Failed, err)
+		s.recordFailure(exchange.Failed, err)
 	}
 }
 
@@ -225,9 +225,9 @@ func (s *stream) startTimeout() {
 	}
 	s.timeout = time.AfterFunc(c.settings.ResponseHeaderTimeout, func() {
 		c.mu.Lock()
-		late := !s.answered && !s.left
+		late := !s.answered && !s.abandoned
 		if late {
-			s.left, s.err, s.outcome = true, errHeaderTimeout, exchange.Failed
+			s.abandoned, s.err, s.outcome = true, errHeaderTimeout, exchange.Failed
 		}
 		c.mu.Unlock()
 		if late {

@@ -29,15 +29,15 @@ func deadAfter(settings *exchange.Settings) time.Duration {
 // watch tells a dead or blocked path from a slow handler. QUIC acknowledges
 // whatever it gets, however busy the application is.
 type watch struct {
-	timer   *time.Timer
-	ticking bool   // or else it is set for quietProbe
-	heard   uint64 // packets received, at the last check
+	timer           *time.Timer
+	ticking         bool   // The timer is set for a tick, and not for quietProbe.
+	packetsReceived uint64 // So many packets had been received at the last step.
 
 	// Something has been sent that is not known to have arrived. It stays so
 	// when the request is cancelled, or short deadlines would hide a dead peer.
-	asking  bool
+	unacked bool
 	probing bool
-	ticks   int // since the probe
+	ticks   int // It counts the ticks since the probe.
 }
 
 func (w *watch) stop() {
@@ -46,17 +46,18 @@ func (w *watch) stop() {
 	}
 }
 
-func (c *conn) heard() uint64 { return c.session.ConnectionStats().PacketsReceived }
+func (c *conn) packetsReceived() uint64 { return c.session.ConnectionStats().PacketsReceived }
 
 func (c *conn) tick() time.Duration { return tickFloor + c.session.ConnectionStats().SmoothedRTT }
 
-// startWatch, expectAnswer and observe need conn.mu.
-func (c *conn) startWatch() { c.watch.timer = time.AfterFunc(quietProbe, c.check) }
+// startWatch, expectAnswer and advanceWatch need conn.mu.
+func (c *conn) startWatch() { c.watch.timer = time.AfterFunc(quietProbe, c.runWatch) }
 
 func (c *conn) expectAnswer() {
 	w := &c.watch
-	if w.asking = true; !w.ticking && c.ended == 0 {
-		w.ticking, w.heard = true, c.heard()
+	w.unacked = true
+	if !w.ticking && c.ended == 0 {
+		w.ticking, w.packetsReceived = true, c.packetsReceived()
 		w.timer.Reset(c.tick())
 	}
 }
@@ -67,31 +68,31 @@ func (c *conn) Ping() {
 	defer c.mu.Unlock()
 	if c.ended == 0 && !c.pinging.Swap(true) && !c.watch.probing {
 		c.expectAnswer()
-		c.watch.heard = c.heard()
+		c.watch.packetsReceived = c.packetsReceived()
 		c.probe()
 	}
 }
 
 func (c *conn) probe() {
 	w := &c.watch
-	w.asking, w.probing, w.ticks = false, true, 0
+	w.unacked, w.probing, w.ticks = false, true, 0
 	c.sendProbe()
 }
 
-// observe takes one step, and reports how long a probe has gone unanswered.
-func (c *conn) observe() (silence time.Duration) {
-	w, heard, tick := &c.watch, c.heard(), c.tick()
-	switch spoke := heard != w.heard; {
+// advanceWatch takes one step, and reports how long a probe has gone unanswered.
+func (c *conn) advanceWatch() (silence time.Duration) {
+	w, packetsReceived, tick := &c.watch, c.packetsReceived(), c.tick()
+	switch gotPackets := packetsReceived != w.packetsReceived; {
 	case !w.ticking:
 		c.probe()
-	case spoke:
+	case gotPackets:
 		w.probing = false
 	case w.probing:
 		w.ticks++
-	case w.asking:
+	case w.unacked:
 		c.probe()
 	}
-	w.heard, w.ticking = heard, w.probing || w.asking
+	w.packetsReceived, w.ticking = packetsReceived, w.probing || w.unacked
 	if w.ticking {
 		w.timer.Reset(tick)
 	} else {
@@ -103,21 +104,21 @@ func (c *conn) observe() (silence time.Duration) {
 	return time.Duration(w.ticks) * tick
 }
 
-// check runs on the timer.
-func (c *conn) check() {
+// runWatch runs on the timer.
+func (c *conn) runWatch() {
 	c.mu.Lock()
 	if c.ended != 0 {
 		c.mu.Unlock()
 		return
 	}
-	silence := c.observe()
+	silence := c.advanceWatch()
 	stalled := c.watch.probing && c.watch.ticks >= stallTicks
 	changed := c.stalled.Swap(stalled) != stalled
 	pinged := !c.watch.probing && c.pinging.Swap(false)
 	var leaving []*stream
 	if stalled && silence >= giveUpAfter {
 		for s := range c.streams {
-			if s.replayable && !s.heard {
+			if s.replayable && !s.replyBegun {
 				leaving = append(leaving, s)
 			}
 		}
@@ -125,7 +126,7 @@ func (c *conn) check() {
 	c.mu.Unlock()
 
 	if silence >= deadAfter(c.settings) {
-		c.shut(exchange.Dead, errLost)
+		c.closeWithError(exchange.Dead, errLost)
 		return
 	}
 	if changed {

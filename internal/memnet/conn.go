@@ -24,13 +24,13 @@ type Conn struct {
 	local, remote net.Addr
 	peer          *Conn
 
-	changed *sync.Cond // shared by both ends; its lock guards the rest of both
-	unread  []byte
-	closed  bool
-	shut    bool // by CloseWrite
-	reset   bool // a Write has found the peer closed
-	writing bool // a Write is under way, and others wait their turn
-	turning bool
+	changed     *sync.Cond // Both ends share it, and its lock guards the rest of both.
+	unread      []byte
+	closed      bool
+	writeClosed bool // CloseWrite has been called.
+	reset       bool // A Write has found the peer closed.
+	writing     bool // A Write is under way, and others wait their turn.
+	turning     bool
 
 	readBy, writeBy deadline
 }
@@ -66,8 +66,8 @@ func (c *Conn) failure(op string, err error) error {
 	return &net.OpError{Op: op, Net: "tcp", Source: c.local, Addr: c.remote, Err: err}
 }
 
-// refusal is why an operation with the given deadline cannot go on, if it cannot.
-func (c *Conn) refusal(op string, by *deadline) error {
+// opError is why an operation with the given deadline cannot go on, if it cannot.
+func (c *Conn) opError(op string, by *deadline) error {
 	switch {
 	case c.closed:
 		return c.failure(op, net.ErrClosed)
@@ -81,14 +81,14 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.lock()
 	defer c.unlock()
 	for {
-		switch err := c.refusal("read", &c.readBy); {
+		switch err := c.opError("read", &c.readBy); {
 		case err != nil:
 			return 0, err
 		case len(c.unread) > 0 || len(p) == 0:
 			n := copy(p, c.unread)
 			c.unread = c.unread[n:]
 			return n, nil
-		case c.peer.closed || c.peer.shut:
+		case c.peer.closed || c.peer.writeClosed:
 			return 0, io.EOF
 		case c.turning:
 			return 0, sock.ErrWouldBlock
@@ -108,10 +108,10 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.writing = true
 	defer func() { c.writing = false }()
 	for {
-		switch err := c.refusal("write", &c.writeBy); {
+		switch err := c.opError("write", &c.writeBy); {
 		case err != nil:
 			return n, err
-		case c.shut || c.reset:
+		case c.writeClosed || c.reset:
 			return n, c.failure("write", os.NewSyscallError("write", syscall.EPIPE))
 		case c.peer.closed:
 			c.reset = true
@@ -125,7 +125,8 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 			fits = min(fits, max(0, Capacity-len(c.peer.unread)))
 		}
 		c.peer.unread = append(c.peer.unread, p[n:n+fits]...)
-		if n += fits; n == len(p) {
+		n += fits
+		if n == len(p) {
 			return n, nil
 		}
 		if fits > 0 {
@@ -138,7 +139,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 // Turn implements sock.Poller.
 func (c *Conn) Turn(step func() (await bool)) error {
 	c.lock()
-	err := c.refusal("read", &c.readBy)
+	err := c.opError("read", &c.readBy)
 	c.turning = err == nil
 	c.unlock()
 	if err != nil {
@@ -165,7 +166,7 @@ func (c *Conn) Flush() error {
 	c.lock()
 	defer c.unlock()
 	for len(c.peer.unread) > Capacity {
-		if err := c.refusal("write", &c.writeBy); err != nil {
+		if err := c.opError("write", &c.writeBy); err != nil {
 			return err
 		}
 		if c.peer.closed {
@@ -183,7 +184,7 @@ func (c *Conn) CloseWrite() error {
 	if c.closed {
 		return c.failure("close", net.ErrClosed)
 	}
-	c.shut = true
+	c.writeClosed = true
 	return nil
 }
 

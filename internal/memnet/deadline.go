@@ -7,7 +7,7 @@ import (
 
 // deadline is guarded by its Conn's lock.
 type deadline struct {
-	at    time.Time // zero is none
+	at    time.Time // The zero time means no deadline.
 	timer *time.Timer
 }
 

@@ -11,12 +11,12 @@ import (
 
 const (
 	listenPort = 80
-	firstPort  = 32768 // of the dialling ends, which take the upper half in rotation
+	firstPort  = 32768 // The dialling ends take the upper half of the ports in rotation.
 )
 
 // Listener accepts the connections that its own DialContext makes.
 type Listener struct {
-	changed *sync.Cond // its lock guards the rest
+	changed *sync.Cond // Its lock guards the rest.
 	queue   []*Conn
 	dials   int
 	closed  bool

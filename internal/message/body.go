@@ -26,30 +26,30 @@ var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection
 // or replaced, or when nothing can want it any more. A nil Body stands for none
 // in Open, Rewind, Settle, Close and AfterClose.
 type Body struct {
-	ctx      context.Context // the request's
+	ctx      context.Context // It is the request's context.
 	getBody  func() (io.ReadCloser, error)
 	inMemory bool
-	first    Reader // saves the usual request an allocation
+	first    Reader // It saves the usual request an allocation.
 
-	mu     sync.Mutex // guards the rest, and the fields of Readers
+	mu     sync.Mutex // It guards the rest, and the fields of Readers.
 	source io.ReadCloser
-	length int64  // -1 if unknown
-	kept   []byte // what has been read of source, unless lost
-	lost   bool   // some bytes of source are not in kept
-	err    error  // what ended source, io.EOF included
+	length int64  // It is -1 if unknown.
+	kept   []byte // It holds what has been read of source, unless lost is set.
+	lost   bool   // Some bytes of source are not in kept.
+	err    error  // It is what ended source, and may be io.EOF.
 	// reading is set across a Read of source, which may block. One that outlives
 	// its attempt thus leaves its bytes in kept before the next begins.
-	reading  bool
-	closing  bool      // the source's Close is running on a goroutine of its own
-	rested   sync.Cond // signals the end of that Read, or of that Close
-	touched  bool      // a Read of source has begun
-	closed   bool
-	closeErr error // what the source's Close returned
-	read     int64 // from source
-	watched  bool  // its progress is, so it must not be read behind our back
-	onClose  func()
-	settled  bool // there will be no further attempt
-	current  *Reader
+	reading    bool
+	closing    bool      // The source's Close is running on a goroutine of its own.
+	sourceIdle sync.Cond // It signals the end of that Read, or of that Close.
+	readBegun  bool      // A Read of source has begun.
+	closed     bool
+	closeErr   error // It is what the source's Close returned.
+	read       int64 // It counts the bytes read from source.
+	watched    bool  // Its progress is watched, so every read must go through a Reader.
+	onClose    func()
+	settled    bool // There will be no further attempt.
+	current    *Reader
 }
 
 // NewBody returns the request's body, or nil if it has none.
@@ -62,7 +62,7 @@ func NewBody(req *http.Request) *Body {
 
 func newBody(ctx context.Context, source io.ReadCloser, getBody func() (io.ReadCloser, error), length int64) *Body {
 	b := &Body{ctx: ctx, getBody: getBody, source: source, length: length}
-	b.rested.L = &b.mu
+	b.sourceIdle.L = &b.mu
 	if b.length <= 0 {
 		b.length = -1
 	}
@@ -128,7 +128,7 @@ func (b *Body) Rewind() (*Body, error) {
 	b.current.Done()
 	b.mu.Lock()
 	intact := !b.lost && (b.err == nil || b.err == io.EOF)
-	reusable := intact && (!b.touched || b.getBody == nil)
+	reusable := intact && (!b.readBegun || b.getBody == nil)
 	b.mu.Unlock()
 	if reusable {
 		return b, nil
@@ -137,25 +137,25 @@ func (b *Body) Rewind() (*Body, error) {
 	if b.getBody == nil {
 		return nil, ErrNotRewindable
 	}
-	if !b.awaitRest() {
+	if !b.awaitIdleSource() {
 		return nil, ContextError(b.ctx)
 	}
 	return b.Again()
 }
 
-// awaitRest waits, while the request lasts, until nothing runs in a closed
+// awaitIdleSource waits, while the request lasts, until nothing runs in a closed
 // source. GetBody often seeks back in the same file, and a Read that came after
 // that would take bytes from the next attempt.
-func (b *Body) awaitRest() bool {
+func (b *Body) awaitIdleSource() bool {
 	defer context.AfterFunc(b.ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.rested.Broadcast()
+		b.sourceIdle.Broadcast()
 	})()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for (b.reading || b.closing) && b.ctx.Err() == nil {
-		b.rested.Wait()
+		b.sourceIdle.Wait()
 	}
 	return !b.reading && !b.closing
 }
@@ -180,13 +180,13 @@ func (b *Body) Settle() {
 	}
 	b.mu.Lock()
 	b.settled = true
-	done, brief := b.current.done, b.closed || b.inMemory
+	done, closesQuickly := b.current.done, b.closed || b.inMemory
 	b.mu.Unlock()
 	switch {
-	case done && brief:
+	case done && closesQuickly:
 		b.Close()
 	case done:
-		go b.Close() // a server's body reads on as it is closed, and the response must not wait
+		go b.Close() // A server's body reads on as it is closed, and the response must not wait.
 	}
 }
 
@@ -208,11 +208,11 @@ func (b *Body) Close() {
 func (b *Body) closeSource() {
 	b.mu.Lock()
 	again, then := b.closed, b.onClose
-	aside := !again && b.reading
-	b.closed, b.onClose, b.closing = true, nil, b.closing || aside
+	inBackground := !again && b.reading
+	b.closed, b.onClose, b.closing = true, nil, b.closing || inBackground
 	b.mu.Unlock()
 	switch {
-	case aside:
+	case inBackground:
 		go b.finishClose(then)
 	case !again:
 		b.finishClose(then)
@@ -223,7 +223,7 @@ func (b *Body) finishClose(then func()) {
 	err := b.source.Close()
 	b.mu.Lock()
 	b.closing, b.closeErr = false, err
-	b.rested.Broadcast()
+	b.sourceIdle.Broadcast()
 	b.mu.Unlock()
 	if then != nil {
 		then()
@@ -286,7 +286,7 @@ func (b *Body) Peek(ctx context.Context, n int, wait time.Duration) (have int, w
 		b.readAhead(n)
 	} else {
 		done := make(chan struct{})
-		go func() { // ends with the source's Read, which Close interrupts
+		go func() { // It ends with the source's Read, which Close interrupts.
 			defer close(done)
 			b.readAhead(n)
 		}()
@@ -315,14 +315,14 @@ func (b *Body) readAhead(n int) {
 
 // readSource is called with mu held, and releases it meanwhile.
 func (b *Body) readSource(p []byte) (n int) {
-	b.reading, b.touched = true, true
+	b.reading, b.readBegun = true, true
 	b.mu.Unlock()
 	var err error
-	defer func() { // the source may panic
+	defer func() { // The source may panic.
 		b.mu.Lock()
 		b.reading, b.err = false, err
 		b.read += int64(n)
-		b.rested.Broadcast()
+		b.sourceIdle.Broadcast()
 	}()
 	n, err = b.source.Read(p)
 	return n
@@ -330,7 +330,7 @@ func (b *Body) readSource(p []byte) (n int) {
 
 // file returns the source if it is a file of which nothing has been read.
 func (b *Body) file() *os.File {
-	if f, ok := unwrap(b.source).(*os.File); ok && !b.touched && !b.watched {
+	if f, ok := unwrap(b.source).(*os.File); ok && !b.readBegun && !b.watched {
 		return f
 	}
 	return nil

@@ -52,7 +52,7 @@ type gzipBody struct {
 	observer GzipObserver
 	closed   atomic.Bool
 
-	mu      sync.Mutex // held by Read, and guards the rest
+	mu      sync.Mutex // It is held by Read, and guards the rest.
 	decoder *decoder
 	err     error
 }

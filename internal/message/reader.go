@@ -17,7 +17,7 @@ type Reader struct {
 	keep bool
 
 	// Guarded by body.mu.
-	offset int // into body.kept
+	offset int // It is a position in body.kept.
 	reads  int64
 	done   bool
 }
@@ -38,7 +38,7 @@ func (r *Reader) File() *os.File {
 	if f == nil || r.done {
 		return nil
 	}
-	b.touched, b.lost = true, true
+	b.readBegun, b.lost = true, true
 	return f
 }
 
@@ -49,7 +49,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	r.reads++
 	for b.reading && !r.done && r.offset == len(b.kept) {
-		b.rested.Wait()
+		b.sourceIdle.Wait()
 	}
 	switch {
 	case r.done:
@@ -63,7 +63,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 	n := b.readSource(p)
 	switch {
-	case r.done: // the bytes belong to the next attempt
+	case r.done: // The bytes belong to the next attempt.
 		if !b.lost {
 			b.kept = append(b.kept, p[:n]...)
 		}
@@ -90,9 +90,9 @@ func (r *Reader) Done() {
 	b.mu.Lock()
 	again := r.done
 	r.done = true
-	b.rested.Broadcast()
+	b.sourceIdle.Broadcast()
 	for b.inMemory && b.reading {
-		b.rested.Wait()
+		b.sourceIdle.Wait()
 	}
 	last, exhausted := b.settled && b.current == r, b.err == io.EOF
 	b.mu.Unlock()

@@ -33,13 +33,14 @@ func Validate(req *http.Request) error {
 		return Invalidf("net/http: invalid method %q", req.Method)
 	case u.Host == "":
 		return Invalid("http: no Host in request URL")
-	case hasControl(u.RawQuery) || hasControl(u.Opaque): // the path is escaped
+	case hasControl(u.RawQuery) || hasControl(u.Opaque): // The path is escaped.
 		return ErrControlInURL
 	case req.ContentLength != 0 && req.Body == nil:
 		return Invalidf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
 	}
 	for key := range req.Trailer {
-		if key = http.CanonicalHeaderKey(key); FramingField(key) {
+		key = http.CanonicalHeaderKey(key)
+		if FramingField(key) {
 			return Invalidf("invalid Trailer key %q", key)
 		}
 	}

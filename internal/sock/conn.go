@@ -32,11 +32,11 @@ type Conn struct {
 	// fields beside them, so that no call allocates.
 	onTurn, onRead, onWrite func(fd uintptr) bool
 
-	step func() bool // of the Turn under way, until it has been called
-	fd   uintptr     // valid while turning
+	step func() bool // It belongs to the Turn under way, and is nil once it has been called.
+	fd   uintptr     // It is valid while turning.
 	in   transfer
 
-	writing sync.Mutex // guards out and backlog, and is held across a write
+	writing sync.Mutex // It guards out and backlog, and is held across a write.
 	out     transfer
 	backlog []byte
 }
@@ -76,7 +76,7 @@ func (c *Conn) Turn(step func() (await bool)) error {
 	c.step = step
 	err := c.raw.Read(c.onTurn)
 	c.step = nil
-	return rename(err, "read")
+	return withOp(err, "read")
 }
 
 func (c *Conn) turn(fd uintptr) (done bool) {
@@ -100,7 +100,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	var err error
 	c.in.p = p
 	if !c.turning.Load() {
-		err = rename(c.raw.Read(c.onRead), "read")
+		err = withOp(c.raw.Read(c.onRead), "read")
 	} else if !c.tryRead(c.fd) {
 		err = ErrWouldBlock
 	}
@@ -136,9 +136,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.out = transfer{p: p}
 		err := c.raw.Write(c.onWrite)
 		c.out.p = nil
-		switch n = c.out.n; {
+		n = c.out.n
+		switch {
 		case err != nil:
-			return 0, rename(err, "write")
+			return 0, withOp(err, "write")
 		case c.out.errno != nil:
 			return 0, c.failure("write", c.out.errno)
 		case n == len(p):
@@ -191,13 +192,14 @@ func (c *Conn) flush() error {
 		return nil
 	}
 	n, err := c.stream.Write(c.backlog)
-	if c.backlog = c.backlog[n:]; err == nil {
+	c.backlog = c.backlog[n:]
+	if err == nil {
 		c.backlog = nil
 	}
 	return err
 }
 
-// failure dresses an errno as package net does.
+// failure wraps an errno as package net does.
 func (c *Conn) failure(op string, errno error) error {
 	local := c.LocalAddr()
 	err := &net.OpError{Op: op, Source: local, Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
@@ -207,9 +209,9 @@ func (c *Conn) failure(op string, errno error) error {
 	return err
 }
 
-// rename turns the "raw-read" or "raw-write" of a syscall.RawConn's error into
+// withOp turns the "raw-read" or "raw-write" of a syscall.RawConn's error into
 // the operation that callers know.
-func rename(err error, op string) error {
+func withOp(err error, op string) error {
 	if err == nil {
 		return nil
 	}

@@ -37,14 +37,14 @@ func SetUserTimeout(c net.Conn, d time.Duration) {
 }
 
 func control(c net.Conn, f func(fd uintptr)) {
-	const mostLayers = 4 // a user's wrapper might return itself
-	for range mostLayers {
+	const maxLayers = 4 // A user's wrapper might return itself.
+	for range maxLayers {
 		switch layer := c.(type) {
 		case interface{ NetConn() net.Conn }:
 			c = layer.NetConn()
 		case syscall.Conn:
 			if raw, err := layer.SyscallConn(); err == nil {
-				_ = raw.Control(f) // a closed conn has nothing to tell
+				_ = raw.Control(f) // A closed conn has nothing to tell.
 			}
 			return
 		default:

@@ -9,7 +9,7 @@ import (
 
 func pathOf(fd uintptr) (Path, bool) {
 	info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil || info.Segs_out == 0 { // some sandboxes answer with zeros
+	if err != nil || info.Segs_out == 0 { // Some sandboxes answer with zeros.
 		return Path{}, false
 	}
 	p := Path{
@@ -30,5 +30,5 @@ func pathOf(fd uintptr) (Path, bool) {
 }
 
 func setUserTimeout(fd uintptr, d time.Duration) {
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds())) // keep-alive remains
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds())) // If it fails, keep-alive still applies.
 }

@@ -73,5 +73,5 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
-	_, _ = body.WriteTo(w) // a reader who has left needs no news of it
+	_, _ = body.WriteTo(w) // A reader who has left cannot be told of an error.
 }

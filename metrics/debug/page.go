@@ -17,8 +17,8 @@ const maxRows = 100
 type page struct {
 	Time    time.Time
 	Filter  string
-	Refresh int  // seconds, or zero
-	Named   bool // whether rows need their transport's name
+	Refresh int  // It is in seconds, and zero turns reloading off.
+	Named   bool // The rows need their transport's name.
 
 	Origins, Troubled, Hidden int
 	Rate                      uint64
@@ -30,7 +30,7 @@ type page struct {
 type row struct {
 	Transport string
 	evenkeel.OriginStats
-	// Recent holds the rise of the counters during the window.
+	// Recent holds the increase of the counters during the window.
 	Recent   recent
 	Troubles []string
 }
@@ -54,7 +54,7 @@ func newPage(before, now map[string]evenkeel.Stats, filter string) page {
 			if !strings.Contains(strings.ToLower(name+" "+o.Origin), filter) {
 				continue
 			}
-			r := row{Transport: name, OriginStats: o, Recent: rise(earlier[tally.Key{Origin: o.Origin, Proxy: o.Proxy}], o)}
+			r := row{Transport: name, OriginStats: o, Recent: increase(earlier[tally.Key{Origin: o.Origin, Proxy: o.Proxy}], o)}
 			r.Troubles = troubles(r)
 			p.add(r)
 		}
@@ -85,7 +85,7 @@ func (p *page) add(r row) {
 	}
 }
 
-func rise(before, now evenkeel.OriginStats) recent {
+func increase(before, now evenkeel.OriginStats) recent {
 	fell := false
 	diff := func(before, now uint64) uint64 {
 		fell = fell || now < before
@@ -103,8 +103,8 @@ func rise(before, now evenkeel.OriginStats) recent {
 	if waits := diff(before.Queued, now.Queued); waits > 0 {
 		r.Wait = (now.QueueTime - before.QueueTime) / time.Duration(waits)
 	}
-	if fell { // the origin was forgotten, or its transport replaced
-		return rise(evenkeel.OriginStats{}, now)
+	if fell { // The origin was forgotten, or its transport replaced.
+		return increase(evenkeel.OriginStats{}, now)
 	}
 	return r
 }

@@ -60,9 +60,9 @@ func register(meter metric.Meter, g *tally.Group) (metric.Registration, error) {
 func newInstrument(meter metric.Meter, m *tally.Metric) (metric.Observable, error) {
 	help, unit := metric.WithDescription(m.Help), metric.WithUnit(m.Unit)
 	switch {
-	case m.Kind == tally.Reading:
+	case m.Kind == tally.Gauge:
 		return meter.Float64ObservableGauge(m.OTel, help, unit)
-	case m.Kind == tally.Level:
+	case m.Kind == tally.UpDown:
 		return meter.Int64ObservableUpDownCounter(m.OTel, help, unit)
 	case m.Unit == "s":
 		return meter.Float64ObservableCounter(m.OTel, help, unit)

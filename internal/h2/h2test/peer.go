@@ -45,10 +45,10 @@ func New(conn net.Conn) (*Peer, error) {
 // A Frame is a copy of one that the client sent. HEADERS include their CONTINUATIONs.
 type Frame struct {
 	http2.FrameHeader
-	End       bool // END_STREAM
+	End       bool // The frame has END_STREAM.
 	Ack       bool
 	Fields    []hpack.HeaderField
-	Data      []byte // of DATA, PING or GOAWAY
+	Data      []byte // It is the payload of DATA, PING or GOAWAY.
 	Code      http2.ErrCode
 	Increment uint32
 	Settings  map[http2.SettingID]uint32
@@ -113,7 +113,8 @@ func (p *Peer) Serve(handle func(Frame) bool, settings ...http2.Setting) {
 		if err != nil {
 			return
 		}
-		if p.Acknowledge(f); !handle(f) {
+		p.Acknowledge(f)
+		if !handle(f) {
 			return
 		}
 	}

@@ -7,9 +7,9 @@ type Kind uint8
 
 // The kinds.
 const (
-	Counter Kind = iota // only rises, and sums over origins
-	Level               // rises and falls, and sums over origins
-	Reading             // means nothing when summed
+	Counter Kind = iota // It only rises, and sums over origins.
+	UpDown              // It rises and falls, and sums over origins.
+	Gauge               // It means nothing when summed.
 )
 
 // Metric describes one metric to both exporters. Its names never change.
@@ -36,7 +36,7 @@ type (
 // Metrics lists them all.
 var Metrics = []*Metric{
 	{
-		Prom: "connections", OTel: "evenkeel.client.connections", Unit: "{connection}", Kind: Level,
+		Prom: "connections", OTel: "evenkeel.client.connections", Unit: "{connection}", Kind: UpDown,
 		Help:  "Connections by state.",
 		Label: "state", Attribute: "evenkeel.connection.state",
 		read: func(o *origin, put emit) {
@@ -47,7 +47,7 @@ var Metrics = []*Metric{
 			put("draining", float64(o.Conns.Draining))
 		},
 	}, {
-		OTel: "http.client.open_connections", Unit: "{connection}", Kind: Level,
+		OTel: "http.client.open_connections", Unit: "{connection}", Kind: UpDown,
 		Help:      "Open connections, idle or in use.",
 		Attribute: "http.connection.state",
 		read: func(o *origin, put emit) {
@@ -56,15 +56,15 @@ var Metrics = []*Metric{
 		},
 	}, {
 		// Not http.client.active_requests, which otelhttp can emit.
-		Prom: "in_flight_requests", OTel: "evenkeel.client.in_flight_requests", Unit: "{request}", Kind: Level,
+		Prom: "in_flight_requests", OTel: "evenkeel.client.in_flight_requests", Unit: "{request}", Kind: UpDown,
 		Help: "Requests that have a connection.",
 		read: func(o *origin, put emit) { put("", float64(o.InFlight)) },
 	}, {
-		Prom: "waiting_requests", OTel: "evenkeel.client.waiting_requests", Unit: "{request}", Kind: Level,
+		Prom: "waiting_requests", OTel: "evenkeel.client.waiting_requests", Unit: "{request}", Kind: UpDown,
 		Help: "Requests that wait for a connection.",
 		read: func(o *origin, put emit) { put("", float64(o.Waiting)) },
 	}, {
-		Prom: "addresses", OTel: "evenkeel.client.addresses", Unit: "{address}", Kind: Level,
+		Prom: "addresses", OTel: "evenkeel.client.addresses", Unit: "{address}", Kind: UpDown,
 		Help:  "Addresses by state.",
 		Label: "state", Attribute: "evenkeel.address.state",
 		read: func(o *origin, put emit) {
@@ -73,7 +73,7 @@ var Metrics = []*Metric{
 			}
 		},
 	}, {
-		Prom: "rtt_seconds", OTel: "evenkeel.client.rtt", Unit: "s", Kind: Reading,
+		Prom: "rtt_seconds", OTel: "evenkeel.client.rtt", Unit: "s", Kind: Gauge,
 		Help: "Round-trip time of the path, where known.",
 		read: func(o *origin, put emit) {
 			if o.RTT > 0 {
@@ -81,7 +81,7 @@ var Metrics = []*Metric{
 			}
 		},
 	}, {
-		Prom: "packet_loss_ratio", OTel: "evenkeel.client.packet_loss", Unit: "1", Kind: Reading,
+		Prom: "packet_loss_ratio", OTel: "evenkeel.client.packet_loss", Unit: "1", Kind: Gauge,
 		Help: "Recent share of packets lost on multiplexed connections.",
 		read: func(o *origin, put emit) { put("", o.Loss) },
 	}, {

@@ -18,7 +18,7 @@ type Source interface {
 
 // Group is a set of named sources. The zero value is empty.
 type Group struct {
-	mu      sync.Mutex // guards ledgers
+	mu      sync.Mutex // It guards ledgers.
 	ledgers map[string]*ledger
 }
 

@@ -40,7 +40,7 @@ type ledger struct {
 	// applied out of order would look like a restart and be counted twice.
 	mu     sync.Mutex
 	source Source
-	last   map[Key]Values // the source's previous snapshot
+	last   map[Key]Values // It is the source's previous snapshot.
 	series map[Key]*Series
 }
 
@@ -86,7 +86,7 @@ func (l *ledger) update() {
 		key := Key{origins[i].Origin, origins[i].Proxy}
 		now, before := valuesOf(&origins[i]), l.last[key]
 		if now.fellSince(before) {
-			before = nil // forgotten and met again
+			before = nil // The origin was forgotten and then met again.
 		}
 		s := l.seriesFor(key)
 		s.Values.add(now, before, s.Overflow())

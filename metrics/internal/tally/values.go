@@ -34,22 +34,22 @@ func (v Values) fellSince(before Values) bool {
 func (v Values) clearGauges() {
 	for s := range v {
 		switch s.Metric.Kind {
-		case Level:
+		case UpDown:
 			v[s] = 0
-		case Reading:
+		case Gauge:
 			delete(v, s)
 		}
 	}
 }
 
 // add takes in one origin's snapshot. If v is shared with other origins it
-// gets no readings, which do not sum.
+// gets no gauges, which do not sum.
 func (v Values) add(now, before Values, shared bool) {
 	for s, value := range now {
 		switch {
 		case s.Metric.Kind == Counter:
 			v[s] += value - before[s]
-		case s.Metric.Kind == Level:
+		case s.Metric.Kind == UpDown:
 			v[s] += value
 		case !shared:
 			v[s] = value
