@@ -65,7 +65,7 @@ func TestResponseIsTheSameInBothVersions(t *testing.T) {
 		var got http.Response
 		head.Response(&got, http.StatusNotModified, major)
 		want := http.Response{
-			Status: "304 Not Modified", StatusCode: 304, Proto: proto, ProtoMajor: major,
+			Status: "304 Not Modified", StatusCode: http.StatusNotModified, Proto: proto, ProtoMajor: major,
 			Header: http.Header{"Content-Length": {"7"}}, Trailer: http.Header{"Sum": nil}, ContentLength: 7,
 		}
 		if !reflect.DeepEqual(got, want) {

@@ -1,15 +1,12 @@
 package proxy
 
 import (
-	"crypto/tls"
-	"errors"
 	"io"
-	"net"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
+
+	"evenkeel.example/evenkeel"
 )
 
 // A failure is a reason for the proxy to answer by itself, or to break off.
@@ -62,35 +59,23 @@ var (
 	looped = newFailure(508, "loop", "proxy_loop_detected", "the request has been through this proxy too many times")
 )
 
-// hangUps are the phrases by which, as with net/http, an error tells of a reset
-// stream or a lost connection.
-var hangUps = []string{"received from peer", "GOAWAY", "connection lost", "server closed"}
-
-// classify names the cause of a transport's error.
-func classify(err error) *failure {
-	if _, ok := errors.AsType[*net.DNSError](err); ok {
+// failureFor is the proxy's answer to a transport's failure.
+func failureFor(cause evenkeel.Cause) *failure {
+	switch cause {
+	case evenkeel.CauseDNS:
 		return dnsFailed
-	}
-	op, _ := errors.AsType[*net.OpError](err)
-	connecting := op != nil && (op.Op == "dial" || op.Op == "proxyconnect")
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		if connecting || strings.Contains(err.Error(), "handshake") {
-			return connectTimeout
-		}
-		return upstreamTimeout
-	}
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	switch {
-	case strings.Contains(err.Error(), "request header list larger"):
-		return largeHead
-	case connecting:
+	case evenkeel.CauseConnect, evenkeel.CauseDescriptors:
 		return connectFailed
-	case notTLS || strings.Contains(err.Error(), "tls: "):
+	case evenkeel.CauseConnectTimeout:
+		return connectTimeout
+	case evenkeel.CauseTLS, evenkeel.CauseCertificate:
 		return tlsFailed
-	case op != nil || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+	case evenkeel.CauseReset:
 		return upstreamClosed
-	case slices.ContainsFunc(hangUps, func(phrase string) bool { return strings.Contains(err.Error(), phrase) }):
-		return upstreamClosed
+	case evenkeel.CauseTimeout:
+		return upstreamTimeout
+	case evenkeel.CauseHeaderTooLarge:
+		return largeHead
 	}
 	return badReply
 }

@@ -104,7 +104,8 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		x.clock.start(defaultTimeout, x.timeUp)
 	}
 	x.trace.Got1xxResponse = x.interim
-	ctx = httptrace.WithClientTrace(ctx, &x.trace)
+	x.failed.Context = httptrace.WithClientTrace(ctx, &x.trace)
+	ctx = &x.failed
 	up.Budget.Earn()
 
 	for attempt, req := 0, &x.out; ; attempt++ {
@@ -199,7 +200,7 @@ func (x *exchange) conclude(ctx context.Context, res *http.Response, err error) 
 	case ctx.Err() != nil:
 		return nil, callerGone
 	default:
-		f = classify(err)
+		f = failureFor(evenkeel.Cause(x.failed.Cause))
 	}
 	x.warn(f, err)
 	return nil, f

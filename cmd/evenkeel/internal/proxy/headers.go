@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // maxPasses is how often a request may have been through an Evenkeel proxy.
@@ -101,15 +102,6 @@ func passes(h http.Header) (n int) {
 	return n
 }
 
-func isGRPC(h http.Header) bool {
-	types := h["Content-Type"]
-	if len(types) == 0 {
-		return false
-	}
-	rest, ok := strings.CutPrefix(types[0], "application/grpc")
-	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
-}
-
 // upgradeOf returns the protocols that a request offers to switch to. HTTP is
 // not among them: inside such a tunnel, requests would escape routes and auth.
 func upgradeOf(r *http.Request) []string {
@@ -140,7 +132,7 @@ func (x *exchange) prepareHeader() {
 	r, h := x.r, x.r.Header
 	if x.upgrade = upgradeOf(r); x.upgrade != nil {
 		x.kind = upstream.Upgrade
-	} else if r.ProtoMajor > 1 && isGRPC(h) {
+	} else if r.ProtoMajor > 1 && message.IsGRPC(h) {
 		x.kind = upstream.GRPC
 	}
 	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
