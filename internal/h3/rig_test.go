@@ -239,6 +239,13 @@ func (r *rig) wantFailure(got result, outcome exchange.Outcome, phrase string) {
 	}
 }
 
+func (r *rig) wantCause(err error, want exchange.Cause) {
+	r.Helper()
+	if got := r.conn.Cause(err); got != want {
+		r.Errorf("the cause of %q is %v, want %v", err, got, want)
+	}
+}
+
 func (r *rig) wantReleased(n int) {
 	r.Helper()
 	r.keeper.mu.Lock()

@@ -66,6 +66,11 @@ func TestReplies(t *testing.T) {
 			if r.wantFailure(got, exchange.Failed, c.phrase); c.phrase == "unexpected EOF" && got.err != io.ErrUnexpectedEOF {
 				r.Errorf("%#v is not bare", got.err)
 			}
+			if c.phrase == "unexpected EOF" {
+				r.wantCause(got.err, exchange.CauseReset)
+			} else {
+				r.wantCause(got.err, exchange.CauseProtocol)
+			}
 			r.wantReleased(1)
 			r.wantToldOf(c.fatal)
 		})
@@ -123,6 +128,7 @@ func TestResets(t *testing.T) {
 			s.CancelWrite(quic.StreamErrorCode(c.code))
 			got := <-done
 			r.wantFailure(got, c.outcome, "received from peer")
+			r.wantCause(got.err, exchange.CauseReset)
 			if reset, ok := errors.AsType[http2.StreamError](got.err); !ok || reset.Code != c.as {
 				r.Errorf("got %#v", got.err)
 			}
