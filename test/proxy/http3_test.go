@@ -61,10 +61,7 @@ func (b binary) http3(t *testing.T) {
 		near, far := b.pair(t, server.Listener.Addr().String(), true)
 		awaitQUIC(t, near.Addr)
 		for name, s := range map[string]*peer.Server{"near": near, "far": far} {
-			idle := megabytes(t, s.PID, "VmRSS")
-			if t.Logf("the %s sidecar has %.1f MB resident", name, idle); idle > 30 {
-				t.Error("want at most 30 MB")
-			}
+			checkIdleMemory(t, "the "+name+" sidecar", s.PID)
 		}
 	})
 }

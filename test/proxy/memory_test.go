@@ -31,6 +31,19 @@ func megabytes(t *testing.T, pid int, key string) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
+// checkIdleMemory returns a process's resident megabytes. Most of them are pages
+// of the program's file, which processes share and the kernel can take back, so
+// the process's private memory has a tighter bound of its own.
+func checkIdleMemory(t *testing.T, name string, pid int) float64 {
+	t.Helper()
+	resident, private := megabytes(t, pid, "VmRSS"), megabytes(t, pid, "RssAnon")
+	t.Logf("%s has %.1f MB resident when idle, of which %.1f MB are private", name, resident, private)
+	if resident > 40 || private > 10 {
+		t.Error("want at most 40 MB resident, and 10 MB private")
+	}
+	return resident
+}
+
 func (b binary) memory(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
@@ -51,12 +64,12 @@ func (b binary) memory(t *testing.T) {
 		}
 	}
 	pass(1)
-	idle := megabytes(t, s.PID, "VmRSS")
+	idle := checkIdleMemory(t, "the proxy", s.PID)
 	check(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.PID), []byte("5"), 0)) // forgets the peak of start-up
 	pass(size)
 	peak := megabytes(t, s.PID, "VmHWM")
-	t.Logf("%.1f MB resident when idle, %.1f MB at most while 1 GiB passed each way", idle, peak)
-	if idle > 30 || peak > idle+10 {
-		t.Error("want at most 30 MB when idle, and at most 10 MB more")
+	t.Logf("at most %.1f MB were resident while 1 GiB passed each way", peak)
+	if peak > idle+10 {
+		t.Error("want at most 10 MB more than when idle")
 	}
 }

@@ -24,13 +24,9 @@ const (
 
 // Keep runs until ctx ends. It is for a process that is only a proxy.
 func Keep(ctx context.Context) {
-	unmapProgram()
 	collections := make(chan struct{}, 1)
 	announce(ctx, collections)
-	keep(ctx, collections, func() {
-		debug.FreeOSMemory()
-		unmapProgram()
-	})
+	keep(ctx, collections, debug.FreeOSMemory)
 }
 
 // announce sends after each garbage collection, until ctx ends.
