@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	child.Main() // the lab starts this program again for its callers and servers
+	child.Main() // The lab starts this program again for its callers and servers.
 
 	// The first signal cancels the command's context; a second one kills.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

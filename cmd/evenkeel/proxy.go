@@ -85,7 +85,7 @@ func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config,
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	signal.Ignore(syscall.SIGPIPE) // a log reader that exits must not end the proxy
+	signal.Ignore(syscall.SIGPIPE) // A log reader that exits must not end the proxy.
 
 	server, err := proxy.Start(c, proxy.Options{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})
 	if err != nil {
@@ -96,7 +96,7 @@ func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config,
 	for {
 		select {
 		case <-hangups:
-			_ = server.Reload(load) // logs its own error
+			_ = server.Reload(load) // Reload logs its own error.
 		case <-cmd.Context().Done():
 			return nil
 		}

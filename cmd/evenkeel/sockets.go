@@ -44,7 +44,7 @@ if they could not be.`,
 				if watch && !asJSON {
 					gap := "\n"
 					if diagnose.IsTerminal(out) {
-						gap = "\x1b[H\x1b[2J" // clear the screen
+						gap = "\x1b[H\x1b[2J" // This clears the screen.
 					}
 					fmt.Fprintf(out, "%s%s\n", gap, time.Now().Format(time.TimeOnly))
 				}

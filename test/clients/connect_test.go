@@ -142,7 +142,7 @@ func TestConnectClientStream(t *testing.T) {
 			stream := client.CallClientStream(t.Context())
 			for _, part := range parts {
 				if err := stream.Send(wrapperspb.String(part)); errors.Is(err, io.EOF) {
-					break // the server has answered
+					break // The server has answered.
 				} else if err != nil {
 					return nil, err
 				}
@@ -179,7 +179,7 @@ func TestConnectServerStream(t *testing.T) {
 		}
 		check(t, split(t.Context(), "", func() {}))
 		wantCode(t, split(t.Context(), "fail", func() {}), connect.CodeDataLoss)
-		switch w.major { // in QUIC a reset may overtake the words before it
+		switch w.major { // In QUIC a reset may overtake the words before it.
 		case 1:
 			if err := split(t.Context(), "crash", func() {}); !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Errorf("a stream that was cut ended with %v", err)
@@ -197,7 +197,7 @@ func TestConnectBidiStream(t *testing.T) {
 		// chat takes turns with the server, calls then, and returns how the stream ends.
 		chat := func(ctx context.Context, then func(*connect.BidiStreamForClient[word, word]) error) error {
 			stream := client.CallBidiStream(ctx)
-			defer stream.CloseResponse() //nolint:errcheck // Receive has given the error
+			defer stream.CloseResponse() //nolint:errcheck // Receive has given the error.
 			for _, text := range []string{"one", strings.Repeat("two", 50_000), "three"} {
 				check(t, stream.Send(wrapperspb.String(text)))
 				heard, err := stream.Receive()

@@ -44,7 +44,7 @@ func alsoOverQUIC(t *testing.T, handler http.Handler) http.Handler {
 			return context.WithValue(ctx, connKey{}, quicCloser{c})
 		},
 	}
-	go s.Serve(socket) //nolint:errcheck // ends with Close
+	go s.Serve(socket) //nolint:errcheck // It ends with Close.
 	t.Cleanup(func() {
 		s.Close()
 		socket.Close()
@@ -56,7 +56,7 @@ func alsoOverQUIC(t *testing.T, handler http.Handler) http.Handler {
 // until the origin shows that it cannot be reached.
 type onQUIC struct {
 	*evenkeel.Transport
-	mu    sync.Mutex // guards ready
+	mu    sync.Mutex // It guards ready.
 	ready map[string]bool
 }
 

@@ -43,7 +43,7 @@ func TestReverseProxyPassesHintsBodyAndTrailers(t *testing.T) {
 			rw.WriteHeader(http.StatusEarlyHints)
 			rw.Header().Set("Trailer", "Declared")
 			_, _ = rw.Write(body)
-			flush(rw) // or a length is declared, and HTTP/1.1 has no room for trailers
+			flush(rw) // Otherwise a length is declared, and HTTP/1.1 has no room for trailers.
 			rw.Header().Set("Declared", "one")
 			rw.Header().Set(http.TrailerPrefix+"Undeclared", "two")
 		})

@@ -37,7 +37,7 @@ func newS3(client *http.Client, endpoint string) *s3.Client {
 
 // bucket stores objects, as far as these tests need.
 func bucket() http.HandlerFunc {
-	var mu sync.Mutex // guards objects
+	var mu sync.Mutex // It guards objects.
 	objects := map[string][]byte{}
 	return func(rw http.ResponseWriter, r *http.Request) {
 		sent, err := io.ReadAll(r.Body)

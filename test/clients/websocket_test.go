@@ -21,7 +21,7 @@ func echoSocket(rw http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow() //nolint:errcheck // it may be closed already
+	defer conn.CloseNow() //nolint:errcheck // It may be closed already.
 	conn.SetReadLimit(-1)
 	for {
 		kind, message, err := conn.Read(r.Context())
@@ -42,7 +42,7 @@ func TestWebSocket(t *testing.T) {
 		client.Timeout = time.Minute
 		options := &websocket.DialOptions{HTTPClient: client}
 
-		// A plain request first, so that the origin is known to speak HTTP/2 if it does.
+		// A plain request goes first, so that the origin is known to speak HTTP/2 if it does.
 		read(t, must(client.Get(s.URL+"/private")).Body)
 		if _, resp, err := websocket.Dial(t.Context(), s.URL+"/private", options); err == nil || resp == nil || read(t, resp.Body) != "members only\n" {
 			t.Errorf("a refused handshake gave %v, %v", resp, err)
@@ -51,7 +51,7 @@ func TestWebSocket(t *testing.T) {
 		converse := func() *websocket.Conn {
 			ctx, cancel := context.WithCancel(t.Context())
 			conn, _, err := websocket.Dial(ctx, s.URL, options)
-			cancel() // none of these may reach an upgraded connection
+			cancel() // None of these may reach an upgraded connection.
 			client.CloseIdleConnections()
 			check(t, err)
 			t.Cleanup(func() { _ = conn.CloseNow() })

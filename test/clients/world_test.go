@@ -24,7 +24,7 @@ var certificate, roots = testcert.New("127.0.0.1")
 
 // world is one transport and one protocol.
 type world struct {
-	major int // the version of HTTP that its servers speak
+	major int // Its servers speak this version of HTTP.
 	ours  bool
 }
 
@@ -78,7 +78,7 @@ func trustNobody(std *http.Transport) {
 
 type server struct {
 	*httptest.Server
-	conns atomic.Int64 // accepted so far
+	conns atomic.Int64 // It counts the connections accepted so far.
 }
 
 func (w world) serve(t *testing.T, handler http.HandlerFunc) *server {

@@ -44,7 +44,7 @@ func TestNetHTTP(t *testing.T) {
 		}
 	}
 
-	var mu sync.Mutex // guards tally
+	var mu sync.Mutex // It guards tally.
 	tally := make(map[verdict]int)
 	var running sync.WaitGroup
 	slots := make(chan struct{}, atOnce)

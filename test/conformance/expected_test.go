@@ -18,7 +18,7 @@ const (
 // failure is how and why a test fails.
 type failure struct {
 	why     string
-	symptom string // a pattern in its output
+	symptom string // The test's output matches this pattern.
 	// With either of these, the test must pass.
 	bridge bridge
 	skip   string

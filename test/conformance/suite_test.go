@@ -18,7 +18,7 @@ import (
 
 // suite is net/http's test binary, with Evenkeel in place of every Transport.
 type suite struct {
-	dir    string // of net/http's source, which is only read
+	dir    string // It holds net/http's source, which is only read.
 	binary string
 }
 
@@ -58,7 +58,7 @@ func newSuite(t *testing.T) suite {
 	if err = errors.Join(err, os.WriteFile(patched, []byte(source), 0o600), os.WriteFile(overlay, listing, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := os.ReadDir("testdata"); err != nil { // and that cache watches what a test opens
+	if _, err := os.ReadDir("testdata"); err != nil { // That cache also watches what a test opens.
 		t.Fatal(err)
 	}
 	goCommand(t, "test", "-c", "-vet=off", "-overlay", overlay, "-o", s.binary, "net/http")
@@ -104,9 +104,9 @@ func (s suite) names(t *testing.T) (names []string) {
 // trial is one way to run a test.
 type trial struct {
 	limit  time.Duration
-	long   bool   // without -short, and so with net/http's check for leaked goroutines
-	bridge bridge // may be empty
-	skip   string // a pattern of subtests
+	long   bool   // It runs without -short, and so with net/http's check for leaked goroutines.
+	bridge bridge // It may be empty.
+	skip   string // Subtests that match this pattern are skipped.
 }
 
 type result struct {

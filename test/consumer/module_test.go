@@ -87,7 +87,7 @@ func TestOutsideTheCheckout(t *testing.T) {
 	proxy := publish(t)
 
 	t.Run("module zip", func(t *testing.T) {
-		// A cache of its own, so that this made-up release stays out of the real one.
+		// It has a cache of its own, so that this made-up release stays out of the real one.
 		sh := shell{t, t.TempDir(), offline("GOPROXY="+fileURL(proxy)+","+cached, "GOMODCACHE="+t.TempDir())}
 		buildProgram(sh, func() {
 			sh.run("go", "get", release.String())

@@ -23,7 +23,7 @@ const (
 // block is a fenced block of a page.
 type block struct {
 	page string
-	line int // of its first line of text
+	line int // The block's text starts on this line.
 	text string
 }
 

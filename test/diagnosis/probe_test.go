@@ -139,7 +139,7 @@ https://:{port} {
 		t.Errorf("Caddy gave %+v and %+v", h, r.Findings)
 	}
 
-	// As behind a firewall that drops UDP.
+	// The server behaves as if it were behind a firewall that drops UDP.
 	deaf, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)

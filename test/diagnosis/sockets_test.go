@@ -39,7 +39,7 @@ func sendWaves(t *testing.T, transport http.RoundTripper) string {
 			wg.Go(func() {
 				resp, err := client.Get(server.URL)
 				if err != nil {
-					panic(err) // the wave could never be whole
+					panic(err) // The wave could never be whole.
 				}
 				defer resp.Body.Close()
 				_, _ = io.Copy(io.Discard, resp.Body)

@@ -93,7 +93,7 @@ func TestRequestBodyThatFailsToClose(t *testing.T) {
 		beside(t, settings{}, answering(okReply), func(transport http.RoundTripper) string {
 			req := newRequest(c.method, failsToClose{strings.NewReader(c.data)})
 			req.ContentLength = c.length
-			_, err := transport.RoundTrip(req) //nolint:bodyclose // there is to be none
+			_, err := transport.RoundTrip(req) //nolint:bodyclose // No response is expected.
 			return fmt.Sprint(errors.Is(err, errClose))
 		}, "true")
 	}

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "1000"), flag.Set("rapid.nofailfile", "true")); err != nil {
 		log.Fatal(err)
 	}
-	log.SetOutput(io.Discard) // net/http logs what it dislikes in a reply
+	log.SetOutput(io.Discard) // net/http logs what it dislikes in a reply.
 	os.Exit(m.Run())
 }
 
@@ -43,8 +43,8 @@ func TestMain(m *testing.M) {
 type settings struct {
 	NoGzip, NoKeepAlive bool
 	ContinueWait        time.Duration
-	Wrapped             bool          // the conn is of a type that cannot be polled
-	Deadline            time.Duration // the dialer sets it on the conn, unless it is zero
+	Wrapped             bool          // The conn is of a type that cannot be polled.
+	Deadline            time.Duration // The dialer sets it on the conn, unless it is zero.
 }
 
 func drawSettings(t *rapid.T) settings {
@@ -106,10 +106,10 @@ type call struct {
 	done   chan struct{}
 	cancel context.CancelFunc
 
-	mu     sync.Mutex // guards the rest
+	mu     sync.Mutex // It guards the fields below.
 	seen   []string
-	events []string // of the trace
-	failed bool     // there was no response, or its body ended in an error
+	events []string // It lists the trace's events.
+	failed bool     // There was no response, or its body ended in an error.
 }
 
 func start(c *http.Client, r request) *call {
@@ -127,12 +127,12 @@ func start(c *http.Client, r request) *call {
 		switch x.failed = err != nil; {
 		case !x.failed:
 			x.read(req, resp)
-		case r.faulty(): // net/http gives the body's error or its effect, as a race falls
+		case r.faulty(): // A race decides whether net/http gives the body's error or its effect.
 			x.note(&x.seen, "no response")
 		default:
 			x.note(&x.seen, "no response: %s", kind(err))
 		}
-		time.Sleep(time.Second) // a body may be closed after RoundTrip has returned
+		time.Sleep(time.Second) // A body may be closed after RoundTrip has returned.
 		x.note(&x.seen, "request unchanged: %t, all bodies closed: %t", before == fmt.Sprint(req.Header, req.URL, req.ContentLength, req.Close), closes())
 	}()
 	return x
@@ -203,7 +203,7 @@ func kind(err error) string {
 		return fmt.Sprint("protocol error on stream ", broken.StreamID)
 	}
 	if text == "http: unexpected EOF reading trailer" || text == "http: suspiciously long trailer after chunked body" {
-		return io.ErrUnexpectedEOF.Error() // which is what we say, as no trailer here is long
+		return io.ErrUnexpectedEOF.Error() // Evenkeel reports this, since no trailer here is long.
 	}
 	return text
 }

@@ -19,9 +19,9 @@ import (
 
 // reply1 is what an HTTP/1.1 server does about a request.
 type reply1 struct {
-	Interim string // sent while the client may still wait for a 100
+	Interim string // It is sent while the client may still wait for a 100.
 	Final   string
-	Early   bool // so is Final
+	Early   bool // If it is set, Final is sent that early too.
 	HangUp  bool
 }
 
@@ -88,7 +88,7 @@ func drawReply1(t *rapid.T, r request) reply1 {
 	}
 	if reply.Final = head + "\r\n" + content; rarely(t, "cut") && !odd {
 		at := rapid.IntRange(0, len(reply.Final)).Draw(t, "cut at")
-		if at < len(head)+2 { // net/http calls half a line malformed, and we call it an unexpected EOF
+		if at < len(head)+2 { // net/http calls half a line malformed, and we call it an unexpected EOF.
 			at = strings.LastIndexByte(head[:min(at, len(head))], '\n') + 1
 		}
 		reply.Final, reply.HangUp = reply.Final[:at], true
@@ -111,7 +111,7 @@ func drawChunks(t *rapid.T, content string) (wire string) {
 
 // server1 records what comes on each conn, and speaks on the one last heard.
 type server1 struct {
-	mu    sync.Mutex // guards the rest
+	mu    sync.Mutex // It guards the fields below.
 	conns []net.Conn
 	last  int
 	heard []byte
@@ -153,7 +153,7 @@ func (s *server1) answer(reply reply1) []string {
 	c, first := s.listen(500 * time.Millisecond)
 	say := func(text string) {
 		if c != nil {
-			_, _ = io.WriteString(c, text) // the client may have left
+			_, _ = io.WriteString(c, text) // The client may have left.
 		}
 	}
 	say(reply.Interim)
@@ -164,7 +164,7 @@ func (s *server1) answer(reply reply1) []string {
 	_, second := s.listen(wait)
 	say(reply.Final)
 	if reply.HangUp && c != nil {
-		_, third := s.listen(10 * time.Millisecond) // so that what the reply sets off does not race with it
+		_, third := s.listen(10 * time.Millisecond) // The wait keeps the reply's effects from racing with it.
 		second = append(second, third...)
 		c.Close()
 	}
@@ -187,7 +187,7 @@ func TestHTTP1(t *testing.T) {
 			reply := drawReply1(t, r)
 			return exchange1{r, reply}
 		}), 1, 3).Draw(t, "script")
-		if script[0].Reply.HangUp { // from which we learn not to trust the next conn for long
+		if script[0].Reply.HangUp { // A hang-up teaches Evenkeel not to trust the next conn for long.
 			script = script[:min(len(script), 2)]
 		}
 
@@ -203,7 +203,7 @@ func TestHTTP1(t *testing.T) {
 					break
 				}
 				if account = append(account, heard...); x.failed {
-					break // we may yet save a conn that net/http gives up
+					break // We may yet save a conn that net/http gives up.
 				}
 				account = append(account, x.events...)
 			}

@@ -21,13 +21,13 @@ import (
 
 // frame is one thing that an HTTP/2 server does on a stream.
 type frame struct {
-	Fields []field // a HEADERS frame, if any
-	Data   string  // otherwise DATA
+	Fields []field // If there are any, the frame is HEADERS.
+	Data   string  // Without Fields, the frame is DATA.
 	Padded bool
 	End    bool
 
-	Reset  http2.ErrCode // if set, the rest is not
-	HangUp bool          // likewise
+	Reset  http2.ErrCode // If it is set, no other field is.
+	HangUp bool          // If it is set, no other field is.
 }
 
 type reply2 struct{ Interim, Final []frame }
@@ -40,13 +40,13 @@ var oddFields = []field{
 func drawRequest2(t *rapid.T) request {
 	r := drawRequest(t)
 	for _, fields := range [][]field{r.Fields, r.Trailers} {
-		for i := range fields { // net/http does not trim (RFC 9113, section 8.2.1)
+		for i := range fields { // net/http does not trim (RFC 9113, section 8.2.1).
 			fields[i].Value = strings.Trim(fields[i].Value, " \t")
 		}
 	}
 	// Two spellings of one name go in the order of a map.
 	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return f.Key == "user-agent" })
-	r.Fields = firstOnly(r.Fields, "Te") // we send it once
+	r.Fields = firstOnly(r.Fields, "Te") // We send it once.
 	// net/http leaves it to the server to notice a short body.
 	r.Length = min(r.Length, int64(len(r.Data)))
 	return r
@@ -72,7 +72,7 @@ func drawReply2(t *rapid.T, r request) (reply reply2) {
 	}
 	content, fields := drawContent(t)
 	if content == "" {
-		fields = nil // net/http strips the encoding of a body that is declared empty, and we do not
+		fields = nil // net/http strips the encoding of a body that is declared empty, and we do not.
 	}
 	head := []field{{":status", status}}
 	for _, f := range append(fields, rapid.SliceOfN(rapid.SampledFrom(replyFields), 0, 4).Draw(t, "reply fields")...) {
@@ -108,7 +108,7 @@ func drawReply2(t *rapid.T, r request) (reply reply2) {
 	default:
 		failure := oneOf(t, "failure", frame{Reset: http2.ErrCodeInternal}, frame{Reset: http2.ErrCodeCancel}, frame{HangUp: true})
 		sent := rapid.IntRange(0, len(frames)).Draw(t, "cut at")
-		if failure.HangUp { // before the head, we would replay a safe request as on HTTP/1.1
+		if failure.HangUp { // Before the head, we would replay a safe request as on HTTP/1.1.
 			sent = max(sent, 1)
 		}
 		frames = append(frames[:sent], failure)
@@ -119,12 +119,12 @@ func drawReply2(t *rapid.T, r request) (reply reply2) {
 
 // server2 records what comes on each stream, and speaks on the one last opened.
 type server2 struct {
-	mu     sync.Mutex // guards the rest, and every conn's writes
+	mu     sync.Mutex // It guards the fields below, and every conn's writes.
 	conns  []*conn2
 	last   *conn2
 	stream uint32
 	heard  []string
-	data   []byte // since the last entry of heard; frames may part it anywhere
+	data   []byte // It came since the last entry of heard. Frames may split it anywhere.
 }
 
 type conn2 struct {
@@ -192,7 +192,7 @@ func (s *server2) play(frames []frame) {
 	for _, f := range frames {
 		s.mu.Lock()
 		if s.last != nil {
-			_ = s.last.send(s.stream, f) // the client may have left
+			_ = s.last.send(s.stream, f) // The client may have left.
 		}
 		s.mu.Unlock()
 		time.Sleep(time.Microsecond)
@@ -273,7 +273,7 @@ func TestHTTP2(t *testing.T) {
 					break
 				}
 				if account = append(account, heard...); x.failed {
-					break // we may yet save a conn that net/http gives up
+					break // We may yet save a conn that net/http gives up.
 				}
 				account = append(account, settled(x.events)...)
 			}

@@ -65,7 +65,7 @@ func drawRequest(t *rapid.T) request {
 		Close:  rarely(t, "close"), Traced: rapid.Bool().Draw(t, "traced"),
 		Body: oneOf(t, "body", none, inMemory, streamed, noBody),
 	}
-	r.Fields = firstOnly(r.Fields, "Connection") // net/http looks at no other, and we do
+	r.Fields = firstOnly(r.Fields, "Connection") // net/http looks at no other, and we do.
 	if rarely(t, "has host") {
 		r.Host = oneOf(t, "host", "other.test:81", "bücher.test", "[::1%lo]:80", "bad host")
 	}
@@ -77,7 +77,7 @@ func drawRequest(t *rapid.T) request {
 		r.Data = drawData(t, "data")
 	}
 	if r.Data == "" && header(r.Fields)["Expect"] != nil {
-		r.Traced = false // net/http waits for a 100 even with nothing to send, and we do not
+		r.Traced = false // net/http waits for a 100 even with nothing to send, and we do not.
 	}
 	if bodyless {
 		return r

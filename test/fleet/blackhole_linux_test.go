@@ -73,7 +73,7 @@ func acrossWires(t *testing.T, n uint16, http2 bool) (*evenkeel.Transport, repli
 func lastLoss(t *testing.T, http2 bool) (last time.Duration) {
 	rt, all := acrossWires(t, 2, http2)
 	ctx, giveUp := context.WithCancel(t.Context())
-	var mu sync.Mutex // guards last and cut
+	var mu sync.Mutex // It guards last and cut.
 	var cut time.Time
 	stop := offer(func() {
 		start := time.Now()
@@ -92,7 +92,7 @@ func lastLoss(t *testing.T, http2 bool) (last time.Duration) {
 	mu.Unlock()
 	all[0].wire.Blackhole(true)
 
-	time.Sleep(4 * time.Second) // the load goes on for twice the limit
+	time.Sleep(4 * time.Second) // The load goes on for twice the limit.
 	time.AfterFunc(time.Second, giveUp)
 	stop()
 	return last

@@ -74,7 +74,7 @@ func twoListeners(t *testing.T) (first, second net.Listener, port string) {
 	return nil, nil, ""
 }
 
-// golang/go#23427
+// See golang/go#23427.
 func TestTrafficFollowsARealNameServer(t *testing.T) {
 	inBothProtocols(t, func(t *testing.T, http2 bool) {
 		dns := startNameServer(t, "127.0.0.1")

@@ -34,7 +34,7 @@ func serve(t *testing.T, l net.Listener, cert tls.Certificate, http2 bool, handl
 	}
 	s.Protocols.SetHTTP1(true)
 	s.Protocols.SetHTTP2(http2)
-	go s.ServeTLS(l, "", "") //nolint:errcheck // it ends with the test
+	go s.ServeTLS(l, "", "") //nolint:errcheck // It ends with the test.
 	t.Cleanup(func() { s.Close() })
 	return s
 }

@@ -37,7 +37,7 @@ func TestARequestWithNoDeadlineOutlivesItsPeerByUnderAMinute(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	var all sync.WaitGroup // they only wait, so all may run at once
+	var all sync.WaitGroup // The cases only wait, so all may run at once.
 	for _, v := range []vanishing{
 		{}, {delivered: true}, {usersDialer: true},
 		{http2: true}, {http2: true, delivered: true}, {http2: true, delivered: true, usersDialer: true},
@@ -75,7 +75,7 @@ func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
 		if req.URL.Path == "/ready" {
 			return
 		}
-		time.Sleep(300 * time.Millisecond) // for a delayed ACK, though the test holds without
+		time.Sleep(300 * time.Millisecond) // This allows for a delayed ACK, though the test holds without it.
 		wire.Blackhole(true)
 		<-req.Context().Done()
 	})
@@ -90,7 +90,7 @@ func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
 		if told.Close(); err != nil {
 			return err
 		}
-		_, _ = io.Copy(io.Discard, ready) // until the caller has its first reply
+		_, _ = io.Copy(io.Discard, ready) // This returns once the caller has its first reply.
 		wire.Blackhole(!v.delivered)
 		proceed.Close()
 		return caller.Wait()

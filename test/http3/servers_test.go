@@ -105,7 +105,7 @@ func exercise(t *testing.T, cert *peer.Cert, url string, files map[string][]byte
 		callers.Go(func() {
 			for i := range 20 {
 				ctx, cancel := context.WithCancel(ctx)
-				if i == 10 { // a download that is given up must not disturb the rest
+				if i == 10 { // A download that is given up must not disturb the rest.
 					time.AfterFunc(time.Millisecond, cancel)
 					_, _ = send(ctx, rt, http.MethodGet, url+"/large", nil)
 				} else if r, err := send(ctx, rt, http.MethodPost, url+"/small", files["small"]); err != nil || !bytes.Equal(r.content, files["small"]) {
@@ -157,7 +157,7 @@ func TestNgtcp2(t *testing.T) {
 	server := exec.CommandContext(t.Context(), program, "--quiet", "--send-trailers", "--max-streams-bidi=20", "--htdocs="+dir,
 		"127.0.0.1", port, cert.KeyFile, cert.CertFile)
 	must(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() }) // it has been killed
+	t.Cleanup(func() { _ = server.Wait() }) // It has been killed.
 
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Alt-Svc", `h3=":`+port+`"`)

@@ -187,17 +187,17 @@ func TestLargeRepliesOnACleanPathGoBackToTCP(t *testing.T) {
 func TestSlowerPathIsLeft(t *testing.T) {
 	p := newPath(t, 5*time.Millisecond)
 	p.until("sooner on TCP", "lag=100ms")
-	p.until(inUse, "") // and tried again later
+	p.until(inUse, "") // QUIC is tried again later.
 }
 
 func TestNewRequestsLeaveABlockedPathWithinTwoSeconds(t *testing.T) {
 	p := newPath(t, 10*time.Millisecond)
 	p.until(inUse, "")
-	p.quic.Close() // which tells no client
+	p.quic.Close() // Closing the socket tells no client.
 	var (
 		blocked  = time.Now()
 		requests sync.WaitGroup
-		mu       sync.Mutex // guards last
+		mu       sync.Mutex // It guards last.
 		last     time.Duration
 	)
 	for ; time.Since(blocked) < 3*time.Second; time.Sleep(10 * time.Millisecond) {

@@ -84,7 +84,7 @@ func TestNoRequestIsLostToAServersLimits(t *testing.T) {
 				transport, url := newTransport(t, site, server.Cert), "https://"+server.Addr
 				least := int64(1000)
 				if c.resets {
-					least = 3000 // nghttp2 allows a burst of 1,000 resets
+					least = 3000 // nghttp2 allows a burst of 1,000 resets.
 				}
 				load(t, transport, least, func(s evenkeel.OriginStats) bool {
 					return (!lossy || s.Nudges >= 50) && (!c.goAway || s.Closes["goaway"] > 0)
@@ -134,7 +134,7 @@ func abandon(ctx context.Context, transport http.RoundTripper, url string) error
 		resp.Body.Close()
 		return fmt.Errorf("an unfinished request got %s", resp.Status)
 	}
-	if errors.Is(ctx.Err(), context.Canceled) { // then any error will do
+	if errors.Is(ctx.Err(), context.Canceled) { // After a cancel, any error will do.
 		return nil
 	}
 	return err

@@ -48,7 +48,7 @@ func load(t *testing.T, transport *evenkeel.Transport, least int64, reached func
 		return s
 	}
 	var ids, failures atomic.Int64
-	var met atomic.Bool // the state may pass again while the last requests end
+	var met atomic.Bool // The state may pass again while the last requests end.
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {

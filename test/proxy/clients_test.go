@@ -49,7 +49,7 @@ func (s echoService) FullDuplexCall(stream service.TestService_FullDuplexCallSer
 func grpcCalls(t *testing.T, reach func(*testing.T, string) string) {
 	socket, server, echo := peer.Loopback.Listen(t), grpc.NewServer(), echoService{cancelled: make(chan bool, 2)}
 	service.RegisterTestServiceServer(server, echo)
-	go server.Serve(socket) //nolint:errcheck // ends with Stop
+	go server.Serve(socket) //nolint:errcheck // It ends with Stop.
 	defer server.Stop()
 	conn, err := grpc.NewClient("passthrough:///"+reach(t, socket.Addr().String()), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	check(t, err)
@@ -63,7 +63,7 @@ func grpcCalls(t *testing.T, reach func(*testing.T, string) string) {
 	if got := trailer["echo-bin"]; !bytes.Equal(res.Payload.Body, large.Body) || len(got) != 1 || got[0] != "\x00\xff" {
 		t.Errorf("got %d bytes and trailer %q", len(res.Payload.Body), trailer)
 	}
-	for range 50 { // whether a reply is headers alone must not depend on timing
+	for range 50 { // Whether a reply is headers alone must not depend on timing.
 		if _, err := client.EmptyCall(t.Context(), new(service.Empty)); status.Code(err) != codes.Unimplemented {
 			t.Fatalf("a headers-only error came as %v", err)
 		}

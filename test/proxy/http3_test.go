@@ -41,7 +41,7 @@ func (b binary) http3(t *testing.T) {
 	t.Run("by the flag", func(t *testing.T) {
 		awaitQUIC(t, peer.Start(t, peer.Loopback, "", string(b), "proxy", "--listen", "{port}", "--to", "https://"+far.Addr, "--ca", far.Cert.CertFile, "--http3=always").Addr)
 	})
-	t.Run("ngtcp2", func(t *testing.T) { // a client that is not built on quic-go
+	t.Run("ngtcp2", func(t *testing.T) { // This client is not built on quic-go.
 		client, dir := peer.Need(t, "gtlsclient"), t.TempDir()
 		host, port, _ := net.SplitHostPort(far.Addr)
 		body := strings.Repeat("payload ", 100_000)

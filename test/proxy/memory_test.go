@@ -65,7 +65,8 @@ func (b binary) memory(t *testing.T) {
 	}
 	pass(1)
 	idle := checkIdleMemory(t, "the proxy", s.PID)
-	check(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.PID), []byte("5"), 0)) // forgets the peak of start-up
+	// This resets the peak that start-up left.
+	check(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.PID), []byte("5"), 0))
 	pass(size)
 	peak := megabytes(t, s.PID, "VmHWM")
 	t.Logf("at most %.1f MB were resident while 1 GiB passed each way", peak)

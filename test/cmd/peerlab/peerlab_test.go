@@ -69,7 +69,7 @@ func TestVegetaReadsTheCSV(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	decode := vegeta.DecoderFor(file) // as "vegeta report" does
+	decode := vegeta.DecoderFor(file) // "vegeta report" reads a file in the same way.
 	if decode == nil {
 		t.Fatal("Vegeta does not know the format")
 	}

@@ -135,7 +135,8 @@ func startProxy(s *lab.Stage, at child.Place, c lab.Contender, originURL string)
 	for _, arg := range peer.args {
 		cmd.Args = append(cmd.Args, words.Replace(arg))
 	}
-	cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+dir, "XDG_CONFIG_HOME="+dir) // where Caddy keeps its state
+	// Caddy keeps its state in these directories.
+	cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+dir, "XDG_CONFIG_HOME="+dir)
 	p, err := s.StartProgram(at, cmd)
 	if err != nil {
 		return nil, "", err

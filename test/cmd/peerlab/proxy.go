@@ -32,7 +32,7 @@ func proxyCost() lab.Scenario {
 		Contenders: proxyContenders(),
 		Columns:    []lab.Figure{proxyCPU, lab.Goodput, lab.Refused, lab.Errors, proxyBusy},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
-			// No warm-up: a refusal during the cold start counts too.
+			// There is no warm-up, so a refusal during the cold start counts too.
 			return throughProxy(s, c, server.Behavior{ReplyBytes: lab.ReplyBytes}, load.Plan{
 				Workers: lab.Workers, Duration: s.Duration.Or(4 * time.Second), Deadline: s.Deadline.Or(10 * time.Second),
 			})

@@ -31,7 +31,7 @@ func NewCert(t testing.TB, addrs ...netip.Addr) *Cert {
 	}
 	names := []string{"localhost", "127.0.0.1"}
 	for _, addr := range addrs {
-		if addr.IsValid() { // the zero Site has none
+		if addr.IsValid() { // The zero Site has none.
 			names = append(names, addr.String())
 		}
 	}

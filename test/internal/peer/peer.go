@@ -145,7 +145,7 @@ func (s *Server) run(t testing.TB, site Site, config, program string, args []str
 
 	started, exited := make(chan struct{}), make(chan struct{})
 	var exit error
-	go func() { // ends with the process, whose life is tied to this thread's
+	go func() { // It ends with the process, whose life is tied to this thread's.
 		defer close(exited)
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()

@@ -68,7 +68,7 @@ func Clean(s string) string {
 // Style is an SGR parameter.
 type Style string
 
-// The styles in use.
+// These are the styles in use.
 const (
 	Bold   Style = "1"
 	Green  Style = "32"
@@ -111,7 +111,7 @@ func (p *Page) Findings(all []Finding) {
 	if len(all) == 0 {
 		p.Linef("\n%s", p.Paint(Green, "No findings."))
 	}
-	advised := make(map[string]string) // the first peer that had each advice
+	advised := make(map[string]string) // It maps each advice to the first peer that got it.
 	for _, f := range all {
 		p.Linef("\n%s  %s", p.Paint(Yellow, f.ID), f.Peer)
 		p.Wrap("  Evidence:", f.Evidence)

@@ -16,7 +16,7 @@ type Figure struct {
 	Worst bool
 }
 
-// Figures that [Stage.Drive] measures. They cover the counted time, unless
+// [Stage.Drive] measures these figures. They cover the counted time, unless
 // they say otherwise.
 var (
 	InTime  = Figure{Key: "in_time", Title: "in time", Unit: Share}
@@ -47,7 +47,7 @@ var (
 // A Unit says how to show a figure.
 type Unit uint8
 
-// The units. A Share is from 0 to 1, and is shown as a percentage.
+// A Share is from 0 to 1, and is shown as a percentage.
 const (
 	Number Unit = iota
 	Count

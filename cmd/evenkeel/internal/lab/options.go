@@ -28,7 +28,7 @@ type Options struct {
 // that was not given.
 type Setting[T any] struct {
 	value T
-	read  *bool // shared by copies; nil if not given
+	read  *bool // Copies share it. It is nil if no value was given.
 }
 
 // Given returns a setting with this value.

@@ -28,7 +28,7 @@ type Trial struct {
 
 	Start   time.Time
 	Plan    load.Plan
-	Outcome *load.Outcome // nil if the scenario does not use [Stage.Drive]
+	Outcome *load.Outcome // It is nil if the scenario does not use [Stage.Drive].
 	// Logs has one for each server, in the order in which they were started.
 	Logs []*server.Log
 	// Stats are Evenkeel's, from the caller or else from a tier.
@@ -132,7 +132,7 @@ func (r *Result) Typical(row Row) *Trial {
 // Verdict is the outcome of a [Check].
 type Verdict string
 
-// The verdicts.
+// These are the verdicts.
 const (
 	Met    Verdict = "met"
 	Missed Verdict = "missed"
@@ -177,7 +177,7 @@ func (c Check) String() string {
 		side = "at most"
 	}
 	value, bound := c.Unit.Format(c.Value), c.Unit.Format(c.Bound)
-	if value == bound && c.Verdict() == Missed { // rounding hides the miss
+	if value == bound && c.Verdict() == Missed { // Rounding hides the miss.
 		value = map[bool]string{true: "just over ", false: "just under "}[c.Ceiling] + value
 	}
 	return fmt.Sprintf("%s: %s (target: %s %s)", c.What, value, side, bound)

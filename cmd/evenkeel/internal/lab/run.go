@@ -92,7 +92,7 @@ func (l *Lab) stage(ctx context.Context, scenario string, o Options) *Stage {
 }
 
 func explain(ctx context.Context, doing string, err error) error {
-	if ctx.Err() != nil { // err is only that a child was killed
+	if ctx.Err() != nil { // The error says only that a child was killed.
 		return errors.New("interrupted")
 	}
 	return fmt.Errorf("%s: %w", doing, err)
@@ -115,7 +115,7 @@ func Choose(sc Scenario, names []string) ([]Contender, error) {
 	return chosen, nil
 }
 
-// The work that defines C, which the cost scenarios share.
+// This work defines C, and the cost scenarios share it.
 const (
 	Workers    = 32
 	ReplyBytes = 256

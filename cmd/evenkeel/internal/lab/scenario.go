@@ -54,12 +54,12 @@ type Contender struct {
 	Via func(*Stage, *load.Plan) error
 }
 
-// The contenders of most scenarios.
+// Most scenarios have these contenders.
 var (
 	Default  = Contender{Name: "default", Title: "net/http, default", Client: load.Default}
 	Tuned    = Contender{Name: "tuned", Title: "net/http, tuned", Client: load.Tuned}
 	Evenkeel = Contender{Name: "evenkeel", Title: "Evenkeel", Client: load.Evenkeel}
 )
 
-// Usual returns those three.
+// Usual returns Default, Tuned and Evenkeel.
 func Usual() []Contender { return []Contender{Default, Tuned, Evenkeel} }

@@ -32,7 +32,7 @@ type Stage struct {
 	ServerIsSubject bool
 
 	scenario string
-	relay    *relay.Config // stands in for the wire
+	relay    *relay.Config // It is set where a relay stands in for the link.
 	servers  []*server.Server
 	notes    []string
 	cleanups []func()

@@ -38,7 +38,7 @@ func (s *Server) state() telemetry.State {
 		})
 	}
 	for _, l := range p.listeners {
-		open := map[string]bool{} // routes may share a name
+		open := map[string]bool{} // Routes may share a name.
 		for _, r := range l.rules {
 			if r.guards.Breaker != nil {
 				open[r.Name] = open[r.Name] || r.guards.Breaker.Open()

@@ -59,7 +59,7 @@ func (x *exchange) subrequest() *http.Request {
 	h := make(http.Header, len(x.r.Header)+len(describing))
 	maps.Copy(h, x.r.Header)
 	if x.asClient {
-		x.describeCaller(h) // the verdict may depend on who calls
+		x.describeCaller(h) // The auth service's answer may depend on who calls.
 	}
 	maps.DeleteFunc(h, func(name string, _ []string) bool {
 		return name == "Content-Length" || name == "Expect" || name == "Te" || amongFields(describing, name)

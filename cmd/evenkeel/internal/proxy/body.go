@@ -41,7 +41,7 @@ func (x *exchange) prepareBody() *failure {
 	x.body = &requestBody{x: x, patience: senderPatience, timed: x.kind != upstream.GRPC}
 	if small && x.route.retries > 0 {
 		f := x.hold(x.body.open())
-		x.received = 0 // the body counts them
+		x.received = 0 // The streamed body has counted these bytes.
 		if senders := x.body.answered(); senders != nil {
 			return senders
 		}
@@ -85,9 +85,9 @@ func (x *exchange) copyTrailer() {
 // goroutine that may outlive the handler.
 type requestBody struct {
 	x    *exchange
-	turn sync.Mutex // held across a Read of the caller's body
+	turn sync.Mutex // It is held across a Read of the caller's body.
 
-	mu       sync.Mutex // guards the rest
+	mu       sync.Mutex // It guards the fields below.
 	current  *bodyReader
 	touched  bool
 	reading  bool
@@ -121,7 +121,7 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	if x.expects {
-		_ = x.interim(http.StatusContinue, nil) // never fails
+		_ = x.interim(http.StatusContinue, nil) // It never fails.
 	}
 	x.clock.pause()
 	began := time.Now()
@@ -191,10 +191,10 @@ func (b *requestBody) interrupt() {
 	past := time.Unix(1, 0)
 	switch x := b.x; x.r.ProtoMajor {
 	case 1:
-		_ = x.conn.SetReadDeadline(past) // fails only if it is closed
+		_ = x.conn.SetReadDeadline(past) // It fails only if it is closed.
 	case 2:
 		x.r.Body.Close()
-	default: // to close the body would tell the caller that its request is cancelled
+	default: // Closing the body would tell the caller that its request is cancelled.
 		_ = http.NewResponseController(x.w).SetReadDeadline(past)
 	}
 }
@@ -242,6 +242,6 @@ func (b *requestBody) release() int64 {
 // linger bounds the time that an HTTP/1 server spends on a body left unread.
 func (x *exchange) linger() {
 	if x.r.ProtoMajor == 1 {
-		_ = x.conn.SetReadDeadline(time.Now().Add(lingerTime)) // fails only if it is closed
+		_ = x.conn.SetReadDeadline(time.Now().Add(lingerTime)) // It fails only if it is closed.
 	}
 }

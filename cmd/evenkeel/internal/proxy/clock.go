@@ -10,7 +10,7 @@ import (
 // when a piece of it is taken, so that a long upload is not a slow upstream.
 // One that was never started does nothing.
 type clock struct {
-	mu               sync.Mutex // guards the rest
+	mu               sync.Mutex // It guards the fields below.
 	timer            *time.Timer
 	limit            time.Duration
 	stopped, expired bool

@@ -33,12 +33,12 @@ type exchange struct {
 	route    *rule
 	start    time.Time
 
-	path, query string // as on the wire; query has its "?"
-	rewritten   string // the path to send
+	path, query string // They are as on the wire, and query includes its "?".
+	rewritten   string // This is the path that is sent upstream.
 	host        [1]string
 	kind        upstream.Kind
 	upgrade     []string
-	expects     bool // the caller waits for a 100
+	expects     bool // The caller waits for a 100.
 	// asClient is set when the proxy makes a local program's call over TLS. The
 	// upstream is then told nothing of the hop inside this host.
 	asClient bool
@@ -49,8 +49,8 @@ type exchange struct {
 	failed causectx.Context // It learns why the latest attempt failed.
 	cancel context.CancelCauseFunc
 	clock  clock
-	body   *requestBody // nil unless the body is streamed
-	held   []byte       // the body, if it is not
+	body   *requestBody // It is nil unless the body is streamed.
+	held   []byte       // It holds the body if that is not streamed.
 
 	// mu orders interim replies, which the transport's goroutines may write,
 	// before the final one.
@@ -61,7 +61,7 @@ type exchange struct {
 	failure  *failure
 	sent     int64
 	received int64
-	entry    *telemetry.Entry // nil unless it is to be logged or traced
+	entry    *telemetry.Entry // It is nil unless the request is logged or traced.
 	span     *telemetry.Span
 }
 
@@ -125,7 +125,7 @@ func (x *exchange) match() *failure {
 	case target == "" || strings.IndexByte(target, ' ') >= 0 || strings.IndexByte(target, '#') >= 0:
 		return badTarget
 	case r.ProtoMajor > 1 && (!httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host)):
-		return badTarget // HTTP/1's server checks these itself
+		return badTarget // HTTP/1's server checks these itself.
 	case passes(r.Header) >= maxPasses:
 		return looped
 	}
@@ -210,7 +210,7 @@ func (x *exchange) lastHop() bool {
 	case left > 0:
 		x.r.Header.Set("Max-Forwards", strconv.FormatUint(left-1, 10))
 		return false
-	case x.r.Method == http.MethodTrace: // an echo would show credentials to scripts
+	case x.r.Method == http.MethodTrace: // An echo would show credentials to scripts.
 		x.w.Header()["Allow"] = valueEmpty
 		x.refuse(badMethod, 0)
 	default:

@@ -14,7 +14,7 @@ import (
 type failure struct {
 	status int
 	reason string
-	header []string // Proxy-Status (RFC 9209)
+	header []string // It is the value of Proxy-Status (RFC 9209).
 	body   string
 }
 
@@ -87,7 +87,7 @@ func (x *exchange) refuse(f *failure, wait time.Duration) {
 	x.failure = f
 	if f.status == statusCallerGone {
 		x.status = f.status
-		panic(http.ErrAbortHandler) // to return would send an empty 200
+		panic(http.ErrAbortHandler) // Returning would send an empty 200.
 	}
 	h := x.beginReply()
 	h["Content-Type"], h["Proxy-Status"] = plainText, f.header
@@ -95,6 +95,6 @@ func (x *exchange) refuse(f *failure, wait time.Duration) {
 		h["Retry-After"] = []string{strconv.FormatInt(int64((wait+time.Second-1)/time.Second), 10)}
 	}
 	x.writeHead(f.status)
-	n, _ := io.WriteString(x.w, f.body) // buffered
+	n, _ := io.WriteString(x.w, f.body) // The write is buffered, so it does not fail.
 	x.sent = int64(n)
 }

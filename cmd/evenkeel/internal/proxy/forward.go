@@ -178,7 +178,7 @@ func (x *exchange) renew(last *http.Request) (*http.Request, bool) {
 	return &next, true
 }
 
-// conclude stops the clocks, and puts the blame for an error where it belongs.
+// conclude stops the clocks, and attributes an error to the caller or the upstream.
 func (x *exchange) conclude(ctx context.Context, res *http.Response, err error) (*http.Response, *failure) {
 	expired := x.clock.stop()
 	var senders *failure

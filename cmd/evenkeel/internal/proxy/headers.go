@@ -17,7 +17,7 @@ import (
 // A chain of sidecars and gateways stays far below it, and a loop gets there at once.
 const maxPasses = 10
 
-// Values that many requests share. Nothing may write to them.
+// Many requests share these values, so nothing may write to them.
 var (
 	via10, via11  = []string{"1.0 evenkeel"}, []string{"1.1 evenkeel"}
 	via2, via3    = []string{"2 evenkeel"}, []string{"3 evenkeel"}
@@ -62,7 +62,7 @@ func copyEndToEnd(to, from http.Header) {
 }
 
 // sameField reports whether some server would take the two names for one. CGI
-// and its heirs turn every mark into an underscore.
+// and its successors turn all punctuation into an underscore.
 func sameField(a, b string) bool {
 	if len(a) != len(b) {
 		return false
@@ -148,7 +148,7 @@ func (x *exchange) prepareHeader() {
 		h["Te"] = valueTrailers
 	}
 	if h["User-Agent"] == nil {
-		h["User-Agent"] = valueEmpty // or the transport would send its own
+		h["User-Agent"] = valueEmpty // Otherwise the transport would send its own.
 	}
 	via := via11
 	switch {

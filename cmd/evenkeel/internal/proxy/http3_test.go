@@ -127,7 +127,7 @@ func TestTakenUDPPortFailsTheReload(t *testing.T) {
 	t.Parallel()
 	id, url := newIdentity(t), backend(t, says("")).URL
 	r := start(t, secured(id, "", "", url, ""))
-	if taken, err := net.ListenPacket("udp", r.securedAddr()); err == nil { // or else it is taken already
+	if taken, err := net.ListenPacket("udp", r.securedAddr()); err == nil { // If this fails, the port is taken already.
 		defer taken.Close()
 	}
 	err := r.Reload(func() (*config.Config, error) { return parse("%s", secured(id, "", "http3: true", url, "")) })

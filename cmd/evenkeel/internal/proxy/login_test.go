@@ -17,8 +17,8 @@ import (
 // after which "SCHEME as NAME" logs in. "SCHEME ticket NAME" does so at once.
 type domain struct {
 	*httptest.Server
-	loggedIn atomic.Int32 // open connections that have a user
-	busy     atomic.Int32 // requests of users that are still to get 503
+	loggedIn atomic.Int32 // It counts the open connections that have a user.
+	busy     atomic.Int32 // This many more requests of users are to get 503.
 }
 
 type domainSession struct {
@@ -184,11 +184,11 @@ func TestLoginLastsThroughRetriesAndReloads(t *testing.T) {
 	w.ask("").want(t, 200, "")
 	r.get("/").want(t, 401, "")
 
-	r.mustReload(at("", addrB)) // its address is gone
+	r.mustReload(at("", addrB)) // This removes the login's address.
 	w.ask("").want(t, 401, "")
 	a.awaitLogout(t)
 	w.logIn("NTLM", "bob")
-	r.mustReload(at("connect_timeout: 9s", addrB)) // its pool is replaced
+	r.mustReload(at("connect_timeout: 9s", addrB)) // This replaces the login's pool.
 	b.awaitLogout(t)
 	w.logIn("NTLM", "bob")
 }

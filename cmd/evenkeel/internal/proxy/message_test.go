@@ -147,7 +147,7 @@ upstreams:
 	for _, c := range []struct {
 		line, host string
 		status     int
-		want       string // the target upstream, or the reason
+		want       string // It is the target that the upstream sees, or the reason for a refusal.
 	}{
 		{"GET /api/a%2Fb?q", "a", 200, "/v2/a%2Fb?q"},
 		{"GET /api", "a", 200, "/v2"},

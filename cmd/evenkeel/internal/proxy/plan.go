@@ -21,8 +21,8 @@ type plan struct {
 	config       *config.Config
 	certificates config.Certificates
 	listeners    map[config.Address]*listener
-	upstreams    map[string]*upstream.Upstream // auth services too, under "auth/..."
-	guards       map[string]policy.Guards      // of routes, by what they match
+	upstreams    map[string]*upstream.Upstream // It has the auth services too, under "auth/...".
+	guards       map[string]policy.Guards      // It has each route's guards, keyed by what the route matches.
 }
 
 // listener is the handler of one address under one plan.
@@ -38,7 +38,7 @@ type listener struct {
 // rule is a route with all that it refers to.
 type rule struct {
 	config.Route
-	from, to    string // the prefix of the path that is replaced, and by what
+	from, to    string // The path's prefix from is replaced by to.
 	upstream    *upstream.Upstream
 	authService *upstream.Upstream
 	protected   []string

@@ -39,7 +39,7 @@ func TestNoRequestIsLostOverTwentyReloads(t *testing.T) {
 		callers.Go(func() {
 			defer client.CloseIdleConnections()
 			for {
-				// A POST, so that no client would hide a loss by sending it again.
+				// It is a POST, so that no client would hide a loss by sending it again.
 				if res, err := client.Post(r.url, "", strings.NewReader("body")); err != nil {
 					t.Error(err)
 				} else if body, err := io.ReadAll(res.Body); err != nil || string(body) != "body" {

@@ -40,7 +40,7 @@ func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
 	x.continued = x.continued || status == http.StatusContinue
 	h := x.w.Header()
 	copyEndToEnd(h, http.Header(fields))
-	delete(h, "Content-Length") // no 1xx may have one
+	delete(h, "Content-Length") // No 1xx reply may have one.
 	x.w.WriteHeader(status)
 	clear(h)
 	return nil
@@ -70,7 +70,7 @@ func (x *exchange) writeHead(status int) {
 		}
 	}
 	if closing {
-		x.w.Header()["Connection"] = valueClose // on HTTP/2, a GOAWAY
+		x.w.Header()["Connection"] = valueClose // On HTTP/2 this becomes a GOAWAY.
 	}
 	if offer := x.conn.AltSvc(); offer != nil {
 		x.w.Header()["Alt-Svc"] = offer
@@ -93,7 +93,7 @@ func (x *exchange) relay(res *http.Response) {
 	h := x.beginReply()
 	copyEndToEnd(h, res.Header)
 	if x.route.upstream.Config.HTTP3 != config.HTTP3Off {
-		delete(h, "Alt-Svc") // the offer was made to us
+		delete(h, "Alt-Svc") // The offer was made to the proxy, not to its caller.
 	}
 	// A key without a value keeps the server from making one up.
 	if h["Content-Type"] == nil {
@@ -103,28 +103,28 @@ func (x *exchange) relay(res *http.Response) {
 		h["Content-Length"] = nil
 	}
 	if x.r.Method == http.MethodHead && res.Request.Method != http.MethodHead {
-		res.Body, res.ContentLength = http.NoBody, 0 // an auth service's refusal
+		res.Body, res.ContentLength = http.NoBody, 0 // This is an auth service's refusal, which answered a GET.
 	}
 	declared := slices.DeleteFunc(slices.Sorted(maps.Keys(res.Trailer)), unfitTrailer)
-	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared
+	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared.
 		declared = slices.DeleteFunc(declared, func(name string) bool { return h[name] != nil })
 	}
 	if len(declared) > 0 {
 		h["Trailer"] = []string{strings.Join(declared, ", ")}
 		if x.r.ProtoMajor == 1 {
-			delete(h, "Content-Length") // only chunks can be followed by trailers
+			delete(h, "Content-Length") // Only chunks can be followed by trailers.
 		}
 	}
 	x.writeHead(res.StatusCode)
 	for _, name := range declared {
-		delete(h, name) // or a header of that name would be repeated as a trailer
+		delete(h, name) // Otherwise a header of that name would be repeated as a trailer.
 	}
 
 	if res.Body != http.NoBody {
 		x.copyBody(res)
 	}
 	if len(res.Trailer) > 0 {
-		x.flush() // so that the server does not give a short body a length
+		x.flush() // This keeps the server from giving a short body a length.
 		for name, values := range res.Trailer {
 			if values != nil && !unfitTrailer(name) {
 				h[http.TrailerPrefix+name] = values
@@ -134,7 +134,7 @@ func (x *exchange) relay(res *http.Response) {
 }
 
 func (x *exchange) flush() {
-	x.w.(http.Flusher).Flush() // a failure shows in the next write, or as a cancel
+	x.w.(http.Flusher).Flush() // A failure shows in the next write, or as a cancel.
 }
 
 // copyBody passes each piece of a body on as it comes, and takes the next only
@@ -145,7 +145,7 @@ func (x *exchange) copyBody(res *http.Response) {
 	buffer := small[:]
 	var watchdog *stall
 	if length := res.ContentLength; length < 0 || length > smallBuffer {
-		if x.kind != upstream.GRPC { // whose streams pause by design
+		if x.kind != upstream.GRPC { // gRPC streams pause by design.
 			watchdog = &stall{w: x.w}
 			defer watchdog.end()
 		}
@@ -153,7 +153,7 @@ func (x *exchange) copyBody(res *http.Response) {
 			x.flush()
 		}
 	} else if length > 0 && x.body != nil && !x.body.finished() {
-		x.flush() // the caller may want the head before it sends more
+		x.flush() // The caller may want the head before it sends more.
 	}
 
 	// A body of declared length is no stream, so a long pause in it is a hang.
@@ -164,7 +164,7 @@ func (x *exchange) copyBody(res *http.Response) {
 	for grow := res.ContentLength > smallBuffer; ; {
 		if grow {
 			large := largeBuffers.Get().(*[largeBuffer]byte)
-			defer largeBuffers.Put(large) // runs once
+			defer largeBuffers.Put(large) // The buffer grows once, so this is deferred once.
 			buffer = large[:]
 		}
 		x.clock.restart()
@@ -172,7 +172,7 @@ func (x *exchange) copyBody(res *http.Response) {
 		x.clock.pause()
 		grow = n == smallBuffer && len(buffer) == smallBuffer && err == nil
 		if err != nil && err != io.EOF && x.sent+int64(n) == res.ContentLength {
-			n = 0 // with these bytes, a body that ran over its length would pass for whole
+			n = 0 // With these bytes, a body that ran over its length would pass for whole.
 		}
 		if n > 0 {
 			watchdog.arm()
@@ -207,7 +207,7 @@ func (x *exchange) copyBody(res *http.Response) {
 func (x *exchange) abort(f *failure) {
 	x.failure = f
 	if !x.r.ProtoAtLeast(1, 1) {
-		x.conn.Reset() // in HTTP/1.0 a close is how a body ends
+		x.conn.Reset() // In HTTP/1.0 a close is how a body ends.
 	}
 	panic(http.ErrAbortHandler)
 }
@@ -218,8 +218,8 @@ func (x *exchange) abort(f *failure) {
 type stall struct {
 	timer *time.Timer
 
-	mu sync.Mutex          // guards w
-	w  http.ResponseWriter // nil once the handler may have returned
+	mu sync.Mutex          // It guards w.
+	w  http.ResponseWriter // It is nil once the handler may have returned.
 }
 
 func (s *stall) arm() {
@@ -237,7 +237,7 @@ func (s *stall) fire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.w != nil {
-		_ = http.NewResponseController(s.w).SetWriteDeadline(time.Unix(1, 0)) // fails only if it is closed
+		_ = http.NewResponseController(s.w).SetWriteDeadline(time.Unix(1, 0)) // It fails only if it is closed.
 	}
 }
 

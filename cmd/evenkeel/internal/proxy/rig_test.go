@@ -121,10 +121,10 @@ func startInMemory(t *testing.T, yaml string, handler http.HandlerFunc) *rig {
 	socket := memnet.Listen()
 	server := &http.Server{Handler: handler, Protocols: cleartextH2()}
 	server.Protocols.SetHTTP1(true)
-	go server.Serve(socket) //nolint:errcheck // ends with Close
+	go server.Serve(socket) //nolint:errcheck // It ends with Close.
 	t.Cleanup(func() {
 		server.Close()
-		time.Sleep(time.Hour) // lets handlers that sleep return
+		time.Sleep(time.Hour) // This lets sleeping handlers return.
 	})
 	r := startWith(t, yaml, memnet.Listen())
 	for _, u := range r.plan.Load().upstreams {
@@ -250,7 +250,7 @@ func (r *rig) dial(text string) *wire {
 }
 
 func (w *wire) send(text string) {
-	_, _ = io.WriteString(w, strings.ReplaceAll(text, "\n", "\r\n")) // a refusal may cut it short
+	_, _ = io.WriteString(w, strings.ReplaceAll(text, "\n", "\r\n")) // A refusal may cut it short.
 }
 
 func (w *wire) reply() reply {

@@ -36,27 +36,27 @@ type Options struct {
 	// gets the proxy's own messages, and must be safe for concurrent use.
 	Stdout, Stderr io.Writer
 
-	bind func(config.Address) (net.Listener, error) // nil for real sockets
+	bind func(config.Address) (net.Listener, error) // If it is nil, real sockets are used.
 }
 
 // Server is a running proxy.
 type Server struct {
 	options    Options
 	log        *slog.Logger
-	errorLog   *log.Logger // for what callers can cause at will
+	errorLog   *log.Logger // It is throttled, for the errors that callers can cause at will.
 	admission  http.Handler
 	accessLog  *telemetry.AccessLog
 	transports metrics.Group
-	metrics    *telemetry.Metrics  // nil if nothing would read them
-	exporter   *telemetry.Exporter // nil without OTLP
-	admin      *inbound.Listener   // nil without an admin port
+	metrics    *telemetry.Metrics  // It is nil if nothing would read them.
+	exporter   *telemetry.Exporter // It is nil without OTLP.
+	admin      *inbound.Listener   // It is nil without an admin port.
 
 	plan     atomic.Pointer[plan]
 	stopping chan struct{}
 	watching sync.WaitGroup
-	drains   sync.WaitGroup // of listeners that a reload removed
+	drains   sync.WaitGroup // It also counts the drains of listeners that a reload removed.
 
-	mu    sync.Mutex // held through a change of plan; guards ports
+	mu    sync.Mutex // It guards ports, and is held through a change of plan.
 	ports map[config.Address]*port
 }
 

@@ -30,7 +30,7 @@ func upgrading(after func(net.Conn, *bufio.Reader)) http.HandlerFunc {
 	}
 }
 
-// caddyserver/caddy#8026
+// See caddyserver/caddy#8026.
 func TestTunnelOutlivesAHalfClose(t *testing.T) {
 	for _, protocol := range []string{"auto", "http2"} {
 		synctest.Test(t, func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestSwitchThatWasNotOfferedIsRefused(t *testing.T) {
 	r.get("/", "Connection", "upgrade", "Upgrade", "websocket").want(t, 502, "bad_reply")
 }
 
-// caddyserver/caddy#4247
+// See caddyserver/caddy#4247.
 func TestEventsArriveOneByOne(t *testing.T) {
 	next := make(chan string)
 	eachPair(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -82,7 +82,7 @@ func TestEventsArriveOneByOne(t *testing.T) {
 	})
 }
 
-// golang/go#20437
+// See golang/go#20437.
 func TestGRPCTrailersPass(t *testing.T) {
 	t.Parallel()
 	r := start(t, simple(backend(t, func(w http.ResponseWriter, r *http.Request) {
@@ -128,7 +128,7 @@ func TestTrailersPassBothWays(t *testing.T) {
 	})
 }
 
-// golang/go#40747
+// See golang/go#40747.
 func TestEchoWhileTheBodyIsStillComing(t *testing.T) {
 	eachPair(t, func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
@@ -167,7 +167,7 @@ func dying(w http.ResponseWriter, r *http.Request) {
 	panic(http.ErrAbortHandler)
 }
 
-// traefik/traefik#13569
+// See traefik/traefik#13569.
 func TestDeathInMidBodyIsNeverACleanEnd(t *testing.T) {
 	eachPair(t, dying, func(t *testing.T, r *rig, c *http.Client) {
 		for _, path := range []string{"/sized", "/chunked"} {

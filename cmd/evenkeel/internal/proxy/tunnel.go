@@ -28,10 +28,10 @@ func (x *exchange) tunnel(res *http.Response) {
 	}
 	h := x.beginReply()
 	copyEndToEnd(h, res.Header)
-	delete(h, "Content-Length") // no 1xx may have one
+	delete(h, "Content-Length") // No 1xx reply may have one.
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = h.Write(head) // a Buffer does not fail
+	_ = h.Write(head) // A Buffer does not fail.
 	head.WriteString("\r\n")
 
 	x.status = res.StatusCode
@@ -90,7 +90,7 @@ type fadingReader struct {
 
 func (r *fadingReader) fade() {
 	r.fading.Store(true)
-	_ = r.conn.SetReadDeadline(time.Now().Add(halfOpenTime)) // fails only if it is closed
+	_ = r.conn.SetReadDeadline(time.Now().Add(halfOpenTime)) // It fails only if it is closed.
 }
 
 func (r *fadingReader) Read(p []byte) (int, error) {

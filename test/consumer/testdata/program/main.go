@@ -1,4 +1,4 @@
-// A user's program: it calls its own server once.
+// This is a user's program, which calls its own server once.
 package main
 
 import (

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 )
 
-// What a request can meet, each worded to follow the peer's name.
+// Each of these errors is worded to follow the peer's name.
 var (
 	errNotHTTP   = errors.New("did not answer in HTTP")
 	errWantsTLS  = errors.New("expects TLS: use https://")
@@ -71,7 +71,7 @@ func (p *prober) connectError(err error, tried []netip.AddrPort) error {
 		why = fmt.Sprintf("no answer in %v", p.Timeout)
 	}
 	failure := fmt.Errorf("cannot connect to %s: %s%s", p.peer(), why, p.proxyHint())
-	if p.secure() && p.url.Port() == "" && !isTimeout(err) { // port 80 may be open
+	if p.secure() && p.url.Port() == "" && !isTimeout(err) { // Port 80 may be open.
 		return &noTLSError{failure, !slices.ContainsFunc(tried, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() })}
 	}
 	return failure

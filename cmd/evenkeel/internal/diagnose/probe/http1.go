@@ -89,7 +89,7 @@ func (s *http1Session) finalHead(req *http.Request) (*http.Response, error) {
 }
 
 func (s *http1Session) readBody(r *reply, body io.Reader) error {
-	s.budget.N = 8 * maxBody // room for the framing of one-byte chunks
+	s.budget.N = 8 * maxBody // This leaves room for the framing of one-byte chunks.
 	if err := s.conn.SetDeadline(time.Now().Add(bodyTime)); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func withoutQuote(err error) error {
 	return errMalformed
 }
 
-// awaitClose takes any byte, such as a 408, for the server's goodbye.
+// awaitClose counts any byte, such as the start of a 408, as a close.
 func (s *http1Session) awaitClose(deadline time.Time) error {
 	s.budget.N = maxHead
 	if err := s.conn.SetDeadline(deadline); err != nil {

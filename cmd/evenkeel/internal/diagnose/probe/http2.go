@@ -16,7 +16,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 )
 
-// Initial values from RFC 9113 section 6.5.2.
+// RFC 9113, section 6.5.2, gives these initial values.
 const (
 	defaultWindow    = 65535
 	defaultFrameSize = 16384
@@ -33,7 +33,7 @@ type http2Session struct {
 	out     *bufio.Writer
 	framer  *http2.Framer
 
-	stream uint32 // the latest, or zero
+	stream uint32 // It is the latest stream's id, or zero before the first.
 	limits HTTP2
 	// goneAway is set by a GOAWAY, and broken by a read that may have stopped
 	// within a frame.
@@ -97,7 +97,7 @@ func (s *http2Session) openStream() error {
 func (s *http2Session) writeRequest(padded bool) (err error) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
-	encoder.SetMaxDynamicTableSize(0) // right whatever the server's setting
+	encoder.SetMaxDynamicTableSize(0) // An empty table is valid whatever the server's setting.
 	field := func(name, value string) {
 		err = errors.Join(err, encoder.WriteField(hpack.HeaderField{Name: name, Value: value}))
 	}
@@ -171,7 +171,7 @@ func (s *http2Session) takeHead(r *reply, f *http2.MetaHeadersFrame) error {
 	switch {
 	case f.Truncated:
 		return errHugeHead
-	case r.status != 0 || status < http.StatusOK: // trailers, or a 1xx
+	case r.status != 0 || status < http.StatusOK: // These are trailers, or a 1xx reply.
 		return nil
 	}
 	r.status, r.header = status, make(http.Header)

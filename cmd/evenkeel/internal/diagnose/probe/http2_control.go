@@ -23,7 +23,7 @@ func (s *http2Session) read() (http2.Frame, error) {
 	case *http2.SettingsFrame:
 		if !f.IsAck() {
 			s.takeSettings(f)
-			_ = s.framer.WriteSettingsAck() // as for Flush
+			_ = s.framer.WriteSettingsAck() // The next read reports a failure.
 		}
 	case *http2.WindowUpdateFrame:
 		if f.StreamID == 0 {
@@ -31,7 +31,7 @@ func (s *http2Session) read() (http2.Frame, error) {
 		}
 	case *http2.PingFrame:
 		if !f.IsAck() {
-			_ = s.framer.WritePing(true, f.Data) // as for Flush
+			_ = s.framer.WritePing(true, f.Data) // The next read reports a failure.
 		}
 	case *http2.GoAwayFrame:
 		s.goneAway = true
@@ -50,7 +50,7 @@ func (s *http2Session) takeSettings(f *http2.SettingsFrame) {
 	}
 }
 
-// settle makes sure that limits is the server's last word, and returns the
+// settle makes sure that limits has the server's final values, and returns the
 // time that a PING took, or zero.
 func (s *http2Session) settle() time.Duration {
 	rtt := s.ping()

@@ -69,7 +69,7 @@ func (p *prober) tryHTTP3(ctx context.Context, offer altsvc.Offer, h *HTTP3) err
 	if err != nil {
 		return p.quicError(socket, err, "no QUIC handshake was completed")
 	}
-	defer conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") //nolint:errcheck // the server may have left first
+	defer conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") //nolint:errcheck // The server may have left first.
 	h.Handshake = millis(time.Since(start))
 
 	ctx, cancel = context.WithTimeout(ctx, p.Timeout)

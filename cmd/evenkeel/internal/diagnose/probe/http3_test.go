@@ -38,7 +38,7 @@ func portOf(addr net.Addr) int { return addr.(*net.UDPAddr).Port }
 func startHTTP3(t *testing.T, cert tls.Certificate, h http.HandlerFunc) int {
 	socket := deafUDP(t)
 	s := &http3.Server{Handler: h, TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}}}
-	go s.Serve(socket) //nolint:errcheck // ends with Close
+	go s.Serve(socket) //nolint:errcheck // It ends with Close.
 	t.Cleanup(func() { s.Close() })
 	return portOf(socket.LocalAddr())
 }

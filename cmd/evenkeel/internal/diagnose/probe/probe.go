@@ -95,7 +95,7 @@ func (t *target) fallBack(failure error) error {
 
 func (p *prober) run(ctx context.Context) (*Report, error) {
 	outer := ctx
-	ctx, cancel := context.WithCancel(ctx) // closes every connection
+	ctx, cancel := context.WithCancel(ctx) // Cancelling it closes every connection.
 	defer cancel()
 	err := p.measure(ctx)
 	if err != nil {
@@ -201,7 +201,7 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 	return reused
 }
 
-// reuse makes a second request if the connection allows, and records whether.
+// reuse makes a second request if the connection allows, and records whether it did.
 func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 	if first.cut {
 		p.note("The %s body did not end within 1 MiB or %v, and was abandoned.", s.name(), bodyTime)
@@ -247,7 +247,7 @@ func (p *prober) checkResumption(ctx context.Context) {
 	defer conn.Close()
 	state := conn.ConnectionState()
 	if !state.DidResume && time.Now().After(state.PeerCertificates[0].NotAfter) {
-		p.note("The certificate has expired, so resumption was not tested.") // crypto/tls will not offer the ticket
+		p.note("The certificate has expired, so resumption was not tested.") // crypto/tls will not offer the ticket.
 		return
 	}
 	t.Resumed = new(state.DidResume)

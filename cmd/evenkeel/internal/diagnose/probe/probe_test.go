@@ -271,7 +271,7 @@ func shape(v any) string {
 }
 
 func TestCredentialsAreSentAndNeverShown(t *testing.T) {
-	long := strings.Repeat("x~", 20000) // needs CONTINUATION frames
+	long := strings.Repeat("x~", 20000) // A value this long needs CONTINUATION frames.
 	s := startGo(t, func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		if user != "alice" || password != "hunter2" || r.Host != "site.example" || r.FormValue("sig") != "s3cret!" || r.Header.Get("Long") != long {

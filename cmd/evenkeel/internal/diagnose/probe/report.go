@@ -60,7 +60,7 @@ func (t *Timing) sum() {
 	t.Total = Millis(math.Round(1000*float64(t.DNS+t.Connect+t.TLS+t.Sending+t.Waiting+t.Receiving)) / 1000)
 }
 
-// The values of Protocol.Name, as in http.Response.Proto.
+// These are the values of Protocol.Name, spelt as in http.Response.Proto.
 const (
 	http1Name = "HTTP/1.1"
 	http2Name = "HTTP/2.0"
@@ -94,7 +94,7 @@ type TLS struct {
 	// Resumed is whether a second connection resumed the first one's session.
 	Resumed *bool `json:"resumed,omitempty"`
 
-	ticket bool // whether the server issued one
+	ticket bool // It is true if the server issued a session ticket.
 }
 
 // HTTP2 holds the server's limits. Windows are in bytes.
@@ -120,10 +120,10 @@ func (h *HTTP2) ceiling(rtt Millis) float64 {
 type HTTP3 struct {
 	Peer  string `json:"peer"`
 	Works bool   `json:"works"`
-	// Error says why not.
+	// Error says why it does not work.
 	Error     string `json:"error,omitempty"`
 	Handshake Millis `json:"handshake_ms,omitempty"`
-	// Status came after Waiting.
+	// Status is the reply's, and Waiting is how long its head took.
 	Status  int    `json:"status,omitempty"`
 	Waiting Millis `json:"waiting_ms,omitempty"`
 }

@@ -26,7 +26,7 @@ import (
 // target is what to ask for. No error from this file quotes the URL or a
 // header's value, since either may hold a credential.
 type target struct {
-	url    url.URL // with no user or fragment
+	url    url.URL // It has no user or fragment.
 	header http.Header
 	// guessed is true if the user typed no scheme.
 	guessed bool
@@ -165,7 +165,7 @@ func (t *target) shownURL() string {
 	return u.String()
 }
 
-// show makes a server's text fit to print. It may repeat what we sent.
+// show makes a server's text safe to print, since it may repeat what we sent.
 func (t *target) show(text string) string {
 	// A shorter value, such as the 1 of page=1, would match innocent text.
 	const shortest = 4
@@ -180,7 +180,7 @@ func (t *target) show(text string) string {
 
 // readRoots reads certificates in PEM or DER.
 func readRoots(path string) (*x509.CertPool, error) {
-	const most = 8 << 20 // forty times a system's whole bundle
+	const most = 8 << 20 // This is forty times a system's whole bundle.
 	fail := func(err error) (*x509.CertPool, error) {
 		return nil, fmt.Errorf("--ca %s: %w", diagnose.Clean(path), err)
 	}

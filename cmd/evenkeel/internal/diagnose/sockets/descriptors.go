@@ -50,7 +50,7 @@ func exists(pid int) bool {
 	if err != nil {
 		return false
 	}
-	defer process.Release() //nolint:errcheck // it only frees a handle
+	defer process.Release() //nolint:errcheck // It only frees a handle.
 	err = process.Signal(syscall.Signal(0))
 	return err == nil || errors.Is(err, fs.ErrPermission)
 }

@@ -28,7 +28,7 @@ const (
 
 func findings(r *Report) []diagnose.Finding {
 	all := []diagnose.Finding{}
-	churning := make(map[netip.AddrPort]bool) // on loopback both ends are in the table
+	churning := make(map[netip.AddrPort]bool) // On loopback both ends are in the table.
 	for _, p := range r.Peers {
 		add := func(id, evidence, advice string) {
 			if !p.ours {

@@ -26,7 +26,7 @@ type PortRange struct {
 
 func (r PortRange) size() int { return int(r.Last) - int(r.First) + 1 }
 
-// The values of Peer.Direction.
+// These are the values of Peer.Direction.
 const (
 	outbound = "outbound"
 	inbound  = "inbound"

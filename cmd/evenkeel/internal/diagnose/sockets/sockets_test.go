@@ -19,7 +19,7 @@ import (
 const (
 	here, there = "192.0.2.1", "192.0.2.9:443"
 	service     = here + ":80"
-	// Inodes: of the process asked about, and of another.
+	// One inode belongs to the process asked about, and one to another.
 	mine, theirs = 1, 2
 )
 

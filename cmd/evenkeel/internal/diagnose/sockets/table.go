@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// The states that findings depend on. Their names are JSON keys.
+// Findings depend on these states. Their names are JSON keys.
 const (
 	established = "established"
 	timeWait    = "time_wait"
@@ -123,11 +123,11 @@ func readSockets(dir string) (map[socket]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	v4, err := proc.NetTCP() //nolint:staticcheck // netlink cannot see another namespace without privilege
+	v4, err := proc.NetTCP() //nolint:staticcheck // Netlink cannot see another namespace without privilege.
 	if err != nil {
 		return nil, err
 	}
-	v6, err := proc.NetTCP6() //nolint:staticcheck // as above
+	v6, err := proc.NetTCP6() //nolint:staticcheck // Netlink cannot see another namespace without privilege.
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

@@ -17,9 +17,9 @@ type Held struct {
 
 // Holdings measures this process, after collecting its garbage.
 func Holdings() Held {
-	time.Sleep(time.Millisecond) // the runtime opens its poller for the first timer
+	time.Sleep(time.Millisecond) // The runtime opens its poller for the first timer.
 	runtime.GC()
-	runtime.GC() // a sync.Pool takes two to empty
+	runtime.GC() // A sync.Pool takes two collections to empty.
 	var mem runtime.MemStats
 	runtime.ReadMemStats(&mem)
 	open, _ := os.ReadDir("/dev/fd")

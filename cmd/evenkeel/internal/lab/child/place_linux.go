@@ -48,7 +48,7 @@ func kill(p *os.Process) { _ = unix.Kill(-p.Pid, unix.SIGKILL) }
 
 // CPU is the processor time that the process has used, without its children.
 func (p *Process) CPU() (time.Duration, error) {
-	const schedulerClock = 2 // the id is built as by clock_getcpuclockid(3)
+	const schedulerClock = 2 // The id is built as by clock_getcpuclockid(3).
 	var used unix.Timespec
 	err := unix.ClockGettime(int32(^p.Pid()<<3|schedulerClock), &used)
 	return time.Duration(used.Nano()), os.NewSyscallError("clock_gettime", err)

@@ -28,7 +28,7 @@ type Place struct {
 type Process struct {
 	name   string
 	cmd    *exec.Cmd
-	pipe   *Pipe // nil for another program
+	pipe   *Pipe // It is nil for a process from StartProgram.
 	files  []*os.File
 	stderr tail
 	exited chan struct{}
@@ -105,7 +105,7 @@ func (p *Process) start(ctx context.Context, at Place) error {
 				return err
 			}
 			started <- nil
-			_ = p.cmd.Wait() // Explain reports the exit status
+			_ = p.cmd.Wait() // Explain reports the exit status.
 			return nil
 		})
 		if err != nil {
@@ -126,7 +126,7 @@ func (p *Process) Send(v any) error { return p.Explain(p.pipe.Send(v)) }
 func (p *Process) Receive(v any) error { return p.Explain(p.pipe.Receive(v)) }
 
 // Explain returns nil for nil. Otherwise it stops the process, and adds the
-// process's last words to err.
+// end of its standard error to err.
 func (p *Process) Explain(err error) error {
 	if err == nil {
 		return nil
@@ -153,7 +153,7 @@ func (p *Process) Stop() {
 
 func (p *Process) kill() {
 	select {
-	case <-p.exited: // its id may be another's by now
+	case <-p.exited: // Its id may belong to another process by now.
 	default:
 		kill(p.cmd.Process)
 	}
@@ -161,12 +161,12 @@ func (p *Process) kill() {
 
 // tail keeps the end of what is written to it.
 type tail struct {
-	mu   sync.Mutex // guards text
+	mu   sync.Mutex // It guards text.
 	text []byte
 }
 
 func (t *tail) Write(p []byte) (int, error) {
-	const keep = 16 << 10 // room for a panic and its stack
+	const keep = 16 << 10 // This is enough for a panic and its stack.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)

@@ -43,7 +43,7 @@ func Main() {
 		fmt.Fprintf(os.Stderr, "%s names no known role: %q\n", roleVariable, role)
 		os.Exit(1)
 	}
-	signal.Ignore(os.Interrupt) // the parent decides what Ctrl-C means
+	signal.Ignore(os.Interrupt) // The parent decides what Ctrl-C means.
 
 	// Every OS closes our input when the parent ends, however it ends.
 	in, feed := io.Pipe()
@@ -52,7 +52,7 @@ func Main() {
 		os.Exit(0)
 	}()
 	parent := newPipe(in, os.Stdout)
-	os.Stdout = os.Stderr // a stray print must not corrupt the pipe
+	os.Stdout = os.Stderr // A stray print must not corrupt the pipe.
 	if err := main(parent); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

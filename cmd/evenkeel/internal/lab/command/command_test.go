@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 
 func execute(ctx context.Context, scenarios []lab.Scenario, args ...string) (stdout, stderr string, err error) {
 	for i := range scenarios {
-		scenarios[i].UsesWire = false // or the test binary would be run again
+		scenarios[i].UsesWire = false // Otherwise the test binary would be run again.
 	}
 	var out, diagnostics bytes.Buffer
 	cmd := New("lab", scenarios)
@@ -78,7 +78,7 @@ func TestStormRunsEndToEnd(t *testing.T) {
 	}
 }
 
-func TestColdPaysForDistance(t *testing.T) { // on the wire or through the relay
+func TestColdPaysForDistance(t *testing.T) { // This holds on the link and through the relay alike.
 	t.Parallel()
 	got := figures(t, "cold", "--contenders", "default", "--think", "0s")["default"]
 	if got["errors"] != 0 || got["done_ms"] < 3*60 {

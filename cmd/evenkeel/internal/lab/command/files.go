@@ -67,7 +67,7 @@ func (f *files) check() error {
 		taken[filepath.Clean(o.path)] = o.flag
 		info, missing := os.Lstat(o.path)
 		if missing == nil && !info.Mode().IsRegular() && !info.IsDir() {
-			continue // to open a pipe would be to use it
+			continue // Opening a named pipe would disturb its reader.
 		}
 		file, err := os.OpenFile(o.path, os.O_WRONLY|os.O_CREATE, 0o666)
 		if err != nil {

@@ -164,7 +164,7 @@ func parseShare(text string) (float64, error) {
 	if percent {
 		share /= 100
 	}
-	if err != nil || !(share >= 0 && share < 1) { // "1" is more likely meant as 1% than as all
+	if err != nil || !(share >= 0 && share < 1) { // A bare "1" more likely means 1% than 100%.
 		return 0, errors.New("want a share below the whole, such as 3% or 0.03")
 	}
 	return share, nil
@@ -193,7 +193,7 @@ func parseSeed(text string) (uint64, error) {
 }
 
 func parseCongestion(text string) (string, error) {
-	const longest = 15 // TCP_CA_NAME_MAX, less its terminator
+	const longest = 15 // This is TCP_CA_NAME_MAX, less its terminator.
 	if text == "" || len(text) > longest {
 		return "", errors.New("want a name such as cubic, reno or bbr")
 	}

@@ -14,7 +14,7 @@ import (
 type progress struct {
 	w        io.Writer
 	terminal bool
-	bar      *progressbar.ProgressBar // nil between scenarios
+	bar      *progressbar.ProgressBar // It is nil between scenarios.
 }
 
 func newProgress(w io.Writer) *progress {
@@ -31,7 +31,7 @@ func (p *progress) show(done, total int, doing string) {
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetRenderBlankState(true))
 	}
-	_ = p.bar.Set(done) // a bar that cannot be drawn is no reason to stop
+	_ = p.bar.Set(done) // A bar that cannot be drawn is no reason to stop.
 	p.bar.Describe(doing)
 }
 

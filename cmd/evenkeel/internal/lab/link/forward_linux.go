@@ -21,7 +21,7 @@ const (
 type packet struct {
 	due time.Time
 	n   int
-	buf [1500]byte // a TUN device's MTU
+	buf [1500]byte // A TUN device's MTU is 1,500 bytes.
 }
 
 var packets = sync.Pool{New: func() any { return new(packet) }}
@@ -40,7 +40,7 @@ func (l *Link) forward(from, to *Host, direction uint64) {
 			if time.Since(p.due) > tolerance {
 				from.Late.Add(1)
 			}
-			_, _ = to.tun.Write(p.buf[:p.n]) // fails only once closed
+			_, _ = to.tun.Write(p.buf[:p.n]) // It fails only once the link is closed.
 			packets.Put(p)
 		}
 	})
@@ -53,7 +53,7 @@ func (l *Link) collect(from *Host, s *shaper, wire chan<- *packet) {
 			return
 		}
 		if version := p.buf[0] >> 4; version != 4 {
-			continue // IPv6 router solicitations
+			continue // The only other packets are IPv6 router solicitations.
 		}
 		from.Sent.Add(1)
 		loss := math.Float64frombits(l.loss.Load())

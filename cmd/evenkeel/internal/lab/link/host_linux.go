@@ -63,7 +63,7 @@ func onThread(f func() error) error {
 	return <-done
 }
 
-// create moves the calling thread to a new namespace and furnishes it.
+// create moves the calling thread to a new namespace and sets it up.
 func (h *Host) create(peer *Host, config Config) (err error) {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("%w: making a network namespace: %w; run as root, allow unprivileged user namespaces, "+
@@ -85,7 +85,7 @@ func (h *Host) create(peer *Host, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	const loopback = 1 // its index in every namespace
+	const loopback = 1 // Loopback has this index in every namespace.
 	if err := errors.Join(bringUp(loopback, 1000), bringUp(device.Index, deviceQueue), addAddress(device.Index, h.Addr)); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
@@ -104,7 +104,7 @@ func (h *Host) create(peer *Host, config Config) (err error) {
 // as in most containers, the wire still works, below its rate.
 func fitBuffers(config Config) {
 	inFlight := int(config.Rate / 8 * 2 * config.Delay.Seconds())
-	if inFlight < 2<<20 { // half of a buffer is bookkeeping
+	if inFlight < 2<<20 { // Half of a buffer is bookkeeping.
 		return
 	}
 	for name, initial := range map[string]int{"tcp_wmem": 16 << 10, "tcp_rmem": 128 << 10} {
@@ -126,5 +126,5 @@ func openTUN() (*os.File, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), "tun"), nil // only now can it be polled
+	return os.NewFile(uintptr(fd), "tun"), nil // The descriptor can be polled only once it has a device.
 }

@@ -43,7 +43,7 @@ type Link struct {
 	A, B *Host
 
 	config     Config
-	loss       atomic.Uint64 // the bits of a float64
+	loss       atomic.Uint64 // It holds the bits of a float64.
 	blackhole  atomic.Bool
 	forwarding sync.WaitGroup
 }
@@ -51,9 +51,9 @@ type Link struct {
 // A Host is a namespace with a loopback device and a route to the other host.
 type Host struct {
 	Addr netip.Addr
-	// Packets that this host sent: all of them, those dropped by loss or the
-	// blackhole, those dropped by a full queue, and those that the forwarder
-	// delivered too late, which is the emulator's own error.
+	// These count the packets that this host sent: all of them, those dropped by
+	// loss or the blackhole, those dropped by a full queue, and those that the
+	// forwarder delivered too late, which is the emulator's own error.
 	Sent, Lost, Overflowed, Late atomic.Int64
 
 	namespace, tun, timer *os.File
@@ -64,7 +64,7 @@ func New(config Config) (*Link, error) {
 	if config.Queue == 0 {
 		config.Queue = 50 * time.Millisecond
 	}
-	l := &Link{ // the addresses are reserved for documentation (RFC 5737)
+	l := &Link{ // The addresses are reserved for documentation (RFC 5737).
 		A:      &Host{Addr: netip.AddrFrom4([4]byte{192, 0, 2, 1})},
 		B:      &Host{Addr: netip.AddrFrom4([4]byte{192, 0, 2, 2})},
 		config: config,
@@ -97,7 +97,7 @@ func (l *Link) Blackhole(on bool) { l.blackhole.Store(on) }
 func (l *Link) Close() {
 	for _, h := range []*Host{l.A, l.B} {
 		for _, f := range []*os.File{h.tun, h.timer, h.namespace} {
-			f.Close() // safe on nil
+			f.Close() // Close is safe on a nil file.
 		}
 	}
 	l.forwarding.Wait()

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The three requests of rtnetlink(7) that a host needs. Each acts on the
+// A host needs these three requests of rtnetlink(7). Each acts on the
 // calling thread's namespace.
 
 func bringUp(device, queue int) error {
@@ -40,7 +40,7 @@ func addRoute(device int, to netip.Addr, congestion string) error {
 }
 
 func encode[T uint32 | unix.NlMsghdr | unix.RtAttr | unix.IfInfomsg | unix.IfAddrmsg | unix.RtMsg](v T) []byte {
-	b, _ := binary.Append(nil, binary.NativeEndian, v) // all have a fixed size
+	b, _ := binary.Append(nil, binary.NativeEndian, v) // Every T has a fixed size, so this cannot fail.
 	return b
 }
 

@@ -9,7 +9,7 @@ import (
 type shaper struct {
 	Config
 	rng  *rand.Rand
-	free time.Time // when the bottleneck next falls idle
+	free time.Time // The bottleneck is busy until this time.
 }
 
 type verdict uint8

@@ -9,7 +9,7 @@ import (
 func TestRateQueuesAndThenDrops(t *testing.T) {
 	s := newShaper(Config{Delay: 10 * time.Millisecond, Rate: 8e6, Queue: 2 * time.Millisecond}, 1)
 	now := time.Now()
-	for i := range 3 { // each takes a millisecond
+	for i := range 3 { // Each packet takes a millisecond.
 		if due, v := s.admit(now, 1000, 0); v != delivered || due.Sub(now) != time.Duration(11+i)*time.Millisecond {
 			t.Errorf("packet %d: verdict %d, due in %v", i, v, due.Sub(now))
 		}

@@ -15,14 +15,14 @@ import (
 //
 // If that is needless or not allowed, reran is false, and the caller goes on.
 func RerunInUserNamespace(ctx context.Context) (status int, reran bool) {
-	if os.Geteuid() == 0 || Check() == nil { // the rerun is root in its namespace
+	if os.Geteuid() == 0 || Check() == nil { // The rerun is root in its namespace.
 		return 0, false
 	}
 	self, err := os.Executable()
 	if err != nil {
 		return 0, false
 	}
-	runtime.LockOSThread() // Pdeathsig follows the thread
+	runtime.LockOSThread() // Pdeathsig follows the thread.
 	defer runtime.UnlockOSThread()
 	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
@@ -36,7 +36,7 @@ func RerunInUserNamespace(ctx context.Context) (status int, reran bool) {
 	if _ = cmd.Run(); cmd.ProcessState == nil {
 		return 0, false
 	}
-	if status = cmd.ProcessState.ExitCode(); status < 0 { // killed by a signal
+	if status = cmd.ProcessState.ExitCode(); status < 0 { // A signal killed it.
 		status = 1
 	}
 	return status, true

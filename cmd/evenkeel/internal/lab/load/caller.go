@@ -29,7 +29,7 @@ var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
 	if err := parent.Receive(&wall); err != nil {
 		return err
 	}
-	outcome, err := r.execute(time.Now().Add(time.Until(wall))) // now on the monotonic clock
+	outcome, err := r.execute(time.Now().Add(time.Until(wall))) // This moves the start onto the monotonic clock.
 	if err != nil {
 		return err
 	}

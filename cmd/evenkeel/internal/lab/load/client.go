@@ -45,7 +45,7 @@ type Setup struct {
 	// Answers, if any, stand in for DNS. They are in order of time.
 	Answers []Answer
 
-	elapsed func() time.Duration // since the run's start; nil outside a caller
+	elapsed func() time.Duration // It counts from the run's start, and is nil outside a caller.
 	dialed  func()
 }
 

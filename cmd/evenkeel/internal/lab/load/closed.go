@@ -55,7 +55,7 @@ func (r *run) waves(m *meter) (end time.Duration) {
 		due := time.Since(r.start)
 		r.mu.Lock()
 		for i := range calls {
-			calls[i] = r.newCall() // the last wave's may still be in use
+			calls[i] = r.newCall() // The last wave's calls may still be in use.
 			r.expect(due)
 		}
 		r.mu.Unlock()
@@ -65,5 +65,5 @@ func (r *run) waves(m *meter) (end time.Duration) {
 		}
 		r.await(&inFlight)
 	}
-	return time.Since(r.start) + time.Microsecond // past the last Due, even on a coarse clock
+	return time.Since(r.start) + time.Microsecond // This is past the last Due, even on a coarse clock.
 }

@@ -6,7 +6,7 @@ import (
 	"evenkeel.example/evenkeel"
 )
 
-// The ways in which the lab sets up Evenkeel.
+// These are the ways in which the lab sets up Evenkeel.
 var (
 	// Evenkeel is the zero value, plus trust for the server's certificate and
 	// the scenario's resolver if it has one.

@@ -8,7 +8,7 @@ import (
 	"evenkeel.example/evenkeel/h3"
 )
 
-// The clients that speak HTTP/3.
+// These clients speak HTTP/3.
 var (
 	// WithHTTP3 is [Evenkeel] with the one line that adds it.
 	WithHTTP3 = withHTTP3("evenkeel-h3")

@@ -12,7 +12,7 @@ import (
 
 // A meter measures what the process uses between begin and end.
 type meter struct {
-	profile     *os.File // or nil
+	profile     *os.File // It is nil if no profile was asked for.
 	err         error
 	first, last reading
 }

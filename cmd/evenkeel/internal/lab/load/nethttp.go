@@ -13,7 +13,7 @@ import (
 // It is above what any scenario needs at once, so that it costs nothing else.
 const tunedConnLimit = 256
 
-// The ways in which the lab sets up net/http.
+// These are the ways in which the lab sets up net/http.
 var (
 	// Default is http.DefaultTransport.
 	Default = NewTransportClient("default", func(s Setup) http.RoundTripper { return stock(s) })
@@ -52,7 +52,7 @@ var (
 func stock(s Setup) *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.TLSClientConfig = s.TLS()
-	t.TLSNextProto = nil // bound to the original's pool
+	t.TLSNextProto = nil // The cloned map is bound to the original's pool.
 	if len(s.Answers) > 0 {
 		t.DialContext = dialThrough(s.resolver(), t.DialContext)
 	}

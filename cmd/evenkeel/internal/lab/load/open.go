@@ -28,7 +28,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 	crew := &crew{run: r}
 	defer crew.dismiss()
 
-	var checked, checkedCPU time.Duration // a recent time, and the CPU used by then
+	var checked, checkedCPU time.Duration // They hold a recent time, and the CPU used by then.
 	for n, wake := 0, time.Duration(0); n < total; {
 		r.sleepUntil(wake)
 		now := time.Since(r.start)
@@ -50,7 +50,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 		}
 		wake = max(r.due(n), now+minSleep)
 	}
-	if !m.running() { // at a very low rate, nothing is due in the counted time
+	if !m.running() { // At a very low rate, nothing is due in the counted time.
 		m.begin()
 	}
 	r.sleepUntil(end)
@@ -77,7 +77,7 @@ type crew struct {
 	run      *run
 	inFlight sync.WaitGroup
 
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex // It guards the fields below.
 	idle      []chan int
 	dismissed bool
 }
@@ -93,7 +93,7 @@ func (c *crew) assign(n int) {
 		jobs = make(chan int, 1)
 		go c.work(jobs)
 	}
-	jobs <- n // never blocks
+	jobs <- n // The channel has room, so this never blocks.
 }
 
 // work ends when the crew is dismissed.

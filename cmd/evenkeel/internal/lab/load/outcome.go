@@ -11,19 +11,19 @@ import (
 // Fate is how a request ended.
 type Fate uint8
 
-// The fates. Only InTime is a success.
+// Only InTime is a success.
 const (
-	// TimedOut: no whole reply by the deadline.
+	// TimedOut means that no whole reply came by the deadline.
 	TimedOut Fate = iota
-	// InTime: the wanted reply, by the deadline.
+	// InTime means that the wanted reply came by the deadline.
 	InTime
-	// Unsent: the deadline passed before the caller's core got to it.
+	// Unsent means that the deadline passed before the caller had CPU to send it.
 	Unsent
-	// Failed: the client returned an error other than a timeout.
+	// Failed means that the client returned an error other than a timeout.
 	Failed
-	// Refused: the reply had another status.
+	// Refused means that the reply had another status.
 	Refused
-	// Wrong: the reply had another length or protocol.
+	// Wrong means that the reply had another length or protocol.
 	Wrong
 
 	fates = iota

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Limits of one run. Samples are held in memory, with times in 32 bits.
+// One run has these limits, because samples are held in memory, with times in 32 bits.
 const (
 	MaxLength   = 30 * time.Minute
 	MaxRequests = 20_000_000

@@ -24,7 +24,7 @@ type run struct {
 	sender Sender
 	start  time.Time
 
-	mu      sync.Mutex // guards the rest
+	mu      sync.Mutex // It guards the fields below.
 	outcome Outcome
 	// counting is true in the counted time of a closed loop.
 	counting bool
@@ -85,7 +85,7 @@ func (r *run) execute(start time.Time) (*Outcome, error) {
 
 // newCall returns a Call that one goroutine may use for request after request.
 func (r *run) newCall() *Call {
-	// One byte more than the body, so that one read can reach its end.
+	// It has one byte more than the body, so that one read can reach its end.
 	return &Call{Buffer: make([]byte, min(max(r.Want.Bytes+1, 512), 64<<10))}
 }
 

@@ -41,7 +41,7 @@ func play(t *testing.T, plan Plan, behind time.Duration, send sendFunc) (o *Outc
 		if o, err = r.execute(time.Now().Add(-behind)); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(2 * time.Hour) // for stragglers
+		time.Sleep(2 * time.Hour) // This lets late requests end.
 	})
 	return o
 }
@@ -79,7 +79,7 @@ func TestOnlyTheWantedReplyCounts(t *testing.T) {
 	}{
 		{30 * time.Millisecond, good, InTime},
 		{31 * time.Millisecond, good, TimedOut},
-		{time.Hour, good, TimedOut}, // and the run does not wait for it
+		{time.Hour, good, TimedOut}, // The run does not wait for this one.
 		{0, Reply{Status: 503, Protocol: 1, Bytes: 4}, Refused},
 		{0, Reply{Status: 204, Protocol: 1, Bytes: 4}, Refused},
 		{0, Reply{Status: 200, Protocol: 2, Bytes: 4}, Wrong},

@@ -43,7 +43,7 @@ type Reply struct {
 type roundTripSender struct {
 	Request
 	transport http.RoundTripper
-	client    *http.Client // nil unless ClientTimeout
+	client    *http.Client // It is nil unless ClientTimeout is set.
 	base      context.Context
 	templates []*http.Request
 	body      []byte
@@ -83,7 +83,7 @@ func (s *roundTripSender) newBody() io.ReadCloser {
 	if s.UnknownLength {
 		return io.NopCloser(struct{ io.Reader }{bytes.NewReader(s.body)})
 	}
-	return io.NopCloser(bytes.NewReader(s.body)) // as http.NewRequest would give
+	return io.NopCloser(bytes.NewReader(s.body)) // http.NewRequest would give the same body.
 }
 
 func (s *roundTripSender) Send(c *Call) Reply {

@@ -95,7 +95,7 @@ var chunks = sync.Pool{New: func() any { return new(chunk) }}
 // carry moves one direction of a connection, until its end.
 func (r *Relay) carry(ctx context.Context, from, to *net.TCPConn, b *bottleneck, connected time.Time) {
 	path := make(chan *chunk, chunksInFlight)
-	go func() { // ends when from does
+	go func() { // It ends when the connection that it reads does.
 		defer close(path)
 		for {
 			c := chunks.Get().(*chunk)
@@ -122,13 +122,13 @@ func (r *Relay) carry(ctx context.Context, from, to *net.TCPConn, b *bottleneck,
 		}
 		chunks.Put(c)
 	}
-	_ = to.CloseWrite() // the other direction reports a failure
+	_ = to.CloseWrite() // The other direction reports a failure.
 }
 
 // A bottleneck lets bytes through at a fixed rate.
 type bottleneck struct {
-	mu   sync.Mutex // guards free
-	free time.Time  // when all that came so far will have passed
+	mu   sync.Mutex // It guards free.
+	free time.Time  // All bytes taken so far will have passed by this time.
 }
 
 // pass returns when n more bytes will have passed.

@@ -15,7 +15,7 @@ func TestBytesArriveWholeAndNeverEarly(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer ln.Close()
-	go func() { // answers once it has read to the end
+	go func() { // It answers once it has read to the end.
 		for {
 			c, err := ln.Accept()
 			if err != nil {
@@ -32,8 +32,9 @@ func TestBytesArriveWholeAndNeverEarly(t *testing.T) {
 		config Config
 		least  time.Duration
 	}{
-		{Config{RTT: 50 * time.Millisecond}, 100 * time.Millisecond}, // TCP's handshake, then the exchange
-		{Config{Rate: 20e6}, 200 * time.Millisecond},                 // 2 Mbit each way
+		// TCP's handshake and the exchange take a round trip each.
+		{Config{RTT: 50 * time.Millisecond}, 100 * time.Millisecond},
+		{Config{Rate: 20e6}, 200 * time.Millisecond}, // Each direction carries 2 Mbit.
 	} {
 		r, err := New(ln.Addr().(*net.TCPAddr).AddrPort(), c.config)
 		if err != nil {

@@ -53,11 +53,11 @@ func vegetaRecord(attack string, t *lab.Trial, n int) []string {
 		strconv.Itoa(t.Plan.Request.BodyBytes),
 		strconv.FormatUint(uint64(s.Bytes), 10),
 		failure,
-		"", // the reply's body
+		"", // The reply's body is left out.
 		attack,
 		strconv.Itoa(n),
 		cmp.Or(t.Plan.Request.Method, http.MethodGet),
 		t.Plan.URLs[n%len(t.Plan.URLs)],
-		"", // the reply's header
+		"", // The reply's header is left out.
 	}
 }

@@ -53,7 +53,7 @@ func figures(r *lab.Result) (all []figure) {
 	switch first := r.Rows[0].Trials[0].Outcome; {
 	case first == nil:
 		return nil
-	case len(first.Samples) == 1: // nothing changes over time
+	case len(first.Samples) == 1: // With one request, nothing changes over time.
 		return []figure{barFigure(r)}
 	}
 	for _, kind := range PlotKinds {

@@ -76,7 +76,7 @@ func decades(low, high float64) (ticks []plot.Tick) {
 // to draw and megabytes to keep.
 type cloud struct {
 	samples  load.Samples
-	byNumber bool // and not by time
+	byNumber bool // If it is set, the x axis is the request's number and not its time.
 }
 
 // Plot implements [plot.Plotter].

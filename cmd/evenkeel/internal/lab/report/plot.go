@@ -28,7 +28,7 @@ const (
 	dotsPerInch = 192
 )
 
-// Colours that people with any common colour blindness can tell apart.
+// People with any common colour blindness can tell these colours apart.
 var (
 	blue    = color.NRGBA{0x00, 0x72, 0xb2, 0xff}
 	red     = color.NRGBA{0xd5, 0x5e, 0x00, 0xff}
@@ -78,7 +78,7 @@ func (f figure) write(w io.Writer, format string) error {
 	height := vg.Length(rows)*rowHeight + keyHeight
 	paint := func(canvas vg.CanvasSizer) {
 		c := draw.New(canvas)
-		c.SetColor(color.White) // for a page with a dark background
+		c.SetColor(color.White) // The plot must be legible on a page with a dark background.
 		c.Fill(c.Path())
 		for i, p := range f.panels {
 			p.Draw(tiles.At(c, i%tiles.Cols, i/tiles.Cols))

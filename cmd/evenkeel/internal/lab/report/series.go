@@ -32,7 +32,7 @@ func goodputFigure(r *lab.Result) figure {
 		addLine(swept, curve, lineOf(r, i))
 	}
 	first := r.Typical(r.Rows[0])
-	if first.Plan.Rate > 0 { // otherwise the contender sets the pace
+	if first.Plan.Rate > 0 { // Otherwise the contender sets the pace.
 		addLine(overTime, rateOverTime(first, load.Tally.Total), offered)
 		f.key = append(f.key, keyEntry{"offered", offered})
 	}
@@ -132,7 +132,8 @@ func barFigure(r *lab.Result) figure {
 	for i, row := range r.Rows {
 		value := row.Get(headline)
 		labels = append(labels, row.Contender.Title+"\n"+headline.Unit.Format(value))
-		if bar, err := plotter.NewBarChart(plotter.Values{value}, 60); err == nil { // fails if not measured
+		// It fails if the figure was not measured.
+		if bar, err := plotter.NewBarChart(plotter.Values{value}, 60); err == nil {
 			bar.XMin, bar.Color, bar.LineStyle.Width = float64(i), lineOf(r, i).Color, 0
 			p.Add(bar)
 		}

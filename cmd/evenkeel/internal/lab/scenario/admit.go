@@ -89,7 +89,7 @@ var burner = server.NewTier("burner", func(c burnerConfig, site *server.Site) er
 	site.Server.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		burn(c.Rounds)
 		w.Header()["Content-Length"], w.Header()["Content-Type"] = length, kind
-		_, _ = w.Write(reply) // the caller counts a failure
+		_, _ = w.Write(reply) // The caller counts a failure.
 	})
 	if c.Guard {
 		site.Server.Handler = admit.Handler(site.Server.Handler)
@@ -112,7 +112,7 @@ func burn(rounds int) {
 func roundsFor(d time.Duration) int { return int(d.Seconds() * roundsPerSecond()) }
 
 var roundsPerSecond = sync.OnceValue(func() float64 {
-	const rounds = 100_000 // long enough for a coarse clock
+	const rounds = 100_000 // This lasts long enough for a coarse clock.
 	best := time.Hour
 	for range 5 {
 		start := time.Now()

@@ -7,7 +7,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
 )
 
-// Definitions that scenarios share.
+// Scenarios share these definitions.
 const (
 	// inTime is the deadline of the scenarios that count replies in time.
 	inTime = 30 * time.Millisecond

@@ -17,7 +17,7 @@ type bulk struct {
 	request    load.Request
 	replyBytes int
 	listen     server.Listen
-	protocol   int // for Evenkeel; zero lets it choose
+	protocol   int // It applies to Evenkeel, and zero lets it choose.
 	bits       float64
 	rtt        time.Duration
 }

@@ -158,7 +158,7 @@ type middleConfig struct {
 	Trust    []byte
 	Backend  string
 	Deadline time.Duration
-	Rounds   int // of burn, for each request
+	Rounds   int // Each request runs burn for this many rounds.
 	Guard    bool
 }
 
@@ -175,7 +175,7 @@ var middleTier = server.NewTier("middle", func(c middleConfig, site *server.Site
 	var warming sync.WaitGroup
 	for range chainWarm {
 		warming.Go(func() {
-			if resp, err := transport.RoundTrip(template); err == nil { // a failure shows in the run
+			if resp, err := transport.RoundTrip(template); err == nil { // A failure shows in the run.
 				_, _ = io.Copy(io.Discard, resp.Body)
 				resp.Body.Close()
 			}
@@ -199,7 +199,7 @@ var middleTier = server.NewTier("middle", func(c middleConfig, site *server.Site
 		}
 		w.Header()["Content-Type"] = resp.Header["Content-Type"]
 		w.WriteHeader(resp.StatusCode)
-		_, _ = w.Write(body) // the caller counts a failure
+		_, _ = w.Write(body) // The caller counts a failure.
 	})
 	if c.Guard {
 		site.Server.Handler = admit.Handler(site.Server.Handler)

@@ -34,7 +34,7 @@ var crowd = load.NewClient("crowd", func(p *load.Plan) (load.Sender, error) {
 			return nil, err
 		}
 		c.idle <- conn
-		if i == 0 { // a reply brings the session ticket that speeds up the rest
+		if i == 0 { // A reply brings the session ticket that speeds up the rest.
 			if reply := c.Send(nil); reply.Err != nil {
 				return nil, reply.Err
 			}
@@ -52,7 +52,7 @@ func (c *callers) Send(*load.Call) load.Reply {
 	var conn *http.ClientConn
 	select {
 	case conn = <-c.idle:
-	default: // every caller is still waiting for an earlier reply
+	default: // Every caller is still waiting for an earlier reply.
 		return load.Reply{Err: context.DeadlineExceeded}
 	}
 	defer func() { c.idle <- conn }()

@@ -81,7 +81,7 @@ func failoverOn(protocol int, name, summary string) lab.Scenario {
 type phase struct {
 	name     string
 	from, to time.Duration
-	serving  []int // the sites that should share the load
+	serving  []int // These sites should share the load.
 }
 
 func runFailover(s *lab.Stage, c lab.Contender, protocol int) (*lab.Trial, error) {
@@ -176,7 +176,7 @@ func runSlowReplica(s *lab.Stage, c lab.Contender, protocol int) (*lab.Trial, er
 	if err != nil {
 		return nil, err
 	}
-	think := s.Think.Or(5 * time.Millisecond) // well above the grain of Go's timers
+	think := s.Think.Or(5 * time.Millisecond) // This is well above the resolution of Go's timers.
 	srv, err := s.Origin(server.Listen{IPs: ips, HTTP2: protocol == 2},
 		server.Behavior{ReplyBytes: lab.ReplyBytes, ThinkMin: think, ThinkMax: think, FirstSiteFactor: 10})
 	if err != nil {

@@ -66,7 +66,7 @@ func runGateway(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		return nil, err
 	}
 	// Closing a TLS connection leaves nothing in TIME_WAIT: the peer's own
-	// goodbye comes to a closed socket, which resets. So one service is cleartext.
+	// close_notify comes to a closed socket, which resets. So one service is cleartext.
 	auth, err := s.Origin(server.Listen{Cleartext: true}, behavior)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func countTimeWait(at child.Place, peers []netip.AddrPort) (n int, err error) {
 		if err != nil {
 			return err
 		}
-		table, err := proc.NetTCP() //nolint:staticcheck // quick enough for one look
+		table, err := proc.NetTCP() //nolint:staticcheck // It is quick enough for a single reading.
 		for _, row := range table {
 			if row.St == timeWait && slices.ContainsFunc(peers, func(p netip.AddrPort) bool { return uint64(p.Port()) == row.RemPort }) {
 				n++

@@ -28,7 +28,7 @@ var (
 	allErrors   = lab.Figure{Key: "errors_with_warmup", Title: "errors", Unit: lab.Count, Worst: true}
 )
 
-// Contenders on a server that offers both protocols.
+// These contenders call a server that offers both protocols.
 var (
 	stockHTTP1 = lab.Contender{Name: "http1", Title: "net/http, HTTP/1.1", Client: load.HTTP1, Via: onlyOn(1)}
 	stockHTTP2 = lab.Contender{Name: "http2", Title: "net/http, HTTP/2", Client: load.Default, Via: onlyOn(2)}

@@ -17,8 +17,8 @@ var (
 	allProtocols = server.Listen{HTTP2: true, HTTP3: true}
 )
 
-// Contenders on a server that offers HTTP/3. Evenkeel's replies count by any
-// protocol, since it starts on TCP and keeps comparing the two.
+// These contenders call a server that offers HTTP/3. Evenkeel's replies count by
+// any protocol, since it starts on TCP and keeps comparing the two.
 var (
 	stockQUIC   = lab.Contender{Name: "quic-go", Title: "quic-go, HTTP/3", Client: load.QUICGo, Via: onlyOn(3)}
 	withHTTP3   = lab.Contender{Name: lab.Evenkeel.Name, Title: "Evenkeel with h3", Client: load.WithHTTP3, Via: onlyOn(0)}

@@ -42,7 +42,7 @@ func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.Plan.URLs = []string{request.Shown} // reports are written from the plan
+		t.Plan.URLs = []string{request.Shown} // Reports are written from the plan.
 		for i, note := range t.Notes {
 			t.Notes[i] = request.Show(note)
 		}

@@ -31,7 +31,7 @@ func prompt() server.Behavior {
 
 // stormWork is a steady rate against a server with some slow replies.
 type stormWork struct {
-	rate     float64 // in C
+	rate     float64 // It is a multiple of C.
 	slowBy   time.Duration
 	protocol int
 }

@@ -24,7 +24,7 @@ func (s *Site) offerHTTP3() error {
 	next, offer := s.Server.Handler, []string{fmt.Sprintf(`h3=":%d"`, addr.Port())}
 	s.Server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Alt-Svc"] = offer
-		if strings.HasSuffix(r.Header.Get("Via"), "3 evenkeel") { // it came to a sidecar so
+		if strings.HasSuffix(r.Header.Get("Via"), "3 evenkeel") { // The request reached a sidecar over HTTP/3.
 			s.shared.onHTTP3.Add(1)
 		}
 		next.ServeHTTP(w, r)
@@ -42,6 +42,6 @@ func (s *Site) offerHTTP3() error {
 			return ctx
 		},
 	}
-	go server.Serve(h3.Quiet(socket)) //nolint:errcheck // it ends with the process, and a failure shows in the caller's figures
+	go server.Serve(h3.Quiet(socket)) //nolint:errcheck // It ends with the process, and a failure shows in the caller's figures.
 	return nil
 }

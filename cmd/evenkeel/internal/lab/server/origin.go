@@ -39,9 +39,9 @@ type origin struct {
 	Behavior
 	site         *Site
 	chunk        []byte
-	length, kind []string // header values, made once
+	length, kind []string // These header values are made once, and shared by all replies.
 
-	mu   sync.Mutex // guards the rest
+	mu   sync.Mutex // It guards the fields below.
 	rng  *rand.Rand
 	seen map[string]bool
 }
@@ -53,7 +53,7 @@ func newOrigin(b Behavior, site *Site) *origin {
 		chunk:    make([]byte, min(b.ReplyBytes, 256<<10)),
 		length:   []string{strconv.Itoa(b.ReplyBytes)},
 		kind:     []string{"application/octet-stream"},
-		rng:      rand.New(rand.NewPCG(1, uint64(site.Index))), // the same faults for every contender
+		rng:      rand.New(rand.NewPCG(1, uint64(site.Index))), // A fixed seed gives every contender the same faults.
 		seen:     map[string]bool{},
 	}
 }

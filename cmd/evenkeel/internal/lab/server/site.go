@@ -56,7 +56,7 @@ func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
 				return err
 			}
 		}
-		go s.serve(l.Cleartext) // ends with the process
+		go s.serve(l.Cleartext) // It ends with the process.
 	}
 	if err := parent.Send(addrs); err != nil {
 		return err
@@ -66,7 +66,7 @@ func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
 	if err := parent.Receive(run); err != nil {
 		return err
 	}
-	run.Start = time.Now().Add(time.Until(run.Start)) // now on the monotonic clock
+	run.Start = time.Now().Add(time.Until(run.Start)) // This moves the start onto the monotonic clock.
 	shared.run.Store(run)
 	for _, e := range l.Events {
 		time.AfterFunc(time.Until(run.Start)+e.At, func() { sites[e.Site].undergo(e.Kind) })
@@ -108,7 +108,7 @@ func newServer(l Listen, shared *counters) (*http.Server, error) {
 		Protocols: new(http.Protocols),
 		HTTP2:     &http.HTTP2Config{MaxReceiveBufferPerConnection: l.Window, MaxReceiveBufferPerStream: l.Window},
 		ConnState: shared.countConn,
-		ErrorLog:  log.New(io.Discard, "", 0), // a storm abandons handshakes by the thousand
+		ErrorLog:  log.New(io.Discard, "", 0), // A storm abandons handshakes by the thousand.
 	}
 	s.Protocols.SetHTTP1(true)
 	if l.Cleartext {
@@ -183,7 +183,7 @@ func (c mutableConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// Close, once silenced, waits for the peer to close first: a FIN would be news.
+// Close, once silenced, waits for the peer to close first: a FIN would break the silence.
 func (c mutableConn) Close() error {
 	if c.silent.Load() {
 		_ = c.SetReadDeadline(time.Time{})

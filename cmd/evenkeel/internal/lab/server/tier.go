@@ -23,12 +23,12 @@ type Listen struct {
 	Cleartext bool
 	// HTTP2 offers HTTP/2 as well.
 	HTTP2 bool
-	// HTTP3 offers HTTP/3 as well, which no event befalls.
+	// HTTP3 offers HTTP/3 as well, which events do not affect.
 	HTTP3 bool
 	// Window is HTTP/2's receive window, for streams and for connections.
 	// Zero is Go's default.
 	Window int
-	// Events befall single sites during the run.
+	// Events affect single sites during the run.
 	Events []Event
 }
 
@@ -42,7 +42,7 @@ type Event struct {
 // EventKind is what happens in an [Event].
 type EventKind uint8
 
-// The kinds of event.
+// These are the kinds of event.
 const (
 	// Silence lets the site send no byte more, on old or new connections.
 	Silence EventKind = iota

@@ -16,7 +16,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/footprint"
 )
 
-// The files in which [Folder] puts the stage's identity.
+// [Folder] puts the stage's identity in these files.
 const (
 	CertFile = "cert.pem"
 	KeyFile  = "key.pem"
@@ -84,7 +84,7 @@ func Start(s *lab.Stage, at child.Place, c Setup) (*child.Process, string, error
 	}
 	s.Cleanup(func() {
 		if c.Profile != "" && p.Send(true) == nil {
-			_ = p.Receive(new(bool)) // the profile is whole, or the process is gone
+			_ = p.Receive(new(bool)) // The profile is whole, or the process is gone.
 		}
 		p.Stop()
 	})
@@ -114,7 +114,7 @@ var role = child.NewRole("proxy", func(parent *child.Pipe) error {
 	if err != nil {
 		return err
 	}
-	go footprint.Keep(context.Background()) // for the life of the process
+	go footprint.Keep(context.Background()) // It runs for the life of the process.
 	if o.Setup.Profile != "" {
 		file, err := os.Create(o.Setup.Profile)
 		if err != nil {

@@ -25,10 +25,10 @@ type caller struct {
 	transports [setups]*evenkeel.Transport
 
 	lastID, openBodies atomic.Int64
-	whole              [4]atomic.Int64 // by major version; the first counts the rest
+	whole              [4]atomic.Int64 // It counts whole replies by major version, and all other requests at index 0.
 	wrong, needless    faults
 
-	mu          sync.Mutex // guards unprocessed
+	mu          sync.Mutex // It guards unprocessed.
 	unprocessed []uint64
 }
 
@@ -67,7 +67,7 @@ func runCaller(parent *child.Pipe) error {
 	c.recover(&left)
 	r.After = c.settle(r.Before, &left)
 	r.Wrong, r.Needless, r.Left = c.wrong.sum(), c.needless.sum(), left.sum()
-	for _, t := range c.transports { // so they are not what the heap has lost
+	for _, t := range c.transports { // This keeps the transports alive while the heap is measured.
 		r.Stats.Origins = append(r.Stats.Origins, t.Stats().Origins...)
 	}
 	return parent.Send(r)
@@ -105,7 +105,7 @@ func (c *caller) offer(start time.Time) error {
 					watch.Reset(2 * patience)
 					protocol := c.request(to, uint64(id.Load()), buffer)
 					if c.whole[protocol].Add(1); protocol == 0 {
-						time.Sleep(20 * time.Millisecond) // quick errors must not use up the count
+						time.Sleep(20 * time.Millisecond) // Quick errors must not use up the count.
 					}
 				}
 			})
@@ -167,6 +167,6 @@ func within(limit time.Duration, holds func() bool) bool {
 
 func stacks() string {
 	var text strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // a Builder takes all
+	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // A Builder does not fail.
 	return text.String()
 }

@@ -22,11 +22,11 @@ func serveDirectory(fleet map[string][]*replica) (directory, error) {
 	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		for _, r := range fleet[strings.TrimPrefix(req.URL.Path, "/")] {
 			if r.listed.Load() {
-				_, _ = io.WriteString(w, r.port.Addr().String()+"\n") // the resolver reports a short answer
+				_, _ = io.WriteString(w, r.port.Addr().String()+"\n") // The resolver reports a short answer.
 			}
 		}
 	})}
-	go server.Serve(listener) //nolint:errcheck // likewise a missing one
+	go server.Serve(listener) //nolint:errcheck // The resolver reports a missing answer.
 	return directory("http://" + listener.Addr().String() + "/"), nil
 }
 

@@ -84,7 +84,7 @@ func runFleet(parent *child.Pipe) error {
 	if err := parent.Send(audit{book.repeated.sum(), book.wrong.sum(), denied.sum(), upsets.Load()}); err != nil {
 		return err
 	}
-	return parent.Receive(new(bool)) // serve on, until the parent ends us
+	return parent.Receive(new(bool)) // The servers keep serving until the parent ends this process.
 }
 
 // pause waits for half of about to one and a half, and reports whether ctx lasted.
@@ -102,7 +102,7 @@ func pause(ctx context.Context, random *rand.Rand, about time.Duration) bool {
 func upset(ctx context.Context, random *rand.Rand, replicas []*replica, lull time.Duration) {
 	const move, crash, restart, blackhole, reset, kinds = 0, 1, 2, 3, 4, 5
 	kind, hit := random.IntN(kinds), replicas
-	if random.IntN(8) > 0 { // else all go, and for a move the name does
+	if random.IntN(8) > 0 { // Otherwise every replica is hit, and a move empties the name.
 		hit = replicas[random.IntN(len(replicas)):]
 		hit = hit[:min(len(hit), 1+random.IntN(len(replicas)-1))]
 	}
@@ -128,7 +128,7 @@ func upset(ctx context.Context, random *rand.Rand, replicas []*replica, lull tim
 		}
 	}
 	if kind == move {
-		lull *= 4 // long enough for some addresses to be drained
+		lull *= 4 // This is long enough for some addresses to be drained.
 	}
 	pause(ctx, random, lull/2)
 }

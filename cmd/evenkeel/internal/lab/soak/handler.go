@@ -15,8 +15,8 @@ const idField = "Id"
 
 // A ledger is what the servers have received.
 type ledger struct {
-	mu       sync.Mutex // guards the rest
-	seen     []uint64   // a bit for each id
+	mu       sync.Mutex // It guards the fields below.
+	seen     []uint64   // It has one bit for each id.
 	repeated faults
 	wrong    faults
 }
@@ -33,7 +33,7 @@ func (l *ledger) deliver(id uint64) (again bool) {
 	return again
 }
 
-// has needs mu.
+// has reports whether an id has been delivered. Its caller holds mu.
 func (l *ledger) has(id uint64) bool {
 	return id/64 < uint64(len(l.seen)) && l.seen[id/64]&(1<<(id%64)) != 0
 }
@@ -73,7 +73,7 @@ func (r *replica) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	n, same, err := matches(req.Body, o.upload, make([]byte, min(len(o.upload)+1, 16<<10)))
 	switch {
 	case err != nil:
-		panic(http.ErrAbortHandler) // the caller has left
+		panic(http.ErrAbortHandler) // The caller has left.
 	case !same || n != len(o.upload) || req.Method != o.method || o.source == unsized && req.Trailer.Get(idField) != name:
 		r.ledger.wrong.add("%s got request %d by %s with %d good bytes of %d, and the trailer %v",
 			r.origin.name, id, req.Proto, n, len(o.upload), req.Trailer)
@@ -89,10 +89,10 @@ func (r *replica) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	w.Header().Set(idField, r.origin.name+name)
 	if r.datagrams != nil {
-		w.Header().Set("Alt-Svc", `h3=":443"`) // the directory gives the real ports
+		w.Header().Set("Alt-Svc", `h3=":443"`) // The directory gives the real ports.
 	}
 	if req.ProtoMajor == 3 && o.framing == closing {
-		o.framing = sized // quic-go would send the field, which HTTP/3 forbids
+		o.framing = sized // quic-go would send the field, which HTTP/3 forbids.
 	}
 	o.answer(w, name)
 }
@@ -109,7 +109,7 @@ func (o *order) answer(w http.ResponseWriter, name string) {
 		defer header.Set("Last", name)
 	case zipped:
 		var packed bytes.Buffer
-		z, _ := gzip.NewWriterLevel(&packed, gzip.HuffmanOnly) // the level is valid, and a Buffer takes all
+		z, _ := gzip.NewWriterLevel(&packed, gzip.HuffmanOnly) // The level is valid, and a Buffer does not fail.
 		_, _ = z.Write(body)
 		z.Close()
 		body = packed.Bytes()

@@ -11,7 +11,7 @@ import (
 // it out from the seed and the request's id.
 type order struct {
 	method string
-	keyed  bool // it has an Idempotency-Key
+	keyed  bool // The request has an Idempotency-Key.
 	source source
 	upload []byte
 	expect bool
@@ -19,12 +19,12 @@ type order struct {
 
 	reply         []byte
 	framing       framing
-	hints         bool // a 103 comes first
+	hints         bool // A 103 reply comes first.
 	think, midway time.Duration
 	fault         fault
 
 	ending ending
-	after  time.Duration // when the caller leaves, if it does
+	after  time.Duration // A caller that leaves does so after this long.
 }
 
 // source is how a request's body is given to the transport.
@@ -32,18 +32,18 @@ type source uint8
 
 const (
 	noBody   source = iota
-	inMemory        // with GetBody
-	streamed        // of known length
-	unsized         // and with a trailer
+	inMemory        // The body has a GetBody.
+	streamed        // The body has a known length, but no GetBody.
+	unsized         // The body has an unknown length, and a trailer.
 )
 
 type framing uint8
 
 const (
 	sized   framing = iota
-	chunked         // and with a trailer
+	chunked         // The reply has a trailer too.
 	zipped
-	closing // sized, and the last on its conn
+	closing // The reply has a length, and is the last on its conn.
 )
 
 // fault is what the server does wrong on purpose.
@@ -53,7 +53,7 @@ const (
 	noFault fault = iota
 	resetBeforeHead
 	resetInBody
-	dropConn // with whatever else is on it
+	dropConn // This also fails the conn's other requests.
 )
 
 // ending is how the caller leaves.
@@ -65,7 +65,7 @@ const (
 	expire
 	clientTimeout
 	closeEarly
-	closeElsewhere // while it reads
+	closeElsewhere // Another goroutine closes the body during a read.
 )
 
 // pick returns the index of a weight, or len(weights) for the rest of 10,000.
@@ -86,7 +86,7 @@ const largest = 600 << 10
 // that no part of one passes for another's.
 var noise = sync.OnceValue(func() []byte {
 	b := make([]byte, 4<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // it cannot fail
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It cannot fail.
 	return b
 })
 
@@ -100,7 +100,7 @@ func somePause(r *rand.Rand) time.Duration {
 }
 
 func newOrder(seed, id uint64, calm bool) order {
-	r := rand.New(rand.NewPCG(seed, id*0x9e3779b97f4a7c15)) // neighbouring ids get distant states
+	r := rand.New(rand.NewPCG(seed, id*0x9e3779b97f4a7c15)) // Neighbouring ids get distant states.
 	o := order{
 		method:  []string{http.MethodPost, http.MethodPut, http.MethodHead, http.MethodGet}[pick(r, 3000, 500, 200)],
 		record:  r.IntN(4) == 0,

@@ -25,7 +25,7 @@ const (
 	cleartextHTTP1 dialect = iota
 	secureHTTP1
 	cleartextHTTP2
-	secureHTTP2 // and HTTP/1.1, for uploads
+	secureHTTP2 // It also offers HTTP/1.1, for uploads.
 	alsoHTTP3
 )
 
@@ -36,7 +36,7 @@ type setup uint8
 
 const (
 	usual setup = iota
-	// tight has hedging and every limit, so that conns pass from hand to hand.
+	// tight has hedging and every limit, so that conns pass straight to waiters.
 	tight
 	priorKnowledge
 	withHTTP3

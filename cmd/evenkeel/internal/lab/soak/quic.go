@@ -31,9 +31,9 @@ func (r *replica) startQUIC() *quicLife {
 	listener, err := q.transport.ListenEarly(http3.ConfigureTLSConfig(&tls.Config{Certificates: []tls.Certificate{r.cert}}),
 		&quic.Config{MaxIncomingStreams: streamLimit})
 	if err != nil {
-		panic(err) // the socket is open, and the configuration is ours
+		panic(err) // The socket is open, and the configuration is ours.
 	}
-	go q.server.ServeListener(listener) //nolint:errcheck // it ends with the life
+	go q.server.ServeListener(listener) //nolint:errcheck // It ends when the instance stops.
 	return q
 }
 
@@ -42,7 +42,7 @@ func (q *quicLife) stop(grace time.Duration) {
 	if grace > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
-		_ = q.server.Shutdown(ctx) // running out of time is part of the fault
+		_ = q.server.Shutdown(ctx) // Running out of time is part of the fault.
 	}
 	q.crashed.Store(true)
 	q.transport.Close()

@@ -27,18 +27,18 @@ type replica struct {
 	port   net.Listener
 	// datagrams has the same number as port, and is nil without HTTP/3.
 	datagrams net.PacketConn
-	listed    atomic.Bool // the directory names it
+	listed    atomic.Bool // It is true while the directory names the replica.
 	silent    atomic.Bool
 
-	mu    sync.Mutex // guards the rest
-	life  *life      // nil while it is down
+	mu    sync.Mutex // It guards the fields below.
+	life  *life      // It is nil while the replica is down.
 	conns map[*conn]struct{}
 }
 
 // A life is a server from its start to its end, and that server's listener.
 type life struct {
 	server   *http.Server
-	quic     *quicLife // or nil
+	quic     *quicLife // It is nil without HTTP/3.
 	addr     net.Addr
 	accepted chan net.Conn
 	over     context.Context
@@ -63,7 +63,7 @@ func (l *life) Accept() (net.Conn, error) {
 
 // listen takes the replica's port.
 func (r *replica) listen() (err error) {
-	for range 10 { // the number may be taken for UDP
+	for range 10 { // The port's number may be taken in UDP.
 		if r.port, err = net.Listen("tcp", "127.0.0.1:0"); err != nil || r.origin.speaks != alsoHTTP3 {
 			return err
 		}
@@ -80,7 +80,7 @@ func (r *replica) accept() {
 	for {
 		accepted, err := r.port.Accept()
 		if err != nil {
-			time.Sleep(10 * time.Millisecond) // descriptors have run out
+			time.Sleep(10 * time.Millisecond) // Descriptors have run out.
 			continue
 		}
 		c := &conn{Conn: accepted, replica: r}
@@ -119,7 +119,7 @@ func (r *replica) start() {
 	l.server.Protocols.SetHTTP2(r.origin.speaks >= secureHTTP2)
 	l.server.Protocols.SetUnencryptedHTTP2(r.origin.speaks == cleartextHTTP2)
 	if !r.origin.calm {
-		l.server.IdleTimeout = 300 * time.Millisecond // which races with reuse
+		l.server.IdleTimeout = 300 * time.Millisecond // A timeout this short races with reuse.
 	}
 	if r.datagrams != nil {
 		l.quic = r.startQUIC()
@@ -128,9 +128,9 @@ func (r *replica) start() {
 	r.life = l
 	r.mu.Unlock()
 	if r.origin.secure() {
-		go l.server.ServeTLS(l, "", "") //nolint:errcheck // it ends with the life
+		go l.server.ServeTLS(l, "", "") //nolint:errcheck // It ends when the instance stops.
 	} else {
-		go l.server.Serve(l) //nolint:errcheck // likewise
+		go l.server.Serve(l) //nolint:errcheck // It ends when the instance stops.
 	}
 }
 
@@ -148,7 +148,7 @@ func (r *replica) stop(grace time.Duration) {
 	if l.end(); grace > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
-		_ = l.server.Shutdown(ctx) // running out of time is part of the fault
+		_ = l.server.Shutdown(ctx) // Running out of time is part of the fault.
 	}
 	r.resetConns()
 }
@@ -196,7 +196,7 @@ func (c *conn) Close() error {
 	if !c.isLost() {
 		return c.close()
 	}
-	go func() { // ends when the caller gives up on the conn, or it is reset
+	go func() { // It ends when the caller gives up on the conn, or it is reset.
 		_ = c.SetReadDeadline(time.Time{})
 		_, _ = io.Copy(io.Discard, c.Conn)
 		_ = c.close()
@@ -212,7 +212,7 @@ func (c *conn) close() error {
 }
 
 func (c *conn) reset() {
-	_ = c.Conn.(*net.TCPConn).SetLinger(0) // it may be closed already
+	_ = c.Conn.(*net.TCPConn).SetLinger(0) // It may be closed already.
 	_ = c.close()
 }
 
@@ -225,6 +225,6 @@ func dropConnOf(req *http.Request) {
 	case *conn:
 		c.reset()
 	case *quic.Conn:
-		_ = c.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeInternalError), "") // it may be closed already
+		_ = c.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeInternalError), "") // It may be closed already.
 	}
 }

@@ -45,7 +45,7 @@ func (c *caller) build(ctx context.Context, to origin, name string, o *order) *h
 	}
 	req, err := http.NewRequestWithContext(ctx, o.method, url, body)
 	if err != nil {
-		panic(err) // all of its parts are ours
+		panic(err) // Every part of the request is ours, and valid.
 	}
 	switch o.source {
 	case streamed:

@@ -62,7 +62,7 @@ type Faults struct {
 
 // faults collects them from any goroutine.
 type faults struct {
-	mu  sync.Mutex // guards all
+	mu  sync.Mutex // It guards the field below.
 	all Faults
 }
 

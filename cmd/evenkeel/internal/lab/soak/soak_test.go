@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestShortSoak(t *testing.T) {
-	t.Setenv("GORACE", "halt_on_error=1") // the children are killed, so their exit status cannot tell
+	t.Setenv("GORACE", "halt_on_error=1") // The children are killed, so their exit status cannot tell.
 	identity, err := server.NewIdentity()
 	if err != nil {
 		t.Fatal(err)

@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// Defaults, which docs/proxy.md states.
+// docs/proxy.md states these defaults.
 const (
-	defaultDrainTimeout   = 25 * time.Second // inside Kubernetes' 30 s of grace
+	defaultDrainTimeout   = 25 * time.Second // This fits in Kubernetes' grace period of 30 s.
 	defaultConnectTimeout = 5 * time.Second
 	defaultAuthTimeout    = 5 * time.Second
-	defaultMaxPending     = 4096 // 20,000 requests a second that take 200 ms
+	defaultMaxPending     = 4096 // This allows 20,000 requests a second that take 200 ms.
 	defaultHealthInterval = 5 * time.Second
 	defaultHealthTimeout  = 2 * time.Second
 	defaultFailures       = 5
@@ -28,18 +28,18 @@ type Config struct {
 	Listeners []Listener
 	Upstreams []Upstream
 
-	Admin        Address // zero if off
-	AccessLog    string  // "stdout", "stderr", a path, or empty if off
+	Admin        Address // It is zero if there is no admin port.
+	AccessLog    string  // It is "stdout", "stderr", a path, or empty for no log.
 	OTLP         *OTLP
 	DrainTimeout time.Duration
 
 	Zones map[string][]netip.Prefix
-	Zone  string // a key of Zones, or empty to go by this host's addresses
+	Zone  string // It is a key of Zones, or empty to go by this host's addresses.
 }
 
 // Address is a place to listen at.
 type Address struct {
-	Network string // "tcp" or "unix"
+	Network string // It is "tcp" or "unix".
 	Addr    string
 }
 
@@ -62,7 +62,7 @@ type Listener struct {
 // ListenerHTTP3 is HTTP/3 on the UDP port of a listener's number.
 type ListenerHTTP3 struct {
 	On             bool
-	AdvertisedPort int // zero for the one that is bound
+	AdvertisedPort int // Zero stands for the port that is bound.
 }
 
 // Peers are the callers whose forwarded headers are believed.
@@ -74,14 +74,14 @@ type Peers struct {
 // Route sends the requests that match it to an upstream.
 type Route struct {
 	Name    string
-	Hosts   []string // lower case, without port; "*.example.com" is a wildcard
-	Path    string   // escaped, without a final slash, so that the root is empty; a segment may be "{name}"
-	Methods []string // upper case
+	Hosts   []string // They are in lower case, without a port. "*.example.com" is a wildcard.
+	Path    string   // It is escaped and has no final slash, so the root is empty. A segment may be "{name}".
+	Methods []string // They are in upper case.
 
 	Upstream     string
-	Rewrite      *string // in the form of Path, with no {name}
+	Rewrite      *string // It has the form of Path, with no {name}.
 	PreserveHost bool
-	Admission    bool // refuse requests while the proxy is short of CPU
+	Admission    bool // If it is set, requests are refused while the proxy is short of CPU.
 	Auth         *Auth
 	Policy       Policy
 }
@@ -89,14 +89,14 @@ type Route struct {
 // Auth is a subrequest that decides whether a request may pass.
 type Auth struct {
 	URL     *url.URL
-	Headers []string // canonical
+	Headers []string // The names are canonical.
 	Timeout time.Duration
 	TLS     *TLS
 }
 
 // Policy holds the keys that a route and an upstream share.
 type Policy struct {
-	Timeout   time.Duration // zero if not set
+	Timeout   time.Duration // It is zero if not set.
 	Retries   *int
 	RateLimit RateLimit
 	Breaker   Breaker
@@ -117,7 +117,7 @@ type Breaker struct {
 // Protocol is what an upstream is spoken to in.
 type Protocol string
 
-// The values of Upstream.Protocol.
+// These are the values of Upstream.Protocol.
 const (
 	Auto  Protocol = "auto"
 	HTTP1 Protocol = "http1"
@@ -127,19 +127,19 @@ const (
 // HTTP3 says when an upstream is spoken to in HTTP/3, beside its Protocol.
 type HTTP3 string
 
-// The values of Upstream.HTTP3.
+// These are the values of Upstream.HTTP3.
 const (
 	HTTP3Off    HTTP3 = "off"
-	HTTP3Auto   HTTP3 = "auto"   // once Alt-Svc offers it, where it is better
-	HTTP3Known  HTTP3 = "known"  // without an offer, where it is better
-	HTTP3Always HTTP3 = "always" // without an offer, wherever it works
+	HTTP3Auto   HTTP3 = "auto"   // HTTP/3 is used once Alt-Svc offers it, where it is better.
+	HTTP3Known  HTTP3 = "known"  // HTTP/3 is used without an offer, where it is better.
+	HTTP3Always HTTP3 = "always" // HTTP/3 is used without an offer, wherever it works.
 )
 
 // Upstream is a service that requests are sent to.
 type Upstream struct {
 	Name      string
 	URL       *url.URL
-	Addresses []HostPort // where to connect, if not to the URL's host
+	Addresses []HostPort // If there are any, they are dialled in place of the URL's host.
 	TLS       *TLS
 	Protocol  Protocol
 	HTTP3     HTTP3
@@ -147,7 +147,7 @@ type Upstream struct {
 
 	ConnectTimeout  time.Duration
 	BodyIdleTimeout time.Duration
-	BodyIdleGiven   bool // the file has body_idle_timeout, if only as none
+	BodyIdleGiven   bool // It is true if the file has body_idle_timeout, even as none.
 	MaxPending      int
 	Policy          Policy
 }

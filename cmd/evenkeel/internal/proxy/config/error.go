@@ -29,7 +29,7 @@ func suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return "none is defined"
 	}
-	best, least := "", 3 // further than two edits is another word
+	best, least := "", 3 // More than two edits make a different word.
 	for _, k := range known {
 		if d := levenshtein.ComputeDistance(strings.ToLower(clip(word)), strings.ToLower(k)); d < least && d < len(k) {
 			best, least = k, d

@@ -54,7 +54,7 @@ func hostName(s string) (string, bool) {
 func parseHostPattern(s string) (string, error) {
 	rest, wild := strings.CutPrefix(s, "*.")
 	host, ok := hostName(rest)
-	if !ok || host == "_" { // which in nginx stands for any other host
+	if !ok || host == "_" { // In nginx, "_" stands for any other host.
 		return "", fmt.Errorf(`%q is not a host; write api.example.com or "*.example.com", without scheme or port, or remove the key to match all`, clip(s))
 	}
 	if host = strings.TrimSuffix(host, "."); wild {
@@ -174,7 +174,7 @@ func parseBaseURL(s string) (*url.URL, error) {
 
 // BasePath is the path of an upstream's URL, in the form of a route's Path.
 func BasePath(u *url.URL) string {
-	path, _ := parsePrefix(u.EscapedPath()) // fails only on the empty path
+	path, _ := parsePrefix(u.EscapedPath()) // It fails only on the empty path.
 	return path
 }
 

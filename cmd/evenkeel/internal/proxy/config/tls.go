@@ -16,7 +16,7 @@ const maxFile = 4 << 20
 
 // TLS names the files that secure one side of a connection.
 type TLS struct {
-	CA         string // verifies the peer; on a listener, makes it require a certificate
+	CA         string // It verifies the peer. A listener that has one requires a certificate.
 	Cert, Key  string
 	ServerName string
 	Insecure   bool

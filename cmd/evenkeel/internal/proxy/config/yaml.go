@@ -25,7 +25,7 @@ func document(file string, data []byte) (*yaml.Node, error) {
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
 	for i, line := range lines {
 		if comment, _, ok := strings.Cut(line, "#"); ok && !utf8.ValidString(line) && utf8.ValidString(comment) && !strings.ContainsAny(comment, `"'`) {
-			lines[i] = strings.ToValidUTF8(line, "?") // a comment in a legacy encoding does no harm
+			lines[i] = strings.ToValidUTF8(line, "?") // A comment in a legacy encoding does no harm.
 		} else if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
 			return nil, Place{file, i + 1}.errorf("this line is not UTF-8 text; save the file as UTF-8")
 		}

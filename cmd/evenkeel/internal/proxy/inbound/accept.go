@@ -67,9 +67,10 @@ func (l *Listener) handshake(c *Conn) {
 	secured := tls.Server(c, c.security.config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-			_, _ = io.WriteString(c, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS: use https://\n") // a courtesy
+			// The hint is a courtesy, so a failure does not matter.
+			_, _ = io.WriteString(c, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS: use https://\n")
 		}
-		if !errors.Is(err, io.EOF) { // a TCP health check
+		if !errors.Is(err, io.EOF) { // A bare EOF is a TCP health check.
 			l.server.ErrorLog.Printf("TLS handshake with %s: %v", c.RemoteAddr(), err)
 		}
 		c.Close()

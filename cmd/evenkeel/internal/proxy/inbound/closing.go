@@ -4,7 +4,7 @@ import "sync"
 
 // closing tells others that a connection has closed.
 type closing struct {
-	mu     sync.Mutex // guards the rest
+	mu     sync.Mutex // It guards the fields below.
 	hooks  []func()
 	closed bool
 }

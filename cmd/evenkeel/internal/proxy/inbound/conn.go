@@ -21,8 +21,8 @@ type Conn struct {
 	PeerText []string
 
 	listener *Listener
-	socket   net.Conn  // beneath any TLS
-	security *security // what it was accepted under
+	socket   net.Conn  // It lies beneath any TLS.
+	security *security // The connection was accepted under these settings.
 
 	framing framing
 	refused bool
@@ -101,7 +101,7 @@ func (c *Conn) Retiring() bool {
 // Reset ends the connection in a way that cannot pass for the end of a body.
 func (c *Conn) Reset() {
 	if tcp, ok := c.socket.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // fails only if it is closed already
+		_ = tcp.SetLinger(0) // It fails only if it is closed already.
 	}
 	c.socket.Close()
 }
@@ -110,14 +110,14 @@ func (c *Conn) Reset() {
 // bytes that the server had read ahead. A drain waits for use to return, and
 // cancels its context when the time is up.
 func (c *Conn) Hijack(w http.ResponseWriter, use func(ctx context.Context, conn net.Conn, ahead *bufio.Reader)) error {
-	c.listener.tunnels.Add(1) // while the server still counts the connection
+	c.listener.tunnels.Add(1) // This must happen while the server still counts the connection.
 	defer c.listener.tunnels.Done()
 	_, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	if c.refused { // bytes sent ahead of the switch were taken for a bad head, and dropped
+	if c.refused { // Bytes sent ahead of the switch were taken for a bad head, and dropped.
 		return errFraming
 	}
 	c.framing.state = unframed

@@ -16,11 +16,12 @@ var errFraming = errors.New("the request's length is ambiguous")
 // length of a line.
 type framing struct {
 	state   framingState
-	partial []byte // the start of a line that the last read cut
-	skip    uint64 // bytes of body or chunk still to come
-	begun   bool   // a request has been seen, so HTTP/2 can no longer begin
+	partial []byte // It is the start of a line that the last read cut.
+	skip    uint64 // This many bytes of the body or chunk are still to come.
+	begun   bool   // A request has been seen, so HTTP/2 can no longer begin.
 
-	// Of the head being read.
+	// These describe the head being read: it is HTTP/1.0, it has a
+	// Content-Length, and it has a Transfer-Encoding.
 	old, sized, encoded bool
 }
 
@@ -33,7 +34,7 @@ const (
 	atChunkSize
 	inChunk
 	inTrailer
-	unframed // HTTP/2, or beneath TLS
+	unframed // The bytes are HTTP/2, or TLS records.
 )
 
 // midBody reports whether some of a request's body is still to be read.
@@ -106,7 +107,7 @@ func (f *framing) headLine(line []byte) bool {
 		return true
 	}
 	switch line[0] {
-	case ' ', '\t': // a folded line, which parsers join or not as they like
+	case ' ', '\t': // Parsers disagree on whether to join a folded line.
 		return false
 	case 'C', 'c':
 		if value, ok := fieldValue(line, "content-length:"); ok {

@@ -27,21 +27,21 @@ const (
 type session struct {
 	conn    *Conn
 	leave   context.CancelFunc
-	active  atomic.Int64 // requests
-	lastEnd atomic.Int64 // time since began
+	active  atomic.Int64 // It counts the requests under way.
+	lastEnd atomic.Int64 // It is when the last request ended, counted from began.
 	began   time.Time
 }
 
 // serveHTTP3 returns when the connection and its requests have ended.
 func (l *Listener) serveHTTP3(conn *quic.Conn) {
-	hangUp := func() { _ = conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") } // never fails
+	hangUp := func() { _ = conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") } // It never fails.
 	defer context.AfterFunc(l.alive, hangUp)()
 
 	leaving, leave := context.WithCancel(l.accepting)
 	s := &session{conn: &Conn{listener: l, security: termsOf(conn.Context()).Load()}, leave: leave, began: time.Now()}
 	s.conn.setPeer(conn.RemoteAddr())
 	defer s.conn.announceClose()
-	serving := make(chan struct{}) // before this, Shutdown would send no GOAWAY
+	serving := make(chan struct{}) // Until it is closed, Shutdown would send no GOAWAY.
 	server := &http3.Server{
 		Handler:           s,
 		MaxHeaderBytes:    maxHead,
@@ -55,14 +55,14 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		_ = server.ServeQUICConn(conn) // how a caller's connection ended is its own affair
+		_ = server.ServeQUICConn(conn) // The caller may end its connection in any way.
 		hangUp()
 		leave()
 	})
 
 	<-serving
 	<-leaving.Done()
-	running.Go(func() { _ = server.Shutdown(context.Background()) }) // sends GOAWAY, and ends with the connection
+	running.Go(func() { _ = server.Shutdown(context.Background()) }) // It sends GOAWAY, and ends with the connection.
 	s.awaitParting(conn.Context())
 	hangUp()
 }
@@ -107,7 +107,7 @@ func settleLength(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(headTimeout)) // fails only if it is closed
+	_ = control.SetReadDeadline(time.Now().Add(headTimeout)) // It fails only if it is closed.
 	first := make([]byte, 1)
 	switch _, err := io.ReadFull(r.Body, first); err {
 	case io.EOF:

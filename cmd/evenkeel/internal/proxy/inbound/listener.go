@@ -17,10 +17,10 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
-// Limits, which docs/proxy.md states.
+// docs/proxy.md states these limits.
 const (
 	maxHead     = 64 << 10
-	headTimeout = 10 * time.Second // for a TLS handshake too
+	headTimeout = 10 * time.Second // It applies to a TLS handshake too.
 	// idleTimeout outlasts that of common load balancers, so that they close first.
 	idleTimeout  = 11 * time.Minute
 	writeTimeout = time.Minute
@@ -43,10 +43,10 @@ type Listener struct {
 	security atomic.Pointer[security]
 	quic     quicSide
 
-	accepting     context.Context // ends when a drain begins
+	accepting     context.Context // It ends when a drain begins.
 	stopAccepting context.CancelFunc
 
-	alive   context.Context // ends when a drain does
+	alive   context.Context // It ends when a drain ends.
 	kill    context.CancelFunc
 	tunnels sync.WaitGroup
 	loops   sync.WaitGroup
@@ -84,7 +84,7 @@ func Serve(socket net.Listener, material config.Material, handler http.Handler, 
 	l.server.Protocols.SetHTTP2(true)
 	l.server.Protocols.SetUnencryptedHTTP2(true)
 	l.loops.Go(l.accept)
-	l.loops.Go(func() { _ = l.server.Serve(l.queue) }) // fails only when the queue is closed
+	l.loops.Go(func() { _ = l.server.Serve(l.queue) }) // It fails only when the queue is closed.
 	return l
 }
 
@@ -94,7 +94,7 @@ func (l *Listener) Addr() net.Addr { return l.queue.Addr() }
 // SetTLS sets the TLS of new connections. The zero Material means none.
 func (l *Listener) SetTLS(m config.Material) {
 	if old := l.security.Load(); old != nil && old.sum == m.Sum {
-		return // keeps the keys of session tickets
+		return // This keeps the keys of session tickets.
 	}
 	s := &security{sum: m.Sum, peerSum: m.PeerSum}
 	if m.Config != nil {

@@ -50,7 +50,7 @@ func BindQUIC(beside net.Addr, material config.Material) (*QUICSocket, error) {
 	}
 	// With the same key after a restart, the proxy can tell callers at once that
 	// their connections are gone. Replicas must not share one (RFC 9000, 21.11).
-	host, _ := os.Hostname() // the address alone will do
+	host, _ := os.Hostname() // Without a name, the address alone will do.
 	resetKey := quic.StatelessResetKey(sha256.Sum256(fmt.Appendf(nil, "reset %x %q %s", material.Sum, host, beside)))
 	unproven := rate.NewLimiter(unprovenPerSecond, unprovenPerSecond)
 	q := &QUICSocket{transport: &quic.Transport{
@@ -62,7 +62,7 @@ func BindQUIC(beside net.Addr, material config.Material) (*QUICSocket, error) {
 	// This listener yields a connection only when its handshake is whole: there
 	// is no 0-RTT, and no request ahead of the caller's certificate.
 	q.listener, err = q.transport.Listen(&tls.Config{GetConfigForClient: q.configFor}, &quic.Config{
-		HandshakeIdleTimeout:           headTimeout / 2, // quic-go allows twice this in all
+		HandshakeIdleTimeout:           headTimeout / 2, // quic-go allows twice this in all.
 		MaxIdleTimeout:                 quicSilence,
 		KeepAlivePeriod:                quicPing,
 		MaxIncomingStreams:             maxStreams,
@@ -105,7 +105,7 @@ func (q *QUICSocket) configFor(hello *tls.ClientHelloInfo) (*tls.Config, error) 
 	if s.config == nil {
 		return nil, errNoHTTP3
 	}
-	if _, err := s.config.GetConfigForClient(hello); err != nil { // takes turns with TCP's handshakes
+	if _, err := s.config.GetConfigForClient(hello); err != nil { // This paces it together with TCP's handshakes.
 		return nil, err
 	}
 	termsOf(hello.Context()).Store(s)
@@ -125,8 +125,8 @@ func forQUIC(base *tls.Config) *tls.Config {
 // turning HTTP/3 off and on again need not wait for the old connections.
 type quicSide struct {
 	socket *QUICSocket
-	altSvc atomic.Pointer[[]string] // nil while HTTP/3 is off
-	conns  sync.WaitGroup           // and the loop that accepts them
+	altSvc atomic.Pointer[[]string] // It is nil while HTTP/3 is off.
+	conns  sync.WaitGroup           // It counts the connections, and the loop that accepts them.
 }
 
 // HasQUIC reports whether SetHTTP3 has been given a socket.
@@ -180,6 +180,6 @@ func (l *Listener) rejectQUIC(from *quic.Listener) {
 		if err != nil {
 			return
 		}
-		_ = conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeRequestRejected), "") // never fails
+		_ = conn.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeRequestRejected), "") // It never fails.
 	}
 }

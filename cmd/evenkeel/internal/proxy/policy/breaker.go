@@ -12,10 +12,10 @@ import (
 type Breaker struct {
 	settings config.Breaker
 
-	mu       sync.Mutex // guards the rest
-	failures int        // in a row
-	until    time.Time  // the time of the next trial; zero while closed
-	era      Ticket     // changes at each opening, trial and closing
+	mu       sync.Mutex // It guards the fields below.
+	failures int        // It counts failures in a row.
+	until    time.Time  // It is the time of the next trial, or zero while the breaker is closed.
+	era      Ticket     // It changes at each opening, trial and closing.
 }
 
 // Ticket ties an outcome to the state in which its request was allowed, so
@@ -25,7 +25,7 @@ type Ticket uint64
 // Outcome is what a request showed of its upstream's health.
 type Outcome uint8
 
-// The outcomes. Unknown is that of a request given up by its caller, or never sent.
+// Unknown is the outcome of a request that its caller gave up, or that was never sent.
 const (
 	Unknown Outcome = iota
 	Success

@@ -3,13 +3,13 @@ package policy
 import "sync/atomic"
 
 const (
-	requestsPerRetry = 5  // retries add at most 20% to an upstream's load
-	reserve          = 10 // retries in hand, so that a quiet upstream gets some
+	requestsPerRetry = 5  // Retries add at most 20% to an upstream's load.
+	reserve          = 10 // This many retries need no credit, so that a quiet upstream gets some.
 )
 
 // Budget keeps retries from feeding a storm. The zero value has its reserve.
 type Budget struct {
-	debt atomic.Int64 // in requests
+	debt atomic.Int64 // It is counted in requests.
 }
 
 // Earn counts a request.

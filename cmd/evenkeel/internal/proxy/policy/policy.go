@@ -39,7 +39,7 @@ func NewGuards(p config.Policy, old Guards) Guards {
 type Limit struct {
 	settings config.RateLimit
 
-	mu     sync.Mutex // guards the rest
+	mu     sync.Mutex // It guards the fields below.
 	bucket *rate.Limiter
 	latest time.Time
 }

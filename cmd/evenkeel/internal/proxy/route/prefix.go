@@ -11,7 +11,7 @@ import (
 type prefix struct {
 	shape    string
 	segments []string
-	literal  bool // it has no placeholder
+	literal  bool // It has no placeholder.
 }
 
 func newPrefix(path string) prefix {

@@ -67,9 +67,9 @@ func TestMatch(t *testing.T) {
 		"GET x /api/x/../admin":         "ambiguous",
 		"GET x /api/x/%2E./admin":       "ambiguous",
 		"GET x /api/admin%2f":           "ambiguous",
-		"GET x /api/x//../admin":        "ambiguous", // only if slashes are merged
-		"GET x /api/x//../../admin":     "ambiguous", // only if they are not
-		"GET x /api/a%2Fb/%2e%2e/admin": "ambiguous", // only if %2F stays
+		"GET x /api/x//../admin":        "ambiguous", // This reaches /admin only if slashes are merged.
+		"GET x /api/x//../../admin":     "ambiguous", // This reaches /admin only if slashes are not merged.
+		"GET x /api/a%2Fb/%2e%2e/admin": "ambiguous", // This reaches /admin only if %2F is not decoded.
 	} {
 		words, got := strings.Fields(request), "ambiguous"
 		if i := table.Match(words[0], words[1], words[2]); i != Ambiguous {

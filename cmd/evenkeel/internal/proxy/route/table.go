@@ -11,7 +11,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
-// What Match returns in place of a route's index.
+// Match returns these in place of a route's index.
 const (
 	NotFound  = -1
 	Ambiguous = -2
@@ -21,8 +21,8 @@ const (
 // longest wildcard, then any), then by the path with the most segments, a literal
 // one before a placeholder, then by method.
 type Table struct {
-	byHost map[string][]entry // keys are "example.com", ".example.com" and ""
-	named  bool               // some route has hosts
+	byHost map[string][]entry // The keys have the forms "example.com", ".example.com" and "".
+	named  bool               // Some route has hosts.
 }
 
 type entry struct {
@@ -96,7 +96,7 @@ func (t *Table) Match(method, host, path string) int {
 
 func (t *Table) find(method, host, path string) int {
 	index := NotFound
-	var skipped []*entry // would have won, but for letter case
+	var skipped []*entry // These routes would have won, but for letter case.
 	t.each(host, func(e *entry) bool {
 		if !e.covers(path) {
 			if e.guarded && e.coversFolded(path) && e.allows(method) {

@@ -35,7 +35,7 @@ func NewAccessLog() *AccessLog {
 		stop:    make(chan struct{}),
 		done:    make(chan struct{}),
 	}
-	go l.run() // until Close
+	go l.run() // It runs until Close.
 	return l
 }
 
@@ -96,7 +96,7 @@ func (l *AccessLog) run() {
 		}
 		if err != nil || buffer.Flush() != nil {
 			l.dropped.Add(uint64(count))
-			encoder = json.NewEncoder(buffer) // an encoder keeps its first error
+			encoder = json.NewEncoder(buffer) // An encoder keeps its first error.
 			encoder.SetEscapeHTML(false)
 		}
 	}

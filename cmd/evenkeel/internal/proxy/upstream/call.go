@@ -13,8 +13,8 @@ import (
 type Call struct {
 	client    *Client
 	transport *evenkeel.Transport
-	forwarded bool   // an egress proxy reads the request
-	login     *login // nil if the transport is shared
+	forwarded bool   // An egress proxy reads the request.
+	login     *login // It is nil if the transport is shared.
 }
 
 // Begin chooses the transport for out, which needs only its Host and Header so
@@ -54,9 +54,9 @@ func (c Call) Target(host, path, query string) url.URL {
 		// The egress proxy connects to the host named here, so that must
 		// never be the caller's choice.
 		target.Opaque = "//" + target.Host + strings.TrimPrefix(path, "*")
-	case strings.HasPrefix(path, "//"): // an Opaque that begins so is taken for a host
+	case strings.HasPrefix(path, "//"): // An Opaque that begins with "//" is taken for a host.
 		target.Opaque, target.RawPath = "", path
-		target.Path, _ = url.PathUnescape(path) // if it fails, the paths differ below
+		target.Path, _ = url.PathUnescape(path) // If it fails, the paths differ below.
 		if target.EscapedPath() != path {
 			target.Opaque = "//" + host + path
 		}

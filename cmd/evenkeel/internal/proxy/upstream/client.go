@@ -27,26 +27,26 @@ const (
 // Kind is what a request needs of its connection.
 type Kind uint8
 
-// The kinds of request.
+// These are the kinds of request.
 const (
 	Ordinary Kind = iota
-	GRPC          // needs HTTP/2
-	Upgrade       // needs HTTP/1.1
+	GRPC          // The request needs HTTP/2.
+	Upgrade       // The request needs HTTP/1.1.
 )
 
 // Client is the connections to one service. It is one transport, but for the
 // kinds of request that the service's usual protocol cannot carry, and for logins.
 type Client struct {
-	identity string          // all that its transports were made from
-	config   config.Upstream // of which only what is in identity is current
+	identity string          // It spells out every setting that the transports were made from.
+	config   config.Upstream // Only the fields that identity covers are current.
 	tls      config.Material
 	zone     []netip.Prefix
-	host     string // of the URLs that its transports are given
+	host     string // The URLs that the transports are given have this host.
 
 	byKind    [3]*evenkeel.Transport
-	tunnelled *evenkeel.Transport // nil unless an egress proxy reads the others' requests
+	tunnelled *evenkeel.Transport // It is nil unless an egress proxy reads the others' requests.
 	logins    idleLogins
-	discovery *discovery // nil if the transports look the URL's host up
+	discovery *discovery // It is nil if the transports look the URL's host up.
 	egress    egress
 
 	// Transports has each shared transport once, under a suffix for its name.
@@ -138,7 +138,7 @@ func newTransport(c config.Upstream, p config.Protocol, tls config.Material) *ev
 }
 
 func http3Of(when config.HTTP3, host string) evenkeel.HTTP3 {
-	known, _ := h3.Origin("https://" + host) // the config has checked it
+	known, _ := h3.Origin("https://" + host) // The config has checked it.
 	switch when {
 	case config.HTTP3Auto:
 		return h3.New()

@@ -21,7 +21,7 @@ type discovery struct {
 	// checked is the latest verdict of the health checks, or nil if there is none.
 	checked atomic.Pointer[verdict]
 
-	mu       sync.Mutex // guards the rest
+	mu       sync.Mutex // It guards the fields below.
 	targets  []config.HostPort
 	lastGood map[config.HostPort][]netip.AddrPort
 }
@@ -29,7 +29,7 @@ type discovery struct {
 // verdict is the outcome of a round of health checks.
 type verdict struct {
 	healthy []netip.AddrPort
-	strikes map[netip.AddrPort]int // failures in a row, for every address
+	strikes map[netip.AddrPort]int // It counts each address's failures in a row.
 }
 
 var _ evenkeel.EndpointResolver = (*discovery)(nil)

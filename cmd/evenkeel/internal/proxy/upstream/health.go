@@ -81,7 +81,7 @@ func (k *checker) round(ctx context.Context) bool {
 		strikes := 0
 		if errs[i] != nil {
 			if strikes = min(had+1, maxStrikes); !known {
-				strikes = maxStrikes // it has never passed
+				strikes = maxStrikes // It has never passed.
 			}
 		}
 		if v.strikes[addr] = strikes; strikes < maxStrikes {
@@ -110,7 +110,8 @@ func (k *checker) probe(ctx context.Context, addr netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	_, _ = io.CopyN(io.Discard, res.Body, maxHealthBody) // keeps the connection; only the status counts
+	// Reading the body keeps the connection. Only the status counts.
+	_, _ = io.CopyN(io.Discard, res.Body, maxHealthBody)
 	res.Body.Close()
 	if res.StatusCode < 200 || res.StatusCode > 399 {
 		return fmt.Errorf("status %d", res.StatusCode)

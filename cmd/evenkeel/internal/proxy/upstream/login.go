@@ -23,14 +23,14 @@ type login struct {
 	key       loginKey
 	caller    Caller
 	transport *evenkeel.Transport
-	addr      atomic.Pointer[netip.AddrPort] // where it was dialled, if directly
+	addr      atomic.Pointer[netip.AddrPort] // It is the address that was dialled, or nil through an egress proxy.
 }
 
 // loginKey tells one caller's logins apart.
 type loginKey struct {
 	protocol    config.Protocol
 	multiplexed bool
-	host, uri   string // of a multiplexed caller's request, which each leg repeats
+	host, uri   string // They are set for a multiplexed caller, since each leg repeats them.
 }
 
 // takeLogin returns the login for a request, for it alone until endLogin, or
@@ -72,7 +72,7 @@ func (c *Client) newLogin(caller Caller, key loginKey) *login {
 	t.MaxConnsPerHost, t.MaxConnAge, t.IdleConnTimeout, t.DisableSalvage = 1, -1, -1, true
 	l := &login{key: key, caller: caller, transport: t}
 	switch {
-	case c.tunnelled != nil: // an egress proxy that reads requests pools its own connections
+	case c.tunnelled != nil: // An egress proxy that reads requests pools its own connections.
 		t.DialContext = c.egress.tunnel
 	case c.egress != egress{}:
 		t.Proxy = c.egress.proxy

@@ -18,10 +18,10 @@ type Caller interface {
 
 // idleLogins holds a client's logins between their callers' requests.
 type idleLogins struct {
-	used atomic.Bool // spares the lock where nobody has ever logged in
+	used atomic.Bool // It spares the lock where nobody has ever logged in.
 
-	mu       sync.Mutex          // guards the rest
-	byCaller map[Caller][]*login // oldest first; a key stays until its caller closes
+	mu       sync.Mutex          // It guards the fields below.
+	byCaller map[Caller][]*login // Each list is oldest first. A key stays until its caller closes.
 	closed   bool
 }
 

@@ -15,7 +15,7 @@ func OwnZone(c *config.Config) string {
 	if c.Zone != "" || c.Zones == nil {
 		return c.Zone
 	}
-	own, _ := net.InterfaceAddrs() // without them, no zone is preferred
+	own, _ := net.InterfaceAddrs() // Without them, no zone is preferred.
 	for _, name := range slices.Sorted(maps.Keys(c.Zones)) {
 		for _, addr := range own {
 			if p, err := netip.ParsePrefix(addr.String()); err == nil && within(c.Zones[name], p.Addr()) {
