@@ -51,7 +51,8 @@ func load(t *testing.T) (public, all library) {
 		if len(p.Errors) > 0 {
 			t.Fatal(p.Errors)
 		}
-		if all[p.PkgPath] = p.Types; slices.Contains(own, p.PkgPath) {
+		all[p.PkgPath] = p.Types
+		if slices.Contains(own, p.PkgPath) {
 			public[p.PkgPath] = p.Types
 		}
 	}

@@ -102,7 +102,8 @@ func TestConnectUnary(t *testing.T) {
 			req := say(text)
 			req.Header().Set("Say", "this")
 			resp, err := client.CallUnary(t.Context(), req)
-			if check(t, err); resp.Msg.Value != text || resp.Trailer().Get("Echo") != "this" {
+			check(t, err)
+			if resp.Msg.Value != text || resp.Trailer().Get("Echo") != "this" {
 				t.Errorf("got %d bytes of %d, and trailers %v", len(resp.Msg.Value), len(text), resp.Trailer())
 			}
 		}
@@ -151,7 +152,8 @@ func TestConnectClientStream(t *testing.T) {
 		}
 		for _, parts := range [][]string{nil, {"a", "b"}, slices.Repeat([]string{strings.Repeat("x", 10_000)}, 30)} {
 			resp, err := join(parts...)
-			if check(t, err); resp.Msg.Value != strings.Join(parts, "") {
+			check(t, err)
+			if resp.Msg.Value != strings.Join(parts, "") {
 				t.Errorf("%d parts came back as %d bytes", len(parts), len(resp.Msg.Value))
 			}
 		}
@@ -172,7 +174,8 @@ func TestConnectServerStream(t *testing.T) {
 					t.Fatalf("before %q: no %q: %v", last, want, stream.Err())
 				}
 			}
-			if then(); stream.Receive() {
+			then()
+			if stream.Receive() {
 				t.Errorf("got an extra %v", stream.Msg())
 			}
 			return stream.Err()
@@ -201,7 +204,8 @@ func TestConnectBidiStream(t *testing.T) {
 			for _, text := range []string{"one", strings.Repeat("two", 50_000), "three"} {
 				check(t, stream.Send(wrapperspb.String(text)))
 				heard, err := stream.Receive()
-				if check(t, err); heard.Value != text {
+				check(t, err)
+				if heard.Value != text {
 					t.Errorf("got %d bytes of %d", len(heard.Value), len(text))
 				}
 			}

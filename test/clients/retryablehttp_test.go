@@ -87,7 +87,8 @@ func TestRetryableHTTPGivingUpSparesOtherRequests(t *testing.T) {
 		}
 		close(finish)
 		later, err := client.Get(s.URL)
-		if check(t, err); read(t, under.Body) != "whole" || read(t, later.Body) != "whole" {
+		check(t, err)
+		if read(t, under.Body) != "whole" || read(t, later.Body) != "whole" {
 			t.Error("a reply was cut short")
 		}
 	})

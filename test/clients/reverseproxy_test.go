@@ -117,7 +117,8 @@ func TestReverseProxyCarriesAHalfClosedUpgrade(t *testing.T) {
 		fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: front\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 		in := bufio.NewReader(conn)
 		resp, err := http.ReadResponse(in, nil)
-		if check(t, err); resp.StatusCode != http.StatusSwitchingProtocols {
+		check(t, err)
+		if resp.StatusCode != http.StatusSwitchingProtocols {
 			t.Fatal(resp.Status)
 		}
 		fmt.Fprint(conn, "last words")

@@ -76,16 +76,19 @@ func TestS3PutAndGet(t *testing.T) {
 		for key, content := range map[string]string{"empty": "", "a b/../ü+%": "small", "large": largeObject} {
 			check(t, put(t, client, key, content))
 			got, err := client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: new("bucket"), Key: &key})
-			if check(t, err); read(t, got.Body) != content {
+			check(t, err)
+			if read(t, got.Body) != content {
 				t.Errorf("%q came back changed", key)
 			}
 			head, err := client.HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: new("bucket"), Key: &key})
-			if check(t, err); *head.ContentLength != int64(len(content)) {
+			check(t, err)
+			if *head.ContentLength != int64(len(content)) {
 				t.Errorf("%q has a length of %d", key, *head.ContentLength)
 			}
 		}
 		part, err := client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: new("bucket"), Key: new("large"), Range: new("bytes=12-14")})
-		if check(t, err); read(t, part.Body) != "234" {
+		check(t, err)
+		if read(t, part.Body) != "234" {
 			t.Error("the wrong range came back")
 		}
 		_, err = client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: new("bucket"), Key: new("missing")})
@@ -120,7 +123,8 @@ func TestS3RetriesAnUpload(t *testing.T) {
 				t.Fatalf("%s: %v after %d requests", name, err, requests.Load())
 			}
 			got, err := client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: new("bucket"), Key: new("key")})
-			if check(t, err); read(t, got.Body) != largeObject {
+			check(t, err)
+			if read(t, got.Body) != largeObject {
 				t.Errorf("%s: the object came back changed", name)
 			}
 		}
@@ -148,7 +152,8 @@ func TestS3ClassifiesFailures(t *testing.T) {
 
 		hung := w.serve(t, func(_ http.ResponseWriter, r *http.Request) { <-t.Context().Done() })
 		impatient = w.client(t, func(std *http.Transport) { std.ResponseHeaderTimeout = 10 * time.Millisecond })
-		if err = put(t, newS3(impatient, hung.URL), "key", "small"); !retried(err) || !timedOut(err) {
+		err = put(t, newS3(impatient, hung.URL), "key", "small")
+		if !retried(err) || !timedOut(err) {
 			t.Errorf("an unanswered request gave %v", err)
 		}
 	}, 1, 2)

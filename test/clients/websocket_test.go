@@ -59,7 +59,8 @@ func TestWebSocket(t *testing.T) {
 			for _, message := range []string{"small", strings.Repeat("large", 50_000)} {
 				check(t, conn.Write(t.Context(), websocket.MessageText, []byte(message)))
 				_, got, err := conn.Read(t.Context())
-				if check(t, err); string(got) != message {
+				check(t, err)
+				if string(got) != message {
 					t.Errorf("got %d bytes of %d", len(got), len(message))
 				}
 			}

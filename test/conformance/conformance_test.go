@@ -104,7 +104,8 @@ func (s suite) judge(t *testing.T, name string) verdict {
 		t.Fatalf("fails without %q, so for some other reason:\n%s", failure.symptom, got.output)
 	}
 	t.Logf("fails as it stands, because it %s", failure.why)
-	if how.bridge, how.skip = failure.bridge, failure.skip; how.bridge == "" && how.skip == "" {
+	how.bridge, how.skip = failure.bridge, failure.skip
+	if how.bridge == "" && how.skip == "" {
 		return explained
 	}
 	if !s.mustPass(t, name, how).reached(name) {

@@ -55,7 +55,8 @@ func newSuite(t *testing.T) suite {
 		filepath.Join(s.dir, "divert.go"):       filepath.Join("testdata", "divert.go.in"),
 		filepath.Join(s.dir, "standin_test.go"): filepath.Join("testdata", "standin_test.go.in"),
 	}})
-	if err = errors.Join(err, os.WriteFile(patched, []byte(source), 0o600), os.WriteFile(overlay, listing, 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(patched, []byte(source), 0o600), os.WriteFile(overlay, listing, 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if _, err := os.ReadDir("testdata"); err != nil { // That cache also watches what a test opens.

@@ -127,7 +127,8 @@ func TestOutsideTheCheckout(t *testing.T) {
 		sh.dir = t.TempDir()
 		out := sh.run(filepath.Join(bin, "evenkeel"), "lab", "--capacity", "200", "--duration", "200ms", "--deadline", "30s", "--contenders", "evenkeel", "--report", "lab.html")
 		page, err := os.ReadFile(filepath.Join(sh.dir, "lab.html"))
-		if check(t, err); !bytes.Contains(page, []byte("In time: 100.0% for Evenkeel")) {
+		check(t, err)
+		if !bytes.Contains(page, []byte("In time: 100.0% for Evenkeel")) {
 			t.Errorf("the lab printed:\n%s", out)
 		}
 	})

@@ -63,7 +63,8 @@ func (s settings) transport(serve func(net.Conn)) *http.Transport {
 			if s.Deadline > 0 {
 				_ = near.SetDeadline(time.Now().Add(s.Deadline))
 			}
-			if serve(far); s.Wrapped {
+			serve(far)
+			if s.Wrapped {
 				return struct{ net.Conn }{near}, nil
 			}
 			return near, nil
@@ -124,7 +125,8 @@ func start(c *http.Client, r request) *call {
 		defer close(x.done)
 		before := fmt.Sprint(req.Header, req.URL, req.ContentLength, req.Close)
 		resp, err := c.Transport.RoundTrip(req)
-		switch x.failed = err != nil; {
+		x.failed = err != nil
+		switch {
 		case !x.failed:
 			x.read(req, resp)
 		case r.faulty(): // A race decides whether net/http gives the body's error or its effect.

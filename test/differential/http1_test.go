@@ -86,7 +86,8 @@ func drawReply1(t *rapid.T, r request) reply1 {
 	if r.Method == http.MethodHead || strings.HasPrefix(status, "204") || strings.HasPrefix(status, "304") {
 		content = ""
 	}
-	if reply.Final = head + "\r\n" + content; rarely(t, "cut") && !odd {
+	reply.Final = head + "\r\n" + content
+	if rarely(t, "cut") && !odd {
 		at := rapid.IntRange(0, len(reply.Final)).Draw(t, "cut at")
 		if at < len(head)+2 { // net/http calls half a line malformed, and we call it an unexpected EOF.
 			at = strings.LastIndexByte(head[:min(at, len(head))], '\n') + 1
@@ -199,10 +200,12 @@ func TestHTTP1(t *testing.T) {
 			for _, e := range script {
 				x := start(client, e.Request)
 				heard := x.await(func() []string { return s.answer(e.Reply) })
-				if account = append(account, x.seen...); e.Request.faulty() {
+				account = append(account, x.seen...)
+				if e.Request.faulty() {
 					break
 				}
-				if account = append(account, heard...); x.failed {
+				account = append(account, heard...)
+				if x.failed {
 					break // We may yet save a conn that net/http gives up.
 				}
 				account = append(account, x.events...)

@@ -145,7 +145,8 @@ func (s *server2) serve(far net.Conn) {
 		_, err := io.CopyN(io.Discard, c, int64(len(http2.ClientPreface)))
 		for err = cmp.Or(err, c.framer.WriteSettings(), c.framer.WriteWindowUpdate(0, 1<<20)); err == nil; {
 			var f http2.Frame
-			if f, err = c.framer.ReadFrame(); err == nil {
+			f, err = c.framer.ReadFrame()
+			if err == nil {
 				err = s.hear(c, f)
 			}
 		}
@@ -269,10 +270,12 @@ func TestHTTP2(t *testing.T) {
 			for _, e := range script {
 				x := start(client, e.Request)
 				heard := x.await(func() []string { return s.answer(e.Reply) })
-				if account = append(account, x.seen...); e.Request.faulty() {
+				account = append(account, x.seen...)
+				if e.Request.faulty() {
 					break
 				}
-				if account = append(account, heard...); x.failed {
+				account = append(account, heard...)
+				if x.failed {
 					break // We may yet save a conn that net/http gives up.
 				}
 				account = append(account, settled(x.events)...)

@@ -138,7 +138,8 @@ func (r request) build() (*http.Request, func() bool) {
 		req.Trailer = header(r.Trailers)
 	}
 	var open atomic.Int32
-	if req.Body = r.open(&open); r.Rewindable {
+	req.Body = r.open(&open)
+	if r.Rewindable {
 		req.GetBody = func() (io.ReadCloser, error) { return r.open(&open), nil }
 	}
 	return req, func() bool { return open.Load() == 0 }

@@ -103,7 +103,8 @@ func TestNewRequestsLeaveABlackhole(t *testing.T) {
 		// A busy machine can make one run late, but never make one early.
 		for range 5 {
 			last := lastLoss(t, http2)
-			if t.Logf("the last request to be lost began %v after the cut", last); last <= 2*time.Second {
+			t.Logf("the last request to be lost began %v after the cut", last)
+			if last <= 2*time.Second {
 				return
 			}
 		}

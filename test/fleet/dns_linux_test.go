@@ -66,7 +66,8 @@ func twoListeners(t *testing.T) (first, second net.Listener, port string) {
 	for range 10 {
 		first = peer.Loopback.Listen(t)
 		_, port, _ = net.SplitHostPort(first.Addr().String())
-		if second, err = net.Listen("tcp", "127.0.0.2:"+port); err == nil {
+		second, err = net.Listen("tcp", "127.0.0.2:"+port)
+		if err == nil {
 			return first, second, port
 		}
 	}

@@ -87,7 +87,8 @@ func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
 	return caller, func() error {
 		defer ready.Close()
 		err := wire.A.Do(caller.Start)
-		if told.Close(); err != nil {
+		told.Close()
+		if err != nil {
 			return err
 		}
 		_, _ = io.Copy(io.Discard, ready) // This returns once the caller has its first reply.

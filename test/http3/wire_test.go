@@ -213,7 +213,8 @@ func TestNewRequestsLeaveABlockedPathWithinTwoSeconds(t *testing.T) {
 		})
 	}
 	requests.Wait()
-	if t.Logf("the last request to be lost began %v after the block", last); last == 0 || last > 2*time.Second {
+	t.Logf("the last request to be lost began %v after the block", last)
+	if last == 0 || last > 2*time.Second {
 		t.Fail()
 	}
 }

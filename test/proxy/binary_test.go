@@ -190,7 +190,8 @@ func (b binary) signals(t *testing.T) {
 		callers.Go(func() {
 			for got := ""; got != "/v20/"; {
 				var err error
-				if got, err = post(url); err != nil || !strings.HasPrefix(got, "/v") {
+				got, err = post(url)
+				if err != nil || !strings.HasPrefix(got, "/v") {
 					t.Errorf("got %q, %v", got, err)
 					return
 				}

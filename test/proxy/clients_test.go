@@ -75,7 +75,8 @@ func grpcCalls(t *testing.T, reach func(*testing.T, string) string) {
 		for _, word := range []string{"one", "two", "three"} {
 			check(t, stream.Send(&service.StreamingOutputCallRequest{Payload: &service.Payload{Body: []byte(word)}}))
 			res, err := stream.Recv()
-			if check(t, err); string(res.Payload.Body) != word {
+			check(t, err)
+			if string(res.Payload.Body) != word {
 				t.Errorf("sent %s, got %s", word, res.Payload.Body)
 			}
 		}
@@ -114,7 +115,8 @@ func webSocket(t *testing.T, reach func(*testing.T, string) string) {
 	for _, message := range [][]byte{[]byte("hello"), bytes.Repeat([]byte("abc"), 1<<20)} {
 		check(t, conn.Write(t.Context(), websocket.MessageBinary, message))
 		_, got, err := conn.Read(t.Context())
-		if check(t, err); !bytes.Equal(got, message) || conn.Subprotocol() != "echo" {
+		check(t, err)
+		if !bytes.Equal(got, message) || conn.Subprotocol() != "echo" {
 			t.Errorf("got %d bytes of %d in %q", len(got), len(message), conn.Subprotocol())
 		}
 	}

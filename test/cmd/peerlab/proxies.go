@@ -112,7 +112,8 @@ func startProxy(s *lab.Stage, at child.Place, c lab.Contender, originURL string)
 	}
 	path, err := exec.LookPath(peer.program)
 	if err != nil {
-		if path, err = exec.LookPath("/usr/sbin/" + peer.program); err != nil {
+		path, err = exec.LookPath("/usr/sbin/" + peer.program)
+		if err != nil {
 			return nil, "", fmt.Errorf("%w: %s is not on PATH; install it, or leave it out with --contenders", lab.ErrSkip, peer.program)
 		}
 	}

@@ -114,7 +114,8 @@ func Start(t testing.TB, site Site, config, program string, args ...string) *Ser
 		l := site.Listen(t)
 		s.Addr = l.Addr().String()
 		l.Close()
-		if err = s.run(t, site, config, program, args); err == nil {
+		err = s.run(t, site, config, program, args)
+		if err == nil {
 			return s
 		}
 	}

@@ -41,7 +41,8 @@ func (s *Stage) Drive(c Contender, plan load.Plan) (*Trial, error) {
 			return nil, err
 		}
 	}
-	if t.Outcome, err = caller.Run(t.Start); err != nil {
+	t.Outcome, err = caller.Run(t.Start)
+	if err != nil {
 		return nil, err
 	}
 	t.Stats = t.Outcome.Stats

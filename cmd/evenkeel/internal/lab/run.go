@@ -46,7 +46,8 @@ func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
 	if sc.UsesCapacity && l.options.Capacity == 0 {
 		done, total = 1, total+1
 		l.progress(0, total, "measuring what this machine can carry")
-		if l.options.Capacity, err = l.measureCapacity(ctx); err != nil {
+		l.options.Capacity, err = l.measureCapacity(ctx)
+		if err != nil {
 			return nil, explain(ctx, "measure C", err)
 		}
 	}

@@ -104,7 +104,8 @@ func protect(rules []*rule) {
 	slices.Sort(shared)
 	shared = slices.DeleteFunc(slices.Compact(shared), func(name string) bool { return name == "Authorization" || name == "Cookie" })
 	for _, r := range rules {
-		if r.protected = shared; r.Auth != nil {
+		r.protected = shared
+		if r.Auth != nil {
 			r.protected = slices.Compact(slices.Sorted(slices.Values(slices.Concat(shared, r.Auth.Headers))))
 		}
 	}

@@ -118,7 +118,8 @@ func TestAuthVerdicts(t *testing.T) {
 		ask("500").want(t, 503, "auth_unavailable")
 		ask("die").want(t, 503, "auth_unavailable")
 		began := time.Now()
-		if ask("hang").want(t, 503, "auth_unavailable"); time.Since(began) != time.Second {
+		ask("hang").want(t, 503, "auth_unavailable")
+		if time.Since(began) != time.Second {
 			t.Errorf("gave up after %v", time.Since(began))
 		}
 	})

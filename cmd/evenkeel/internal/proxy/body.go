@@ -58,7 +58,8 @@ func (x *exchange) prepareBody() *failure {
 func (x *exchange) hold(body io.Reader) *failure {
 	x.held = make([]byte, x.r.ContentLength)
 	n, err := io.ReadFull(body, x.held)
-	if x.received = int64(n); err != nil {
+	x.received = int64(n)
+	if err != nil {
 		return badBody
 	}
 	x.out.Body, _ = x.reopen()
@@ -216,7 +217,8 @@ func (b *requestBody) finished() bool {
 func (b *requestBody) answered() *failure {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.timed = false; b.watchdog != nil {
+	b.timed = false
+	if b.watchdog != nil {
 		b.watchdog.Stop()
 	}
 	return b.fault

@@ -147,7 +147,8 @@ func (x *exchange) match() *failure {
 		x.rewritten = "*"
 	} else if x.route.from != x.route.to {
 		var ok bool
-		if x.rewritten, ok = route.Rewrite(x.path, x.route.from, x.route.to); !ok {
+		x.rewritten, ok = route.Rewrite(x.path, x.route.from, x.route.to)
+		if !ok {
 			return ambiguousPath
 		}
 	}

@@ -57,7 +57,8 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	}()
 	for i, b := range breakers {
 		var ok bool
-		if tickets[i], wait, ok = b.Allow(now); !ok {
+		tickets[i], wait, ok = b.Allow(now)
+		if !ok {
 			return nil, breakerOpen, wait
 		}
 		allowed++
@@ -70,7 +71,8 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	}
 	defer up.Leave()
 
-	switch res, f = x.send(); {
+	res, f = x.send()
+	switch {
 	case f == nil && res.StatusCode != http.StatusInternalServerError && !unavailable(res.StatusCode):
 		outcome = policy.Success
 	case f == nil || f.status >= 500:
@@ -112,7 +114,8 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		res, summary, err := x.attempt(ctx, call, req)
 		again := attempt < x.route.retries && ctx.Err() == nil && x.worthRetry(res, summary.Delivery)
 		intact := x.held != nil || x.body == nil || x.body.untouched()
-		if again = again && intact && up.Budget.Spend(); again {
+		again = again && intact && up.Budget.Spend()
+		if again {
 			req, again = x.renew(req)
 		}
 		if !again {
@@ -171,7 +174,8 @@ func (x *exchange) renew(last *http.Request) (*http.Request, bool) {
 	if x.held != nil {
 		next.Body, _ = x.reopen()
 	} else if x.body != nil {
-		if next.Body = x.body.open(); next.Body == nil {
+		next.Body = x.body.open()
+		if next.Body == nil {
 			return last, false
 		}
 	}

@@ -130,7 +130,8 @@ func (l *listener) trusts(peer netip.Addr) bool {
 // no power over ours.
 func (x *exchange) prepareHeader() {
 	r, h := x.r, x.r.Header
-	if x.upgrade = upgradeOf(r); x.upgrade != nil {
+	x.upgrade = upgradeOf(r)
+	if x.upgrade != nil {
 		x.kind = upstream.Upgrade
 	} else if r.ProtoMajor > 1 && message.IsGRPC(h) {
 		x.kind = upstream.GRPC

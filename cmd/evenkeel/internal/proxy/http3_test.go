@@ -211,7 +211,8 @@ func TestHTTP3Drain(t *testing.T) {
 		})
 		<-arrived
 		caller.Go(r.stop)
-		if <-deaf.Context().Done(); limit == "1h" {
+		<-deaf.Context().Done()
+		if limit == "1h" {
 			if res, err := late.Get(r.url); err == nil {
 				t.Errorf("a new connection was served: %d", r.read(res, nil).StatusCode)
 			}
@@ -253,7 +254,8 @@ func TestTwoSidecarsOverQUICLoseNothingToReloads(t *testing.T) {
 					return
 				}
 				body, err := io.ReadAll(res.Body)
-				if res.Body.Close(); err != nil || res.StatusCode != http.StatusOK {
+				res.Body.Close()
+				if err != nil || res.StatusCode != http.StatusOK {
 					t.Errorf("got %d %q, %v", res.StatusCode, body, err)
 					return
 				}

@@ -140,7 +140,8 @@ func TestBadMethodOrHostOnHTTP2IsTheCallersFault(t *testing.T) {
 			case *http2.RSTStreamFrame:
 				answered = true
 			case *http2.MetaHeadersFrame:
-				if answered = true; frame.PseudoValue("status") != "400" {
+				answered = true
+				if frame.PseudoValue("status") != "400" {
 					t.Errorf("%q: got %v", c, frame.Fields)
 				}
 			}

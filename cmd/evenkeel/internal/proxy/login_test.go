@@ -68,7 +68,8 @@ func newDomain(t *testing.T, secure bool) *domain {
 			d.loggedIn.Add(-1)
 		}
 	}
-	if d.EnableHTTP2 = secure; secure {
+	d.EnableHTTP2 = secure
+	if secure {
 		d.StartTLS()
 	} else {
 		d.Config.Protocols = cleartextH2()

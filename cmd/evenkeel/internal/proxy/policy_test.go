@@ -210,7 +210,8 @@ upstreams: {bad: {url: "http://up.test", max_pending: 5}, good: {url: "http://up
 		time.Sleep(10 * time.Second)
 		began := time.Now()
 		r.get("/bad").want(t, 503, "too_many_pending")
-		if r.get("/").want(t, 200, ""); time.Since(began) > 0 {
+		r.get("/").want(t, 200, "")
+		if time.Since(began) > 0 {
 			t.Errorf("waited %v", time.Since(began))
 		}
 		stuck.Wait()

@@ -54,7 +54,8 @@ func TestNoRequestIsLostOverTwentyReloads(t *testing.T) {
 		})
 	}
 	for i := range 20 * 50 {
-		if <-served; i%50 == 10 {
+		<-served
+		if i%50 == 10 {
 			r.mustReload(versions[(1+i/50)%len(versions)])
 		}
 	}
@@ -150,7 +151,8 @@ func TestSidecarsWithMutualTLSAndRotation(t *testing.T) {
 	defer conn.Close()
 	stale := &wire{conn, bufio.NewReader(conn), far}
 	stale.send("GET / HTTP/1.1\nHost: a\n\n")
-	if stale.reply().want(t, 200, ""); (<-seen).Header.Get("X-Forwarded-Proto") != "https" {
+	stale.reply().want(t, 200, "")
+	if (<-seen).Header.Get("X-Forwarded-Proto") != "https" {
 		t.Error("HTTP/1.1 over TLS was not seen as secure")
 	}
 

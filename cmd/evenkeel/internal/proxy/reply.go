@@ -177,7 +177,8 @@ func (x *exchange) copyBody(res *http.Response) {
 		if n > 0 {
 			watchdog.arm()
 			_, writeErr := x.w.Write(buffer[:n])
-			if x.sent += int64(n); writeErr == nil && (watchdog != nil || err == nil && x.sent != res.ContentLength) {
+			x.sent += int64(n)
+			if writeErr == nil && (watchdog != nil || err == nil && x.sent != res.ContentLength) {
 				x.flush()
 			}
 			if watchdog.disarm() {

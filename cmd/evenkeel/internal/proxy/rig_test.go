@@ -88,7 +88,8 @@ func startWith(t *testing.T, yaml string, socket *memnet.Listener) *rig {
 	if socket != nil {
 		options.bind = func(config.Address) (net.Listener, error) { return socket, nil }
 	}
-	if r.Server, err = Start(c, options); err != nil {
+	r.Server, err = Start(c, options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	bound := r.Addr(c.Listeners[0].Address)

@@ -98,13 +98,15 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 	}
 	if c.OTLP != nil {
 		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { s.errorLog.Print("OTLP: ", err) }))
-		if s.exporter, err = telemetry.NewExporter(*c.OTLP, s.metrics, &s.transports); err != nil {
+		s.exporter, err = telemetry.NewExporter(*c.OTLP, s.metrics, &s.transports)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var adminSocket net.Listener
 	if c.Admin.Addr != "" {
-		if adminSocket, err = o.bind(c.Admin); err != nil {
+		adminSocket, err = o.bind(c.Admin)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -36,13 +36,16 @@ func (s *Server) bind(l config.Listener, material config.Material) (fresh socket
 		return fresh, err
 	}
 	for try := 1; ; try++ {
-		if fresh.stream, err = s.options.bind(l.Address); err != nil || !l.HTTP3.On {
+		fresh.stream, err = s.options.bind(l.Address)
+		if err != nil || !l.HTTP3.On {
 			return fresh, err
 		}
-		if fresh.quic, err = bindQUIC(fresh.stream.Addr(), material); err == nil {
+		fresh.quic, err = bindQUIC(fresh.stream.Addr(), material)
+		if err == nil {
 			return fresh, nil
 		}
-		if fresh.close(); try == anyPortTries || !strings.HasSuffix(l.Address.Addr, ":0") {
+		fresh.close()
+		if try == anyPortTries || !strings.HasSuffix(l.Address.Addr, ":0") {
 			return sockets{}, err
 		}
 	}

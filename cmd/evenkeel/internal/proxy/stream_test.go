@@ -134,7 +134,8 @@ func TestEchoWhileTheBodyIsStillComing(t *testing.T) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		for buffer := make([]byte, 1024); ; w.(http.Flusher).Flush() {
 			n, err := r.Body.Read(buffer)
-			if _, _ = w.Write(buffer[:n]); err != nil {
+			_, _ = w.Write(buffer[:n])
+			if err != nil {
 				return
 			}
 		}

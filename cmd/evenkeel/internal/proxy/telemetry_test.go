@@ -29,7 +29,8 @@ func TestAccessLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startInMemory(t, simple("http://up.test", "name: orders, auth: {url: 'http://up.test/auth'}", "")+"access_log: stdout",
 			func(w http.ResponseWriter, r *http.Request) {
-				if time.Sleep(20 * time.Millisecond); r.URL.Path != "/auth" {
+				time.Sleep(20 * time.Millisecond)
+				if r.URL.Path != "/auth" {
 					time.Sleep(50 * time.Millisecond)
 					fmt.Fprint(w, "reply")
 				}

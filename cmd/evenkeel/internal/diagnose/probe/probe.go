@@ -61,7 +61,8 @@ func run(ctx context.Context, o Options, r resolver) (*Report, error) {
 	}
 	config := &tls.Config{ServerName: t.url.Hostname(), InsecureSkipVerify: o.Insecure}
 	if o.CAFile != "" {
-		if config.RootCAs, err = readRoots(o.CAFile); err != nil {
+		config.RootCAs, err = readRoots(o.CAFile)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -235,7 +236,8 @@ func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 
 func (p *prober) checkResumption(ctx context.Context) {
 	t := p.report.TLS
-	if t.ticket = p.sessions.filled(); !t.ticket {
+	t.ticket = p.sessions.filled()
+	if !t.ticket {
 		t.Resumed = new(false)
 		return
 	}

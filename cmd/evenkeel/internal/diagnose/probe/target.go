@@ -48,7 +48,8 @@ func parseTarget(raw string, headers []string) (*target, error) {
 	if mistypedScheme.MatchString(raw) {
 		return nil, errors.New("the URL's scheme should end in ://, as in https://host:port/path")
 	}
-	if t.guessed = !schemePrefix.MatchString(raw); t.guessed {
+	t.guessed = !schemePrefix.MatchString(raw)
+	if t.guessed {
 		if addr, err := netip.ParseAddr(raw); err == nil && addr.Is6() {
 			raw = "[" + raw + "]"
 		}
@@ -64,7 +65,8 @@ func parseTarget(raw string, headers []string) (*target, error) {
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return nil, errors.New("the URL's port is not between 1 and 65535")
 	}
-	if u.Host, err = asciiHost(u); err != nil {
+	u.Host, err = asciiHost(u)
+	if err != nil {
 		return nil, errors.New("the URL's host is not a valid name")
 	}
 	if t.guessed && u.Port() == "80" {

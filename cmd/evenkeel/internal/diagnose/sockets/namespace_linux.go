@@ -15,7 +15,8 @@ func readInNamespace(procDir, path string) (text []byte, err error) {
 		defer close(done)
 		runtime.LockOSThread()
 		var leave func() error
-		if leave, err = enterNamespace(procDir + "/ns/net"); err == nil {
+		leave, err = enterNamespace(procDir + "/ns/net")
+		if err == nil {
 			text, err = os.ReadFile(path)
 			// This may be the main thread, which /proc/self describes, so go back.
 			// A thread that cannot stays locked, and is never used again.

@@ -91,7 +91,8 @@ func readTable(pid int) (t table, err error) {
 			return t, err
 		}
 	}
-	if t.sockets, err = readSockets(dir); err != nil {
+	t.sockets, err = readSockets(dir)
+	if err != nil {
 		return t, fmt.Errorf("cannot read the TCP table: %w", err)
 	}
 	if pid != 0 {
@@ -100,7 +101,8 @@ func readTable(pid int) (t table, err error) {
 			return t, err
 		}
 	}
-	if t.ports, err = readPortRange(dir); err != nil {
+	t.ports, err = readPortRange(dir)
+	if err != nil {
 		return t, fmt.Errorf("cannot read the range of local ports: %w", err)
 	}
 	return t, nil

@@ -49,7 +49,8 @@ func (l *Link) forward(from, to *Host, direction uint64) {
 func (l *Link) collect(from *Host, s *shaper, wire chan<- *packet) {
 	for p := new(packet); ; {
 		var err error
-		if p.n, err = from.tun.Read(p.buf[:]); err != nil {
+		p.n, err = from.tun.Read(p.buf[:])
+		if err != nil {
 			return
 		}
 		if version := p.buf[0] >> 4; version != 4 {
@@ -61,7 +62,8 @@ func (l *Link) collect(from *Host, s *shaper, wire chan<- *packet) {
 			loss = 1
 		}
 		var v verdict
-		switch p.due, v = s.admit(time.Now(), p.n, loss); {
+		p.due, v = s.admit(time.Now(), p.n, loss)
+		switch {
 		case v == lost:
 			from.Lost.Add(1)
 		case v == overflowed || len(wire) == cap(wire):

@@ -69,7 +69,8 @@ func (h *Host) create(peer *Host, config Config) (err error) {
 		return fmt.Errorf("%w: making a network namespace: %w; run as root, allow unprivileged user namespaces, "+
 			"or give the container --cap-add NET_ADMIN --cap-add SYS_ADMIN", ErrUnavailable, err)
 	}
-	if h.namespace, err = os.Open("/proc/thread-self/ns/net"); err != nil {
+	h.namespace, err = os.Open("/proc/thread-self/ns/net")
+	if err != nil {
 		return fmt.Errorf("%w: %w; mount /proc", ErrUnavailable, err)
 	}
 	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
@@ -77,7 +78,8 @@ func (h *Host) create(peer *Host, config Config) (err error) {
 		return os.NewSyscallError("timerfd_create", err)
 	}
 	h.timer = os.NewFile(uintptr(timer), "timerfd")
-	if h.tun, err = openTUN(); err != nil {
+	h.tun, err = openTUN()
+	if err != nil {
 		return fmt.Errorf("%w: /dev/net/tun: %w; run \"modprobe tun\" and make the device readable and writable, "+
 			"or give the container --device /dev/net/tun --cap-add NET_ADMIN", ErrUnavailable, err)
 	}

@@ -61,7 +61,8 @@ func request(what string, kind uint16, parts ...[]byte) error {
 		Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE,
 	})
 	ack := make([]byte, 4096)
-	if _, err = unix.Write(fd, append(head, body...)); err == nil {
+	_, err = unix.Write(fd, append(head, body...))
+	if err == nil {
 		_, err = unix.Read(fd, ack)
 	}
 	if code := int32(binary.NativeEndian.Uint32(ack[unix.SizeofNlMsghdr:])); code != 0 {

@@ -33,10 +33,12 @@ func RerunInUserNamespace(ctx context.Context) (status int, reran bool) {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 		Pdeathsig:   syscall.SIGKILL,
 	}
-	if _ = cmd.Run(); cmd.ProcessState == nil {
+	_ = cmd.Run()
+	if cmd.ProcessState == nil {
 		return 0, false
 	}
-	if status = cmd.ProcessState.ExitCode(); status < 0 { // A signal killed it.
+	status = cmd.ProcessState.ExitCode()
+	if status < 0 { // A signal killed it.
 		status = 1
 	}
 	return status, true

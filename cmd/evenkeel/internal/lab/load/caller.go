@@ -18,7 +18,8 @@ var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
 	}
 	var generatorBusy float64
 	if plan.Rate > 0 {
-		if generatorBusy, err = rehearse(plan); err != nil {
+		generatorBusy, err = rehearse(plan)
+		if err != nil {
 			return err
 		}
 	}

@@ -83,7 +83,8 @@ func dialThrough(r *resolver, dial dialFunc) dialFunc {
 		}
 		ips, err := r.LookupNetIP(ctx, "ip", host)
 		for _, ip := range ips {
-			if conn, err = dial(ctx, network, net.JoinHostPort(ip.String(), port)); err == nil {
+			conn, err = dial(ctx, network, net.JoinHostPort(ip.String(), port))
+			if err == nil {
 				break
 			}
 		}

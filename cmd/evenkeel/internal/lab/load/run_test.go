@@ -38,7 +38,8 @@ func play(t *testing.T, plan Plan, behind time.Duration, send sendFunc) (o *Outc
 	synctest.Test(t, func(t *testing.T) {
 		r := &run{Plan: &plan, sender: send, outcome: Outcome{Errors: map[string]int{}}}
 		var err error
-		if o, err = r.execute(time.Now().Add(-behind)); err != nil {
+		o, err = r.execute(time.Now().Add(-behind))
+		if err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(2 * time.Hour) // This lets late requests end.

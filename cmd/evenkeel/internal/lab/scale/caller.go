@@ -79,7 +79,8 @@ func (c *caller) call(i int, warm func()) error {
 		if err := c.fetch(requests[n%len(requests)]); err != nil {
 			return err
 		}
-		if c.requests.Add(1); n == len(requests) {
+		c.requests.Add(1)
+		if n == len(requests) {
 			warm()
 		}
 	}

@@ -119,7 +119,8 @@ func sweep(first float64, step func(rate float64) (*lab.Trial, error)) (steps []
 		if err != nil {
 			return nil, 0, err
 		}
-		if steps = slices.Insert(steps, 0, t); t.Get(lab.InTime) >= chainHolds {
+		steps = slices.Insert(steps, 0, t)
+		if t.Get(lab.InTime) >= chainHolds {
 			highest = 0
 		}
 	}

@@ -129,7 +129,8 @@ func runLocks(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		}
 		var waits int64
 		for _, holder := range slices.Sorted(maps.Keys(o.LockWaits)) {
-			if waits += o.LockWaits[holder]; f == waitsApart {
+			waits += o.LockWaits[holder]
+			if f == waitsApart {
 				t.Notes = append(t.Notes, fmt.Sprintf("on 1,000 origins, %d waits for %s", o.LockWaits[holder], holder))
 			}
 		}

@@ -28,7 +28,8 @@ func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
 	}
 	setup := load.Setup{Insecure: typed.Insecure}
 	if typed.CAFile != "" {
-		if setup.Trust, err = readPEM(typed.CAFile); err != nil {
+		setup.Trust, err = readPEM(typed.CAFile)
+		if err != nil {
 			return lab.Scenario{}, fmt.Errorf("--ca: %w", err)
 		}
 	}

@@ -91,7 +91,8 @@ func listen(l Listen, shared *counters) (sites []*Site, addrs []netip.AddrPort, 
 			}
 			port = ln.Addr().(*net.TCPAddr).AddrPort().Port()
 			s := &Site{Index: len(sites), Listener: ln, shared: shared}
-			if s.Server, err = newServer(l, shared); err != nil {
+			s.Server, err = newServer(l, shared)
+			if err != nil {
 				return nil, nil, err
 			}
 			if len(l.Events) > 0 {

@@ -99,12 +99,14 @@ func (c *caller) offer(start time.Time) error {
 				defer watch.Stop()
 				buffer := make([]byte, 16<<10)
 				for c.plan.Duration == 0 || time.Since(start) < c.plan.Duration {
-					if id.Store(c.lastID.Add(1)); c.plan.Requests > 0 && id.Load() > c.plan.Requests {
+					id.Store(c.lastID.Add(1))
+					if c.plan.Requests > 0 && id.Load() > c.plan.Requests {
 						return
 					}
 					watch.Reset(2 * patience)
 					protocol := c.request(to, uint64(id.Load()), buffer)
-					if c.whole[protocol].Add(1); protocol == 0 {
+					c.whole[protocol].Add(1)
+					if protocol == 0 {
 						time.Sleep(20 * time.Millisecond) // Quick errors must not use up the count.
 					}
 				}

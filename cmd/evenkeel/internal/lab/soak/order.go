@@ -72,7 +72,8 @@ const (
 func pick(r *rand.Rand, weights ...int) int {
 	n := r.IntN(10_000)
 	for i, w := range weights {
-		if n -= w; n < 0 {
+		n -= w
+		if n < 0 {
 			return i
 		}
 	}

@@ -64,10 +64,12 @@ func (l *life) Accept() (net.Conn, error) {
 // listen takes the replica's port.
 func (r *replica) listen() (err error) {
 	for range 10 { // The port's number may be taken in UDP.
-		if r.port, err = net.Listen("tcp", "127.0.0.1:0"); err != nil || r.origin.speaks != alsoHTTP3 {
+		r.port, err = net.Listen("tcp", "127.0.0.1:0")
+		if err != nil || r.origin.speaks != alsoHTTP3 {
 			return err
 		}
-		if r.datagrams, err = net.ListenPacket("udp", r.port.Addr().String()); err == nil {
+		r.datagrams, err = net.ListenPacket("udp", r.port.Addr().String())
+		if err == nil {
 			return nil
 		}
 		r.port.Close()
@@ -145,7 +147,8 @@ func (r *replica) stop(grace time.Duration) {
 	if l.quic != nil {
 		stopping.Go(func() { l.quic.stop(grace) })
 	}
-	if l.end(); grace > 0 {
+	l.end()
+	if grace > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
 		_ = l.server.Shutdown(ctx) // Running out of time is part of the fault.

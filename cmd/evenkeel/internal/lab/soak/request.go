@@ -89,7 +89,8 @@ func (c *caller) request(to origin, id uint64, buffer []byte) (protocol int) {
 	resp, err := send(c.build(ctx, to, name, &o))
 	if err == nil {
 		var whole bool
-		if whole, err = c.check(resp, to, name, &o, buffer); whole {
+		whole, err = c.check(resp, to, name, &o, buffer)
+		if whole {
 			return resp.ProtoMajor
 		}
 	} else if o.record && record.Summary().Delivery == evenkeel.NotProcessed {

@@ -69,7 +69,8 @@ type faults struct {
 func (f *faults) add(format string, args ...any) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.all.Count++; len(f.all.First) < 5 {
+	f.all.Count++
+	if len(f.all.First) < 5 {
 		f.all.First = append(f.all.First, fmt.Sprintf(format, args...))
 	}
 }

@@ -48,7 +48,8 @@ func TestShortSoak(t *testing.T) {
 // plainPost finds a request with bodies both ways, and nothing else special.
 func plainPost() (name string, o order) {
 	for id := uint64(1); ; id++ {
-		if o = newOrder(1, id, true); o.unsafe() && o.source == inMemory && len(o.upload) > 9 && len(o.reply) > 9 && o.framing == sized && o.ending == readWhole {
+		o = newOrder(1, id, true)
+		if o.unsafe() && o.source == inMemory && len(o.upload) > 9 && len(o.reply) > 9 && o.framing == sized && o.ending == readWhole {
 			return strconv.FormatUint(id, 10), o
 		}
 	}

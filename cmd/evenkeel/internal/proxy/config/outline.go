@@ -14,7 +14,8 @@ func (c *Config) Outline() string {
 	}
 	var out strings.Builder
 	for _, l := range c.Listeners {
-		if out.WriteString(l.Address.String()); l.HTTP3.On {
+		out.WriteString(l.Address.String())
+		if l.HTTP3.On {
 			out.WriteString(" (with HTTP/3)")
 		}
 		out.WriteByte('\n')

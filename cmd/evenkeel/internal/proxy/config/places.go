@@ -57,7 +57,8 @@ func parseHostPattern(s string) (string, error) {
 	if !ok || host == "_" { // In nginx, "_" stands for any other host.
 		return "", fmt.Errorf(`%q is not a host; write api.example.com or "*.example.com", without scheme or port, or remove the key to match all`, clip(s))
 	}
-	if host = strings.TrimSuffix(host, "."); wild {
+	host = strings.TrimSuffix(host, ".")
+	if wild {
 		return "*." + host, nil
 	}
 	return host, nil
@@ -81,7 +82,8 @@ func parseHostPort(s string) (HostPort, error) {
 func Endpoint(u *url.URL) HostPort {
 	port, _ := strconv.ParseUint(u.Port(), 10, 16)
 	if port == 0 {
-		if port = 80; u.Scheme == "https" {
+		port = 80
+		if u.Scheme == "https" {
 			port = 443
 		}
 	}

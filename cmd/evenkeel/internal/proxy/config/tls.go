@@ -97,7 +97,8 @@ func (c *Config) Certificates() (Certificates, error) {
 			continue
 		}
 		m, err := t.Load()
-		if loaded[t] = m; err != nil && len(errs) < maxErrors {
+		loaded[t] = m
+		if err != nil && len(errs) < maxErrors {
 			errs = append(errs, err)
 		}
 	}

@@ -121,7 +121,8 @@ func (n node) child(key string, y *yaml.Node, line int) node {
 	if y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
-	if n.d.visited++; n.d.visited == maxNodes {
+	n.d.visited++
+	if n.d.visited == maxNodes {
 		n.failf("with its aliases expanded, the file has over %d values; use fewer", maxNodes)
 	}
 	if n.d.visited >= maxNodes {
@@ -183,7 +184,8 @@ func (n node) fields(fields ...field) {
 		keys[i], known[f.key] = f.key, true
 	}
 	isMapping := n.entries(func(key string, value node) {
-		if given[key] = value; !known[key] {
+		given[key] = value
+		if !known[key] {
 			value.key, misspelt = "", true
 			value.failf("unknown key %q; %s", clip(key), suggest(key, keys))
 		}

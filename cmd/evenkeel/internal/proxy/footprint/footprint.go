@@ -57,7 +57,8 @@ func keep(ctx context.Context, collections <-chan struct{}, release func()) {
 			return
 		case <-collections:
 			if time.Since(last) < busyGap {
-				if calm.Reset(calmTime); ballast == nil {
+				calm.Reset(calmTime)
+				if ballast == nil {
 					ballast = make([]byte, headroom)
 				}
 			}

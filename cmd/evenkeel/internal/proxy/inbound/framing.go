@@ -85,7 +85,8 @@ func (f *framing) line(line []byte) bool {
 	case atChunkSize:
 		digits, _, _ := bytes.Cut(line, []byte(";"))
 		size, err := strconv.ParseUint(string(bytes.TrimSpace(digits)), 16, 63)
-		if f.state, f.skip = inChunk, size+uint64(len("\r\n")); size == 0 && err == nil {
+		f.state, f.skip = inChunk, size+uint64(len("\r\n"))
+		if size == 0 && err == nil {
 			f.state = inTrailer
 		}
 		return err == nil
@@ -99,7 +100,8 @@ func (f *framing) line(line []byte) bool {
 
 func (f *framing) headLine(line []byte) bool {
 	if len(line) == 0 {
-		if f.state = atRequestLine; f.encoded {
+		f.state = atRequestLine
+		if f.encoded {
 			f.state = atChunkSize
 		} else if f.skip > 0 {
 			f.state = inBody

@@ -75,7 +75,8 @@ func (s *session) awaitParting(closed context.Context) {
 			return
 		case <-time.After(wait):
 		}
-		if wait = partingTime; s.active.Load() == 0 {
+		wait = partingTime
+		if s.active.Load() == 0 {
 			wait -= time.Since(s.began) - time.Duration(s.lastEnd.Load())
 		}
 	}

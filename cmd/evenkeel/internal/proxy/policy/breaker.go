@@ -62,11 +62,13 @@ func (b *Breaker) Report(now time.Time, t Ticket, outcome Outcome) {
 	switch {
 	case t != b.era:
 	case outcome == Success:
-		if b.failures, b.until = 0, (time.Time{}); trial {
+		b.failures, b.until = 0, time.Time{}
+		if trial {
 			b.era++
 		}
 	case outcome == Failure:
-		if b.failures++; trial || b.failures >= b.settings.Failures {
+		b.failures++
+		if trial || b.failures >= b.settings.Failures {
 			b.until = now.Add(b.settings.Cooldown)
 			b.era++
 		}

@@ -20,7 +20,8 @@ func Rewrite(path, from, to string) (string, bool) {
 			break
 		}
 	}
-	if path = to + path; path == "" {
+	path = to + path
+	if path == "" {
 		return "/", true
 	}
 	if isNormal(path) {

@@ -27,7 +27,8 @@ func (c *Client) Begin(caller Caller, in, out *http.Request, kind Kind) Call {
 	call := Call{client: c, transport: c.byKind[kind]}
 	if c.tunnelled != nil && protocol == config.HTTP1 {
 		// An egress proxy that reads a request sets Host by its target.
-		if call.forwarded = out.Host == c.config.URL.Host; !call.forwarded {
+		call.forwarded = out.Host == c.config.URL.Host
+		if !call.forwarded {
 			call.transport = c.tunnelled
 		}
 	}

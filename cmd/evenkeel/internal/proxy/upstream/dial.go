@@ -33,7 +33,8 @@ func (c *Client) dialAny(ctx context.Context) (net.Conn, netip.AddrPort, error) 
 		const mostShares = 3 // Any smaller share could be too short for a distant address.
 		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(min(len(addrs)-i, mostShares))}
 		var conn net.Conn
-		if conn, err = dialer.DialContext(ctx, "tcp", addr.String()); err == nil {
+		conn, err = dialer.DialContext(ctx, "tcp", addr.String())
+		if err == nil {
 			return conn, addr, nil
 		}
 	}

@@ -80,11 +80,13 @@ func (k *checker) round(ctx context.Context) bool {
 		had, known := before[addr]
 		strikes := 0
 		if errs[i] != nil {
-			if strikes = min(had+1, maxStrikes); !known {
+			strikes = min(had+1, maxStrikes)
+			if !known {
 				strikes = maxStrikes // It has never passed.
 			}
 		}
-		if v.strikes[addr] = strikes; strikes < maxStrikes {
+		v.strikes[addr] = strikes
+		if strikes < maxStrikes {
 			v.healthy = append(v.healthy, addr)
 		}
 		if strikes == maxStrikes && had < maxStrikes {
