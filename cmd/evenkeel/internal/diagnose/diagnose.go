@@ -14,7 +14,8 @@ import (
 	"golang.org/x/term"
 )
 
-// Finding is a fault. Scripts match on its keys and its ID, which never change.
+// Finding is a fault that a command found. Scripts match on its keys and its ID,
+// which never change.
 type Finding struct {
 	ID string `json:"id"`
 	// Peer is the host:port that was dialled.
@@ -50,11 +51,11 @@ func wantsColour(terminal bool) bool { return terminal && os.Getenv("NO_COLOR") 
 // Clean makes someone else's text safe to show: one line of at most 200
 // characters, with whatever a terminal might act on written as an escape.
 func Clean(s string) string {
-	const most = 200
+	const maxRunes = 200
 	var b strings.Builder
 	for i, r := range []rune(s) {
 		switch {
-		case i == most:
+		case i == maxRunes:
 			return b.String() + "..."
 		case unicode.IsPrint(r):
 			b.WriteRune(r)

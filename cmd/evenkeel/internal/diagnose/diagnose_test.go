@@ -36,8 +36,8 @@ func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
 
 func TestAdviceIsGivenOnce(t *testing.T) {
 	var p Page
-	p.Findings([]Finding{{Peer: "a:1", Advice: "Mend it."}, {Peer: "b:2", Advice: "Mend it."}, {Peer: "b:2", Advice: "Wait."}})
-	if text := p.String(); strings.Count(text, "Mend it.") != 1 || !strings.Contains(text, "As for a:1.") || !strings.Contains(text, "Wait.") {
+	p.Findings([]Finding{{Peer: "a:1", Advice: "Fix it."}, {Peer: "b:2", Advice: "Fix it."}, {Peer: "b:2", Advice: "Wait."}})
+	if text := p.String(); strings.Count(text, "Fix it.") != 1 || !strings.Contains(text, "As for a:1.") || !strings.Contains(text, "Wait.") {
 		t.Error(text)
 	}
 }

@@ -35,7 +35,7 @@ func (x *exchange) authorize() bool {
 		defer res.Body.Close()
 		switch res.StatusCode / 100 {
 		case 2:
-			x.adopt(res.Header)
+			x.adoptAuthHeaders(res.Header)
 			return true
 		case 3, 4:
 			x.relay(res)
@@ -51,28 +51,28 @@ func (x *exchange) authorize() bool {
 	return false
 }
 
-// describing are the fields in which a subrequest tells of the caller's request.
+// requestFields are the fields in which a subrequest tells of the caller's request.
 // They are what was routed, whatever even a trusted peer says.
-var describing = []string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri"}
+var requestFields = []string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri"}
 
 func (x *exchange) subrequest() *http.Request {
-	h := make(http.Header, len(x.r.Header)+len(describing))
+	h := make(http.Header, len(x.r.Header)+len(requestFields))
 	maps.Copy(h, x.r.Header)
 	if x.asClient {
 		x.describeCaller(h) // The auth service's answer may depend on who calls.
 	}
 	maps.DeleteFunc(h, func(name string, _ []string) bool {
-		return name == "Content-Length" || name == "Expect" || name == "Te" || amongFields(describing, name)
+		return name == "Content-Length" || name == "Expect" || name == "Te" || containsField(requestFields, name)
 	})
 	values := []string{x.r.Method, x.r.Host, x.path + x.query}
-	for i, name := range describing {
+	for i, name := range requestFields {
 		h[name] = values[i : i+1 : i+1]
 	}
 	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Host: x.route.Auth.URL.Host, Header: h}
 }
 
-// adopt puts the listed headers of an auth reply in place of the caller's.
-func (x *exchange) adopt(reply http.Header) {
+// adoptAuthHeaders puts the listed headers of an auth reply in place of the caller's.
+func (x *exchange) adoptAuthHeaders(reply http.Header) {
 	x.dropProtected(x.r.Header)
 	for _, name := range x.route.Auth.Headers {
 		if values := reply[name]; values != nil {
@@ -86,15 +86,15 @@ func (x *exchange) adopt(reply http.Header) {
 
 func (x *exchange) dropProtected(h http.Header) {
 	if protected := x.route.protected; protected != nil {
-		maps.DeleteFunc(h, func(name string, _ []string) bool { return amongFields(protected, name) })
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return containsField(protected, name) })
 	}
 }
 
-// protect lists for each route the headers that callers may not send. An
+// listProtectedHeaders lists for each route the headers that callers may not send. An
 // upstream cannot tell which route a request took, so a header that any auth
 // service sets is removed on all of a listener's routes. Credentials are the
 // exception: they are the caller's to send wherever no auth service replaces them.
-func protect(rules []*rule) {
+func listProtectedHeaders(rules []*rule) {
 	var shared []string
 	for _, r := range rules {
 		if r.Auth != nil {

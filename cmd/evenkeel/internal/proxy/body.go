@@ -13,37 +13,37 @@ import (
 )
 
 const (
-	// maxHeld is the largest body that is kept in memory for retries.
-	maxHeld = 64 << 10
-	// senderPatience is how long a caller may keep us waiting for its body. A
+	// maxBuffered is the largest body that is kept in memory for retries.
+	maxBuffered = 64 << 10
+	// senderTimeout is how long a caller may keep us waiting for its body. A
 	// body of declared length earns it back at timePerByte, so that a trickle
 	// fails too; any other earns it all back with each piece.
-	senderPatience = 30 * time.Second
-	timePerByte    = time.Second / 500
+	senderTimeout = 30 * time.Second
+	timePerByte   = time.Second / 500
 	// lingerTime is how long the rest of an unwanted body is read and dropped.
 	lingerTime = 500 * time.Millisecond
 )
 
 // prepareBody gives the outgoing request its body. A small one that is at hand
-// is held in memory, so that it shares a write with the head and can be sent again.
+// is kept in memory, so that it shares a write with the head and can be sent again.
 func (x *exchange) prepareBody() *failure {
 	r := x.r
 	if r.ContentLength == 0 && r.Trailer == nil {
 		return nil
 	}
 	x.out.ContentLength = r.ContentLength
-	small := r.ContentLength > 0 && r.ContentLength <= maxHeld && r.Trailer == nil && !x.expects
+	small := r.ContentLength > 0 && r.ContentLength <= maxBuffered && r.Trailer == nil && !x.expects
 	arrived := r.ProtoMajor == 1 && x.conn.BodyArrived()
 	if small && arrived {
-		return x.hold(r.Body)
+		return x.bufferBody(r.Body)
 	}
 
-	x.body = &requestBody{x: x, patience: senderPatience, timed: x.kind != upstream.GRPC}
+	x.body = &requestBody{x: x, timeLeft: senderTimeout, timed: x.kind != upstream.GRPC}
 	if small && x.route.retries > 0 {
-		f := x.hold(x.body.open())
+		f := x.bufferBody(x.body.open())
 		x.received = 0 // The streamed body has counted these bytes.
-		if senders := x.body.answered(); senders != nil {
-			return senders
+		if senderFault := x.body.stopTiming(); senderFault != nil {
+			return senderFault
 		}
 		return f
 	}
@@ -55,9 +55,9 @@ func (x *exchange) prepareBody() *failure {
 	return nil
 }
 
-func (x *exchange) hold(body io.Reader) *failure {
-	x.held = make([]byte, x.r.ContentLength)
-	n, err := io.ReadFull(body, x.held)
+func (x *exchange) bufferBody(body io.Reader) *failure {
+	x.buffered = make([]byte, x.r.ContentLength)
+	n, err := io.ReadFull(body, x.buffered)
 	x.received = int64(n)
 	if err != nil {
 		return badBody
@@ -68,7 +68,7 @@ func (x *exchange) hold(body io.Reader) *failure {
 }
 
 func (x *exchange) reopen() (io.ReadCloser, error) {
-	return io.NopCloser(bytes.NewReader(x.held)), nil
+	return io.NopCloser(bytes.NewReader(x.buffered)), nil
 }
 
 // copyTrailer forwards the caller's trailers, or at first their names. Some
@@ -76,7 +76,7 @@ func (x *exchange) reopen() (io.ReadCloser, error) {
 func (x *exchange) copyTrailer() {
 	for name, values := range x.r.Trailer {
 		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
-			!hopByHop(name) && !forwarding(name) && !amongFields(x.route.protected, name) {
+			!hopByHop(name) && !forwarding(name) && !containsField(x.route.protected, name) {
 			x.out.Trailer[name] = values
 		}
 	}
@@ -85,19 +85,19 @@ func (x *exchange) copyTrailer() {
 // requestBody streams a caller's body to the transport, which reads it on a
 // goroutine that may outlive the handler.
 type requestBody struct {
-	x    *exchange
-	turn sync.Mutex // It is held across a Read of the caller's body.
+	x      *exchange
+	readMu sync.Mutex // It is held across a Read of the caller's body.
 
-	mu       sync.Mutex // It guards the fields below.
-	current  *bodyReader
-	touched  bool
-	reading  bool
-	ended    bool
-	count    int64
-	fault    *failure
-	timed    bool
-	patience time.Duration
-	watchdog *time.Timer
+	mu          sync.Mutex // It guards the fields below.
+	current     *bodyReader
+	readStarted bool
+	reading     bool
+	ended       bool
+	count       int64
+	fault       *failure
+	timed       bool
+	timeLeft    time.Duration
+	watchdog    *time.Timer
 }
 
 // bodyReader is one attempt's access to a requestBody.
@@ -107,7 +107,7 @@ type bodyReader struct{ body *requestBody }
 func (b *requestBody) open() io.ReadCloser {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.touched {
+	if b.readStarted {
 		return nil
 	}
 	b.current = &bodyReader{b}
@@ -116,18 +116,18 @@ func (b *requestBody) open() io.ReadCloser {
 
 func (r *bodyReader) Read(p []byte) (int, error) {
 	b, x := r.body, r.body.x
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.readMu.Lock()
+	defer b.readMu.Unlock()
 	if !b.beginRead(r) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	if x.expects {
 		_ = x.interim(http.StatusContinue, nil) // It never fails.
 	}
-	x.clock.pause()
+	x.upstreamTimer.pause()
 	began := time.Now()
 	n, err := x.r.Body.Read(p)
-	x.clock.restart()
+	x.upstreamTimer.restart()
 	if b.endRead(n, err, time.Since(began)) && x.out.Trailer != nil {
 		x.copyTrailer()
 	}
@@ -149,11 +149,11 @@ func (b *requestBody) beginRead(r *bodyReader) bool {
 	if b.current != r {
 		return false
 	}
-	b.touched, b.reading = true, true
+	b.readStarted, b.reading = true, true
 	if b.timed && b.watchdog == nil {
-		b.watchdog = time.AfterFunc(b.patience, b.giveUp)
+		b.watchdog = time.AfterFunc(b.timeLeft, b.failSlowSender)
 	} else if b.timed {
-		b.watchdog.Reset(b.patience)
+		b.watchdog.Reset(b.timeLeft)
 	}
 	return true
 }
@@ -167,7 +167,7 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 	}
 	b.reading, b.count = false, b.count+int64(n)
 	if b.x.r.ContentLength > 0 {
-		b.patience = min(b.patience-waited+time.Duration(n)*timePerByte, senderPatience)
+		b.timeLeft = min(b.timeLeft-waited+time.Duration(n)*timePerByte, senderTimeout)
 	}
 	if err != nil && err != io.EOF && b.fault == nil {
 		b.fault = badBody
@@ -177,7 +177,7 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 	return first
 }
 
-func (b *requestBody) giveUp() {
+func (b *requestBody) failSlowSender() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.timed && b.reading && b.fault == nil {
@@ -200,10 +200,10 @@ func (b *requestBody) interrupt() {
 	}
 }
 
-func (b *requestBody) untouched() bool {
+func (b *requestBody) unread() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.touched
+	return !b.readStarted
 }
 
 func (b *requestBody) finished() bool {
@@ -212,9 +212,9 @@ func (b *requestBody) finished() bool {
 	return b.ended
 }
 
-// answered stops timing the caller, who may rightly fall silent once there is
+// stopTiming ends the limit on the caller, who may rightly fall silent once there is
 // a reply, and returns its fault so far.
-func (b *requestBody) answered() *failure {
+func (b *requestBody) stopTiming() *failure {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.timed = false
@@ -233,8 +233,8 @@ func (b *requestBody) release() int64 {
 		b.interrupt()
 	}
 	b.mu.Unlock()
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.readMu.Lock()
+	defer b.readMu.Unlock()
 	if !b.finished() {
 		b.x.linger()
 	}

@@ -43,14 +43,14 @@ type exchange struct {
 	// upstream is then told nothing of the hop inside this host.
 	asClient bool
 
-	out    http.Request
-	url    url.URL
-	trace  httptrace.ClientTrace
-	failed causectx.Context // It learns why the latest attempt failed.
-	cancel context.CancelCauseFunc
-	clock  clock
-	body   *requestBody // It is nil unless the body is streamed.
-	held   []byte       // It holds the body if that is not streamed.
+	out           http.Request
+	url           url.URL
+	trace         httptrace.ClientTrace
+	failed        causectx.Context // It learns why the latest attempt failed.
+	cancel        context.CancelCauseFunc
+	upstreamTimer upstreamTimer
+	body          *requestBody // It is nil unless the body is streamed.
+	buffered      []byte       // It holds the body if that is not streamed.
 
 	// mu orders interim replies, which the transport's goroutines may write,
 	// before the final one.
@@ -80,22 +80,22 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case f != nil:
 		x.refuse(f, 0)
 	case x.route.Admission:
-		l.server.admission.ServeHTTP((*gate)(x), r)
+		l.server.admission.ServeHTTP((*admissionWriter)(x), r)
 	default:
 		x.serve()
 	}
 }
 
-// gate is an exchange as admission control sees it. A refusal written to it
+// admissionWriter is an exchange as admission control sees it. A refusal written to it
 // becomes one of ours, with a reason.
-type gate exchange
+type admissionWriter exchange
 
-func admitted(w http.ResponseWriter, _ *http.Request) { (*exchange)(w.(*gate)).serve() }
+func admitted(w http.ResponseWriter, _ *http.Request) { (*exchange)(w.(*admissionWriter)).serve() }
 
-func (g *gate) Header() http.Header         { return g.w.Header() }
-func (g *gate) Write(p []byte) (int, error) { return len(p), nil }
+func (g *admissionWriter) Header() http.Header         { return g.w.Header() }
+func (g *admissionWriter) Write(p []byte) (int, error) { return len(p), nil }
 
-func (g *gate) WriteHeader(int) {
+func (g *admissionWriter) WriteHeader(int) {
 	delete(g.w.Header(), "Content-Length")
 	(*exchange)(g).refuse(overloaded, 0)
 }
@@ -126,7 +126,7 @@ func (x *exchange) match() *failure {
 		return badTarget
 	case r.ProtoMajor > 1 && (!httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host)):
 		return badTarget // HTTP/1's server checks these itself.
-	case passes(r.Header) >= maxPasses:
+	case countPasses(r.Header) >= maxPasses:
 		return looped
 	}
 
@@ -224,7 +224,7 @@ func (x *exchange) lastHop() bool {
 // finish runs however the handler ends.
 func (x *exchange) finish() {
 	if x.cancel != nil {
-		x.clock.stop()
+		x.upstreamTimer.stop()
 		x.cancel(nil)
 	}
 	if x.body != nil {
@@ -264,8 +264,8 @@ func (x *exchange) finish() {
 	}
 }
 
-// note adds what the transport recorded of one call to the entry.
-func (x *exchange) note(s evenkeel.Summary) {
+// recordAttempt adds what the transport recorded of one call to the entry.
+func (x *exchange) recordAttempt(s evenkeel.Summary) {
 	if e := x.entry; e != nil {
 		e.Upstream, e.UpstreamAddress, e.UpstreamProtocol = x.route.Upstream, s.Addr, s.Protocol
 		e.Attempts += max(s.Attempts, 1)

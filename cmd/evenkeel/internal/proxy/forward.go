@@ -101,9 +101,9 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		return nil, f
 	}
 	if timeout := x.route.timeout; timeout > 0 {
-		x.clock.start(timeout, x.timeUp)
+		x.upstreamTimer.start(timeout, x.cancelForTimeout)
 	} else if timeout == 0 && x.kind != upstream.GRPC {
-		x.clock.start(defaultTimeout, x.timeUp)
+		x.upstreamTimer.start(defaultTimeout, x.cancelForTimeout)
 	}
 	x.trace.Got1xxResponse = x.interim
 	x.failed.Context = httptrace.WithClientTrace(ctx, &x.trace)
@@ -113,13 +113,13 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 	for attempt, req := 0, &x.out; ; attempt++ {
 		res, summary, err := x.attempt(ctx, call, req)
 		again := attempt < x.route.retries && ctx.Err() == nil && x.worthRetry(res, summary.Delivery)
-		intact := x.held != nil || x.body == nil || x.body.untouched()
+		intact := x.buffered != nil || x.body == nil || x.body.unread()
 		again = again && intact && up.Budget.Spend()
 		if again {
-			req, again = x.renew(req)
+			req, again = x.nextRequest(req)
 		}
 		if !again {
-			return x.conclude(ctx, res, err)
+			return x.finishSend(ctx, res, err)
 		}
 		if res != nil {
 			res.Body.Close()
@@ -128,12 +128,12 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		select {
 		case <-time.After(mean/2 + rand.N(mean)):
 		case <-ctx.Done():
-			return x.conclude(ctx, nil, ctx.Err())
+			return x.finishSend(ctx, nil, ctx.Err())
 		}
 	}
 }
 
-func (x *exchange) timeUp() { x.cancel(upstreamTimeout) }
+func (x *exchange) cancelForTimeout() { x.cancel(upstreamTimeout) }
 
 // attempt is one call of the transport, which may itself try several connections.
 func (x *exchange) attempt(ctx context.Context, call upstream.Call, req *http.Request) (*http.Response, evenkeel.Summary, error) {
@@ -147,7 +147,7 @@ func (x *exchange) attempt(ctx context.Context, call upstream.Call, req *http.Re
 	var summary evenkeel.Summary
 	if record != nil {
 		summary = record.Summary()
-		x.note(summary)
+		x.recordAttempt(summary)
 	}
 	return res, summary, err
 }
@@ -168,10 +168,10 @@ func (x *exchange) worthRetry(res *http.Response, delivery evenkeel.Delivery) bo
 	return x.r.Header["Idempotency-Key"] != nil || x.r.Header["X-Idempotency-Key"] != nil
 }
 
-// renew returns a request for the next attempt, if the body allows one.
-func (x *exchange) renew(last *http.Request) (*http.Request, bool) {
+// nextRequest returns a request for the next attempt, if the body allows one.
+func (x *exchange) nextRequest(last *http.Request) (*http.Request, bool) {
 	next := *last
-	if x.held != nil {
+	if x.buffered != nil {
 		next.Body, _ = x.reopen()
 	} else if x.body != nil {
 		next.Body = x.body.open()
@@ -182,12 +182,12 @@ func (x *exchange) renew(last *http.Request) (*http.Request, bool) {
 	return &next, true
 }
 
-// conclude stops the clocks, and attributes an error to the caller or the upstream.
-func (x *exchange) conclude(ctx context.Context, res *http.Response, err error) (*http.Response, *failure) {
-	expired := x.clock.stop()
-	var senders *failure
+// finishSend stops the timers, and attributes an error to the caller or the upstream.
+func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error) (*http.Response, *failure) {
+	expired := x.upstreamTimer.stop()
+	var senderFault *failure
 	if x.body != nil {
-		senders = x.body.answered()
+		senderFault = x.body.stopTiming()
 	}
 	if err == nil && !expired {
 		return res, nil
@@ -197,8 +197,8 @@ func (x *exchange) conclude(ctx context.Context, res *http.Response, err error) 
 	}
 	f := upstreamTimeout
 	switch {
-	case senders != nil:
-		return nil, senders
+	case senderFault != nil:
+		return nil, senderFault
 	case expired:
 		err = errors.New("no reply within the timeout")
 	case ctx.Err() != nil:

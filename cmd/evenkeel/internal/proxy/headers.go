@@ -85,7 +85,7 @@ func foldField(c byte) byte {
 	return '-'
 }
 
-func amongFields(names []string, name string) bool {
+func containsField(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(n string) bool { return sameField(n, name) })
 }
 
@@ -95,7 +95,7 @@ func forwarding(name string) bool {
 	return name == "Forwarded" || sameField(name, "X-Real-Ip") || len(name) > len(prefix) && sameField(name[:len(prefix)], prefix)
 }
 
-func passes(h http.Header) (n int) {
+func countPasses(h http.Header) (n int) {
 	for _, value := range h["Via"] {
 		n += strings.Count(value, " evenkeel")
 	}
@@ -160,7 +160,7 @@ func (x *exchange) prepareHeader() {
 	case r.ProtoMinor == 0:
 		via = via10
 	}
-	extend(h, "Via", via)
+	appendToField(h, "Via", via)
 	peer := x.conn.Peer
 	local := !peer.IsValid() || peer.IsLoopback()
 	x.asClient = local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
@@ -175,7 +175,7 @@ func (x *exchange) prepareHeader() {
 // describeCaller adds the X-Forwarded fields. Any that h has are a trusted peer's.
 func (x *exchange) describeCaller(h http.Header) {
 	if x.conn.PeerText != nil {
-		extend(h, "X-Forwarded-For", x.conn.PeerText)
+		appendToField(h, "X-Forwarded-For", x.conn.PeerText)
 	}
 	if h["X-Forwarded-Host"] == nil {
 		x.host[0] = x.r.Host
@@ -193,8 +193,8 @@ func (x *exchange) scheme() []string {
 	return schemeHTTP
 }
 
-// extend adds to a list, which it leaves on one line for servers that read only one.
-func extend(h http.Header, name string, value []string) {
+// appendToField adds to a list, which it leaves on one line for servers that read only one.
+func appendToField(h http.Header, name string, value []string) {
 	if before := h[name]; before != nil {
 		value = []string{strings.Join(before, ", ") + ", " + value[0]}
 	}

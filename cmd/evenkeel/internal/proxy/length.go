@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// settleReplyLength leaves a reply with one valid Content-Length or none. It
+// normalizeReplyLength leaves a reply with one valid Content-Length or none. It
 // fails if the reply's lengths are invalid or differ (RFC 9110, 8.6). HTTP/2
 // and HTTP/3 are not framed by them, but the caller's HTTP/1.1 may be.
-func settleReplyLength(res *http.Response) bool {
+func normalizeReplyLength(res *http.Response) bool {
 	values := res.Header["Content-Length"]
 	if values == nil {
 		return true
@@ -33,5 +33,5 @@ func settleReplyLength(res *http.Response) bool {
 	return true
 }
 
-// unfitTrailer reports whether a reply's trailer of this name is dropped.
-func unfitTrailer(name string) bool { return hopByHop(name) || name == "Content-Length" }
+// forbiddenTrailer reports whether a reply's trailer of this name is dropped.
+func forbiddenTrailer(name string) bool { return hopByHop(name) || name == "Content-Length" }

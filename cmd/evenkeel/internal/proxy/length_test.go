@@ -43,7 +43,7 @@ func TestReplyLengthIsValidOrRefused(t *testing.T) {
 		"4|3": "", "3, 4": "", "+4": "", "-4": "", "0x4": "", "4,": "", "": "", "99999999999999999999": "",
 	} {
 		res, got := &http.Response{Header: http.Header{"Content-Length": strings.Split(lengths, "|")}}, ""
-		if settleReplyLength(res) {
+		if normalizeReplyLength(res) {
 			got = fmt.Sprint(res.Header["Content-Length"])
 		}
 		if got != want {

@@ -70,9 +70,9 @@ func TestSlowSenders(t *testing.T) {
 		within             time.Duration
 	}{
 		"head":             {"", "GET / HTTP/1.1\n", "A: b\n", 10 * time.Second},
-		"silent body":      {"", "POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n", "", senderPatience + time.Second},
-		"trickle":          {"", sized, "a", senderPatience + time.Second},
-		"trickle, held":    {"retries: 1", sized, "a", senderPatience + time.Second},
+		"silent body":      {"", "POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n", "", senderTimeout + time.Second},
+		"trickle":          {"", sized, "a", senderTimeout + time.Second},
+		"trickle, held":    {"retries: 1", sized, "a", senderTimeout + time.Second},
 		"unwanted trickle": {"path: /other", sized, "a", 2 * lingerTime},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -86,7 +86,7 @@ func TestSlowSenders(t *testing.T) {
 					}
 				}()
 				text, _ := io.ReadAll(w.in)
-				if took := time.Since(began); took > c.within || took > senderPatience && !strings.HasPrefix(string(text), "HTTP/1.1 408") {
+				if took := time.Since(began); took > c.within || took > senderTimeout && !strings.HasPrefix(string(text), "HTTP/1.1 408") {
 					t.Errorf("closed after %v with %q", took, text)
 				}
 			})

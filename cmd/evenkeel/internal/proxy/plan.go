@@ -70,7 +70,7 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 			}
 			l.rules = append(l.rules, r)
 		}
-		protect(l.rules)
+		listProtectedHeaders(l.rules)
 		p.listeners[lc.Address] = l
 	}
 	return p

@@ -99,8 +99,8 @@ func TestRetries(t *testing.T) {
 		calls        int32
 	}{
 		"GET":               {"GET", "/", 0, nil, 3},
-		"PUT":               {"PUT", "/", maxHeld, nil, 3},
-		"PUT, too large":    {"PUT", "/", maxHeld + 1, nil, 1},
+		"PUT":               {"PUT", "/", maxBuffered, nil, 3},
+		"PUT, too large":    {"PUT", "/", maxBuffered + 1, nil, 1},
 		"POST":              {"POST", "/", 10, nil, 1},
 		"POST, then closed": {"POST", "/die", 10, nil, 1},
 		"POST with a key":   {"POST", "/", 10, []string{"Idempotency-Key", "k"}, 3},

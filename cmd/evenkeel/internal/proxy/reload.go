@@ -157,13 +157,13 @@ func (s *Server) switchPorts(next *plan, bound map[config.Address]sockets) {
 // retire lets go of the pools that next does not use.
 func (s *Server) retire(old, next *plan) {
 	for name, u := range old.upstreams {
-		heir := next.upstreams[name]
-		if heir != nil && heir.Client == u.Client {
+		successor := next.upstreams[name]
+		if successor != nil && successor.Client == u.Client {
 			continue
 		}
 		u.Client.Retire()
 		for suffix := range u.Client.Transports {
-			if heir == nil || heir.Client.Transports[suffix] == nil {
+			if successor == nil || successor.Client.Transports[suffix] == nil {
 				s.transports.Delete(name + suffix)
 			}
 		}

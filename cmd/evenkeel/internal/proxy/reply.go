@@ -27,8 +27,8 @@ var (
 	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 )
 
-// readerPatience is how long a caller may leave one write of its reply waiting.
-const readerPatience = time.Minute
+// readerTimeout is how long a caller may leave one write of its reply waiting.
+const readerTimeout = time.Minute
 
 // interim forwards a 1xx reply. Any goroutine may call it.
 func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
@@ -63,10 +63,10 @@ func (x *exchange) writeHead(status int) {
 			// This also keeps the server from taking the rest of the body
 			// for itself, so that both directions can flow at once.
 			closing = closing || !x.body.finished()
-		case x.held == nil:
+		case x.buffered == nil:
 			// The server reads past the body if that is quick, and else closes.
 			x.linger()
-			closing = closing || x.expects || r.ContentLength > maxHeld
+			closing = closing || x.expects || r.ContentLength > maxBuffered
 		}
 	}
 	if closing {
@@ -85,7 +85,7 @@ func (x *exchange) relay(res *http.Response) {
 		x.refuse(badReply, 0)
 		return
 	}
-	if !settleReplyLength(res) {
+	if !normalizeReplyLength(res) {
 		x.warn(badReply, errors.New("the reply's Content-Length is invalid or has several values"))
 		x.refuse(badReply, 0)
 		return
@@ -105,7 +105,7 @@ func (x *exchange) relay(res *http.Response) {
 	if x.r.Method == http.MethodHead && res.Request.Method != http.MethodHead {
 		res.Body, res.ContentLength = http.NoBody, 0 // This is an auth service's refusal, which answered a GET.
 	}
-	declared := slices.DeleteFunc(slices.Sorted(maps.Keys(res.Trailer)), unfitTrailer)
+	declared := slices.DeleteFunc(slices.Sorted(maps.Keys(res.Trailer)), forbiddenTrailer)
 	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared.
 		declared = slices.DeleteFunc(declared, func(name string) bool { return h[name] != nil })
 	}
@@ -126,7 +126,7 @@ func (x *exchange) relay(res *http.Response) {
 	if len(res.Trailer) > 0 {
 		x.flush() // This keeps the server from giving a short body a length.
 		for name, values := range res.Trailer {
-			if values != nil && !unfitTrailer(name) {
+			if values != nil && !forbiddenTrailer(name) {
 				h[http.TrailerPrefix+name] = values
 			}
 		}
@@ -143,10 +143,10 @@ func (x *exchange) copyBody(res *http.Response) {
 	small := smallBuffers.Get().(*[smallBuffer]byte)
 	defer smallBuffers.Put(small)
 	buffer := small[:]
-	var watchdog *stall
+	var watchdog *writeWatchdog
 	if length := res.ContentLength; length < 0 || length > smallBuffer {
 		if x.kind != upstream.GRPC { // gRPC streams pause by design.
-			watchdog = &stall{w: x.w}
+			watchdog = &writeWatchdog{w: x.w}
 			defer watchdog.end()
 		}
 		if length < 0 || length > largeBuffer {
@@ -158,7 +158,7 @@ func (x *exchange) copyBody(res *http.Response) {
 
 	// A body of declared length is no stream, so a long pause in it is a hang.
 	if res.ContentLength > 0 && !x.route.upstream.Config.BodyIdleGiven && (x.body == nil || x.body.finished()) {
-		x.clock.reuse(defaultTimeout)
+		x.upstreamTimer.reuse(defaultTimeout)
 	}
 
 	for grow := res.ContentLength > smallBuffer; ; {
@@ -167,9 +167,9 @@ func (x *exchange) copyBody(res *http.Response) {
 			defer largeBuffers.Put(large) // The buffer grows once, so this is deferred once.
 			buffer = large[:]
 		}
-		x.clock.restart()
+		x.upstreamTimer.restart()
 		n, err := res.Body.Read(buffer)
-		x.clock.pause()
+		x.upstreamTimer.pause()
 		grow = n == smallBuffer && len(buffer) == smallBuffer && err == nil
 		if err != nil && err != io.EOF && x.sent+int64(n) == res.ContentLength {
 			n = 0 // With these bytes, a body that ran over its length would pass for whole.
@@ -213,28 +213,28 @@ func (x *exchange) abort(f *failure) {
 	panic(http.ErrAbortHandler)
 }
 
-// A stall fails a write that has waited for readerPatience. It costs less than
+// A writeWatchdog fails a write that has waited for readerTimeout. It costs less than
 // a deadline on each write, which in HTTP/2 is a message to another goroutine.
-// A nil stall does nothing.
-type stall struct {
+// A nil writeWatchdog does nothing.
+type writeWatchdog struct {
 	timer *time.Timer
 
 	mu sync.Mutex          // It guards w.
 	w  http.ResponseWriter // It is nil once the handler may have returned.
 }
 
-func (s *stall) arm() {
+func (s *writeWatchdog) arm() {
 	if s != nil && s.timer == nil {
-		s.timer = time.AfterFunc(readerPatience, s.fire)
+		s.timer = time.AfterFunc(readerTimeout, s.fire)
 	} else if s != nil {
-		s.timer.Reset(readerPatience)
+		s.timer.Reset(readerTimeout)
 	}
 }
 
 // disarm reports whether the time ran out.
-func (s *stall) disarm() bool { return s != nil && !s.timer.Stop() }
+func (s *writeWatchdog) disarm() bool { return s != nil && !s.timer.Stop() }
 
-func (s *stall) fire() {
+func (s *writeWatchdog) fire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.w != nil {
@@ -242,7 +242,7 @@ func (s *stall) fire() {
 	}
 }
 
-func (s *stall) end() {
+func (s *writeWatchdog) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.w = nil

@@ -258,7 +258,7 @@ func TestSlowReaderHoldsTheUpstreamBackAndIsDropped(t *testing.T) {
 			}
 		})
 		r.dial("GET / HTTP/1.1\nHost: a\n\n")
-		time.Sleep(readerPatience - time.Second)
+		time.Sleep(readerTimeout - time.Second)
 		if n := written.Load(); n == 0 || n > 512<<10 || r.stdout.String() != "" {
 			t.Errorf("the upstream wrote %d bytes; log: %s", n, r.stdout.String())
 		}
@@ -294,7 +294,7 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 		w.Header().Set("Content-Length", fmt.Sprint(r.ContentLength))
 		_, _ = w.Write(body)
 	}, func(t *testing.T, r *rig, c *http.Client) {
-		for _, size := range []int{0, 1, smallBuffer - 1, smallBuffer, smallBuffer + 1, maxHeld, maxHeld + 1, 1 << 20} {
+		for _, size := range []int{0, 1, smallBuffer - 1, smallBuffer, smallBuffer + 1, maxBuffered, maxBuffered + 1, 1 << 20} {
 			body := strings.Repeat("abcdefg", size/7+1)[:size]
 			if res := r.do(c, r.request("POST", "/", strings.NewReader(body))); res.body != body || res.ContentLength != int64(size) || res.Close {
 				t.Errorf("size %d: got %d bytes, length %d, close %t", size, len(res.body), res.ContentLength, res.Close)

@@ -86,9 +86,12 @@ func TestAdminPort(t *testing.T) {
 			<-release
 		}
 	})
-	if r := start(t, simple(up.URL, "", "")); r.admin != nil {
+	bare := start(t, simple(up.URL, "", ""))
+	bare.get("/")
+	if bare.admin != nil {
 		t.Error("the admin port is on by default")
-	} else if r.get("/"); r.stdout.String() != "" {
+	}
+	if bare.stdout.String() != "" {
 		t.Error("the access log is on by default")
 	}
 

@@ -36,20 +36,20 @@ func (x *exchange) tunnel(res *http.Response) {
 
 	x.status = res.StatusCode
 	err := x.conn.Hijack(x.w, func(ctx context.Context, front net.Conn, ahead *bufio.Reader) {
-		sever := func() {
+		closeBoth := func() {
 			front.Close()
 			back.Close()
 		}
-		defer context.AfterFunc(ctx, sever)()
+		defer context.AfterFunc(ctx, closeBoth)()
 		if _, err := head.WriteTo(front); err != nil {
 			return
 		}
 		early, _ := ahead.Peek(ahead.Buffered())
-		caller := &fadingReader{conn: front}
+		caller := &halfOpenReader{conn: front}
 		var up sync.WaitGroup
-		up.Go(func() { x.received += pipe(back, io.MultiReader(bytes.NewReader(early), caller), sever) })
-		x.sent = pipe(front, back, sever)
-		caller.fade()
+		up.Go(func() { x.received += pipe(back, io.MultiReader(bytes.NewReader(early), caller), closeBoth) })
+		x.sent = pipe(front, back, closeBoth)
+		caller.limitReads()
 		up.Wait()
 	})
 	if err != nil {
@@ -58,21 +58,21 @@ func (x *exchange) tunnel(res *http.Response) {
 }
 
 // pipe copies one direction of a tunnel and passes its end on as a half-close.
-// Any failure severs both.
-func pipe(to io.Writer, from io.Reader, sever func()) (total int64) {
+// Any failure closes both.
+func pipe(to io.Writer, from io.Reader, closeBoth func()) (total int64) {
 	buffer := make([]byte, smallBuffer)
 	for {
 		n, err := from.Read(buffer)
 		if n > 0 {
 			if _, err := to.Write(buffer[:n]); err != nil {
-				sever()
+				closeBoth()
 				return total
 			}
 			total += int64(n)
 		}
 		if err != nil {
 			if half, ok := to.(interface{ CloseWrite() error }); err != io.EOF || !ok || half.CloseWrite() != nil {
-				sever()
+				closeBoth()
 			}
 			return total
 		}
@@ -82,20 +82,20 @@ func pipe(to io.Writer, from io.Reader, sever func()) (total int64) {
 	}
 }
 
-// fadingReader waits for ever until fade is called, and then halfOpenTime a read.
-type fadingReader struct {
-	conn   net.Conn
-	fading atomic.Bool
+// halfOpenReader waits for ever until limitReads is called, and then halfOpenTime a read.
+type halfOpenReader struct {
+	conn    net.Conn
+	limited atomic.Bool
 }
 
-func (r *fadingReader) fade() {
-	r.fading.Store(true)
+func (r *halfOpenReader) limitReads() {
+	r.limited.Store(true)
 	_ = r.conn.SetReadDeadline(time.Now().Add(halfOpenTime)) // It fails only if it is closed.
 }
 
-func (r *fadingReader) Read(p []byte) (int, error) {
-	if r.fading.Load() {
-		r.fade()
+func (r *halfOpenReader) Read(p []byte) (int, error) {
+	if r.limited.Load() {
+		r.limitReads()
 	}
 	return r.conn.Read(p)
 }

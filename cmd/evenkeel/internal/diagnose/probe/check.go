@@ -12,8 +12,8 @@ type Request struct {
 	Header http.Header
 	// Shown is the URL without its credentials.
 	Shown string
-	// Show makes a server's text fit to print.
-	Show func(string) string
+	// Sanitize makes a server's text fit to print.
+	Sanitize func(string) string
 }
 
 // Check reads the options as [Run] does, and fails as it does if the server
@@ -31,5 +31,5 @@ func Check(ctx context.Context, o Options) (*Request, error) {
 		}
 		t.url.Scheme, _, _ = strings.Cut(report.URL, ":")
 	}
-	return &Request{URL: t.url.String(), Header: t.header, Shown: t.shownURL(), Show: t.show}, nil
+	return &Request{URL: t.url.String(), Header: t.header, Shown: t.shownURL(), Sanitize: t.sanitize}, nil
 }

@@ -8,7 +8,7 @@ func TestCheckFindsTheScheme(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if r.URL != s.URL+"/?key=s3cret" || r.Shown != s.URL+"/?..." || r.Header.Get("Authorization") == "" || r.Show("hunter2") != "***" {
+	if r.URL != s.URL+"/?key=s3cret" || r.Shown != s.URL+"/?..." || r.Header.Get("Authorization") == "" || r.Sanitize("hunter2") != "***" {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -184,4 +184,4 @@ func (c *sessionCache) Put(key string, s *tls.ClientSessionState) {
 	c.ClientSessionCache.Put(key, s)
 }
 
-func (c *sessionCache) filled() bool { return c.issued.Load() }
+func (c *sessionCache) gotTicket() bool { return c.issued.Load() }

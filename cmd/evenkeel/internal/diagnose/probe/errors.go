@@ -99,7 +99,7 @@ func (p *prober) handshakeError(err error) error {
 	}
 	record, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
-	case notTLS && string(record.RecordHeader[:]) == "HTTP/" && !p.guessed:
+	case notTLS && string(record.RecordHeader[:]) == "HTTP/" && !p.schemeGuessed:
 		return plain("speaks HTTP without TLS: use http://")
 	case notTLS:
 		return plain("does not speak TLS")
@@ -108,15 +108,15 @@ func (p *prober) handshakeError(err error) error {
 	case isHangUp(err):
 		return plain("hung up during the TLS handshake")
 	}
-	return fmt.Errorf("the TLS handshake with %s failed: %s", p.peer(), p.show(err.Error()))
+	return fmt.Errorf("the TLS handshake with %s failed: %s", p.peer(), p.sanitize(err.Error()))
 }
 
 func (p *prober) certificateError(bad *tls.CertificateVerificationError) error {
-	cure := "--insecure skips the check"
+	hint := "--insecure skips the check"
 	if isUnknownAuthority(bad) {
-		cure = "--ca FILE trusts one, and " + cure
+		hint = "--ca FILE trusts one, and " + hint
 	}
-	return fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), p.certificateFault(bad), cure)
+	return fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), p.certificateFault(bad), hint)
 }
 
 func (p *prober) certificateFault(bad *tls.CertificateVerificationError) string {
@@ -126,7 +126,7 @@ func (p *prober) certificateFault(bad *tls.CertificateVerificationError) string 
 	case isUnknownAuthority(bad):
 		return "it is signed by an unknown authority"
 	}
-	return p.show(strings.TrimPrefix(bad.Err.Error(), "x509: "))
+	return p.sanitize(strings.TrimPrefix(bad.Err.Error(), "x509: "))
 }
 
 func isUnknownAuthority(err error) bool { return errors.As(err, new(x509.UnknownAuthorityError)) }
@@ -143,5 +143,5 @@ func (p *prober) requestError(err error) error {
 	case isHangUp(err):
 		return fmt.Errorf("%s hung up without a whole HTTP reply", p.peer())
 	}
-	return fmt.Errorf("the request to %s failed: %s", p.peer(), p.show(err.Error()))
+	return fmt.Errorf("the request to %s failed: %s", p.peer(), p.sanitize(err.Error()))
 }

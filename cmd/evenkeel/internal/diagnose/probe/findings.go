@@ -28,8 +28,8 @@ var checks = []struct {
 	advice   string
 }{
 	{"unreachable-address", unreachableAddress,
-		"Remove it from DNS, or mend the server. net/http tries addresses in order for every new connection, " +
-			"and one that is silent costs seconds each time. evenkeel.Transport sets such an address aside."},
+		"Remove it from DNS, or fix the server. net/http tries addresses in order for every new connection, " +
+			"and one that is silent costs seconds each time. evenkeel.Transport ejects such an address."},
 	{"no-keep-alive", noKeepAlive,
 		"Every request pays for a new connection, whatever the client. Turn keep-alive on: in nginx, keepalive_timeout above 0 and " +
 			"keepalive_requests above 1; in HAProxy, remove option httpclose; in Go, do not send Connection: close or call SetKeepAlivesEnabled(false)."},
@@ -93,7 +93,7 @@ func perProtocol(r *Report, evidence func(*Protocol) string) string {
 }
 
 func noKeepAlive(r *Report) string {
-	return perProtocol(r, func(p *Protocol) string { return p.refusal })
+	return perProtocol(r, func(p *Protocol) string { return p.closeReason })
 }
 
 func shortIdleTimeout(r *Report) string {

@@ -48,9 +48,9 @@ func (s *http1Session) get() (*reply, error) {
 	r.status, r.header = resp.StatusCode, resp.Header
 	switch {
 	case resp.Close && resp.ProtoMinor == 0:
-		r.closing = "the reply was HTTP/1.0 without keep-alive"
+		r.closeReason = "the reply was HTTP/1.0 without keep-alive"
 	case resp.Close:
-		r.closing = "the reply said Connection: close, or had no length"
+		r.closeReason = "the reply said Connection: close, or had no length"
 	}
 	err = s.readBody(r, resp.Body)
 	r.end = time.Now()
@@ -81,7 +81,7 @@ func (s *http1Session) finalHead(req *http.Request) (*http.Response, error) {
 		case err != nil && s.budget.N == 0:
 			return nil, errHugeHead
 		case err != nil:
-			return nil, withoutQuote(err)
+			return nil, hideServerBytes(err)
 		case resp.StatusCode >= http.StatusOK:
 			return resp, nil
 		}
@@ -94,18 +94,18 @@ func (s *http1Session) readBody(r *reply, body io.Reader) error {
 		return err
 	}
 	data, err := io.ReadAll(io.LimitReader(body, maxBody+1))
-	r.opening, r.size = data[:min(len(data), 1024)], int64(len(data))
+	r.bodyStart, r.size = data[:min(len(data), 1024)], int64(len(data))
 	if r.size > maxBody || isTimeout(err) {
 		// A stream often has no length, which says nothing of other replies.
-		r.cut, r.spoiled, r.closing = true, true, ""
+		r.abandoned, r.connLost, r.closeReason = true, true, ""
 		s.conn.Close()
 		return nil
 	}
-	return withoutQuote(err)
+	return hideServerBytes(err)
 }
 
-// withoutQuote replaces the parser's errors, which quote the server's bytes.
-func withoutQuote(err error) error {
+// hideServerBytes replaces the parser's errors, which quote the server's bytes.
+func hideServerBytes(err error) error {
 	var network net.Error
 	if err == nil || isHangUp(err) || errors.As(err, &network) {
 		return err

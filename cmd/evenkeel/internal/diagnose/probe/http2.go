@@ -35,9 +35,9 @@ type http2Session struct {
 
 	stream uint32 // It is the latest stream's id, or zero before the first.
 	limits HTTP2
-	// goneAway is set by a GOAWAY, and broken by a read that may have stopped
+	// gotGoAway is set by a GOAWAY, and broken by a read that may have stopped
 	// within a frame.
-	goneAway, broken bool
+	gotGoAway, broken bool
 }
 
 func newHTTP2(conn net.Conn, t *target, timeout time.Duration) *http2Session {
@@ -66,14 +66,14 @@ func (s *http2Session) request(padded bool) (*reply, error) {
 	err := s.readReply(r)
 	r.end = time.Now()
 	if r.status != 0 && (isTimeout(err) || err == nil && r.size > maxBody) {
-		r.cut, r.spoiled = true, s.broken
+		r.abandoned, r.connLost = true, s.broken
 		err = s.framer.WriteRSTStream(s.stream, http2.ErrCodeCancel)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.goneAway {
-		r.closing = "the server sent GOAWAY with its first reply"
+	if s.gotGoAway {
+		r.closeReason = "the server sent GOAWAY with its first reply"
 	}
 	return r, nil
 }

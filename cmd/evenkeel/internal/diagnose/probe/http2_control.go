@@ -17,7 +17,7 @@ func (s *http2Session) read() (http2.Frame, error) {
 	frame, err := s.framer.ReadFrame()
 	if err != nil {
 		s.broken = true
-		return nil, withoutQuote(err)
+		return nil, hideServerBytes(err)
 	}
 	switch f := frame.(type) {
 	case *http2.SettingsFrame:
@@ -34,7 +34,7 @@ func (s *http2Session) read() (http2.Frame, error) {
 			_ = s.framer.WritePing(true, f.Data) // The next read reports a failure.
 		}
 	case *http2.GoAwayFrame:
-		s.goneAway = true
+		s.gotGoAway = true
 	}
 	return frame, nil
 }
@@ -50,9 +50,9 @@ func (s *http2Session) takeSettings(f *http2.SettingsFrame) {
 	}
 }
 
-// settle makes sure that limits has the server's final values, and returns the
+// readFinalLimits makes sure that limits has the server's final values, and returns the
 // time that a PING took, or zero.
-func (s *http2Session) settle() time.Duration {
+func (s *http2Session) readFinalLimits() time.Duration {
 	rtt := s.ping()
 	// HAProxy opens the connection's window only once some of it is used.
 	if rtt > 0 && s.limits.ConnectionWindow == defaultWindow && s.limits.StreamWindow > defaultWindow+1 {
@@ -66,7 +66,7 @@ func (s *http2Session) settle() time.Duration {
 
 func (s *http2Session) ping() time.Duration {
 	start := time.Now()
-	if s.broken || s.goneAway || s.conn.SetDeadline(start.Add(s.timeout)) != nil || s.framer.WritePing(false, [8]byte{}) != nil {
+	if s.broken || s.gotGoAway || s.conn.SetDeadline(start.Add(s.timeout)) != nil || s.framer.WritePing(false, [8]byte{}) != nil {
 		return 0
 	}
 	for {
@@ -82,7 +82,7 @@ func (s *http2Session) ping() time.Duration {
 
 func (s *http2Session) awaitClose(deadline time.Time) error {
 	err := s.conn.SetDeadline(deadline)
-	for err == nil && !s.goneAway {
+	for err == nil && !s.gotGoAway {
 		_, err = s.read()
 	}
 	return err

@@ -29,7 +29,7 @@ func (p *prober) checkHTTP3(ctx context.Context) {
 	if offer.Port == "" {
 		return
 	}
-	h := &HTTP3{Peer: p.show(net.JoinHostPort(cmp.Or(offer.Host, p.url.Hostname()), offer.Port))}
+	h := &HTTP3{Peer: p.sanitize(net.JoinHostPort(cmp.Or(offer.Host, p.url.Hostname()), offer.Port))}
 	p.report.HTTP3 = h
 	err := p.tryHTTP3(ctx, offer, h)
 	switch tcp := p.report.Cold.Status; {
@@ -111,7 +111,7 @@ func (p *prober) quicError(socket *connectedUDP, err error, failure string) erro
 	if isTimeout(err) {
 		return fmt.Errorf("%s in %v", failure, p.Timeout)
 	}
-	return fmt.Errorf("%s: %s", failure, p.show(err.Error()))
+	return fmt.Errorf("%s: %s", failure, p.sanitize(err.Error()))
 }
 
 // connectedUDP gives quic-go a connected socket, because only that is told by
@@ -123,15 +123,15 @@ type connectedUDP struct {
 
 func (c *connectedUDP) ReadFrom(b []byte) (int, net.Addr, error) {
 	n, err := c.Read(b)
-	return n, c.RemoteAddr(), c.noted(err)
+	return n, c.RemoteAddr(), c.recordFailure(err)
 }
 
 func (c *connectedUDP) WriteTo(b []byte, _ net.Addr) (int, error) {
 	n, err := c.Write(b)
-	return n, c.noted(err)
+	return n, c.recordFailure(err)
 }
 
-func (c *connectedUDP) noted(err error) error {
+func (c *connectedUDP) recordFailure(err error) error {
 	if failed, ok := errors.AsType[*os.SyscallError](err); ok {
 		c.failure.Store(failed)
 	}

@@ -83,11 +83,11 @@ func run(ctx context.Context, o Options, r resolver) (*Report, error) {
 // otherwise returns the error to report.
 func (t *target) fallBack(failure error) error {
 	plain, worthTrying := errors.AsType[*noTLSError](failure)
-	if !t.guessed || !worthTrying {
+	if !t.schemeGuessed || !worthTrying {
 		return failure
 	}
 	// Whoever can make TLS fail must not be handed credentials for doing so.
-	if t.private && !plain.loopback {
+	if t.mayHoldCredentials && !plain.loopback {
 		return fmt.Errorf("%w; to send the headers, password or query unencrypted, type http://", failure)
 	}
 	t.url.Scheme = "http"
@@ -161,7 +161,7 @@ func (p *prober) coldRequest(ctx context.Context) (session, *reply, error) {
 			}
 		}
 	}
-	if err == nil && !p.secure() && first.demandsTLS() {
+	if err == nil && !p.secure() && first.asksForTLS() {
 		err = errWantsTLS
 	}
 	if err != nil {
@@ -178,16 +178,16 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 	p.report.Protocols = append(p.report.Protocols, protocol)
 	if p.report.AltSvc == "" {
 		p.altSvc = first.header.Values("Alt-Svc")
-		p.report.AltSvc = p.show(strings.Join(p.altSvc, ", "))
+		p.report.AltSvc = p.sanitize(strings.Join(p.altSvc, ", "))
 	}
 	second := p.reuse(s, first, protocol)
-	open := second != nil && !second.spoiled && second.closing == ""
+	open := second != nil && !second.connLost && second.closeReason == ""
 	if h2, ok := s.(*http2Session); ok {
-		if rtt := h2.settle(); rtt > 0 {
+		if rtt := h2.readFinalLimits(); rtt > 0 {
 			p.noteRTT(rtt)
 		}
 		p.report.HTTP2 = new(h2.limits)
-		open = open && !h2.goneAway && !h2.broken
+		open = open && !h2.gotGoAway && !h2.broken
 	}
 	if second == nil {
 		return nil
@@ -204,22 +204,22 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 
 // reuse makes a second request if the connection allows, and records whether it did.
 func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
-	if first.cut {
+	if first.abandoned {
 		p.note("The %s body did not end within 1 MiB or %v, and was abandoned.", s.name(), bodyTime)
 	}
 	ended := func(how string) {
 		if first.status == http.StatusBadRequest || first.status >= http.StatusInternalServerError {
 			p.note("The server ended the %s connection after an error, which says nothing of keep-alive.", s.name())
 		} else {
-			protocol.KeepAlive, protocol.refusal = new(false), how
+			protocol.KeepAlive, protocol.closeReason = new(false), how
 		}
 	}
 	switch {
-	case first.spoiled:
+	case first.connLost:
 		p.note("Probe a shorter reply to test keep-alive on %s.", s.name())
 		return nil
-	case first.closing != "":
-		ended(first.closing)
+	case first.closeReason != "":
+		ended(first.closeReason)
 		return nil
 	}
 	second, err := s.get()
@@ -236,7 +236,7 @@ func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 
 func (p *prober) checkResumption(ctx context.Context) {
 	t := p.report.TLS
-	t.ticket = p.sessions.filled()
+	t.ticket = p.sessions.gotTicket()
 	if !t.ticket {
 		t.Resumed = new(false)
 		return

@@ -75,8 +75,8 @@ type Protocol struct {
 	Hint *Millis `json:"keep_alive_hint_ms,omitempty"`
 	Idle *Idle   `json:"idle,omitempty"`
 
-	// refusal says how the server ended the connection, if KeepAlive is false.
-	refusal string
+	// closeReason says how the server ended the connection, if KeepAlive is false.
+	closeReason string
 }
 
 // Idle is how long a connection was left unused, and whether the server then

@@ -38,21 +38,21 @@ func (p *prober) newSession(conn net.Conn) session {
 type reply struct {
 	status int
 	header http.Header
-	// opening is the start of an HTTP/1.1 body, and size counts all that came.
-	opening []byte
-	size    int64
-	// cut means that we abandoned the body, and spoiled that this cost us the
-	// connection.
-	cut, spoiled bool
-	// closing says how the server announced the connection's end, if it did.
-	closing string
+	// bodyStart is the start of an HTTP/1.1 body, and size counts all that came.
+	bodyStart []byte
+	size      int64
+	// abandoned means that the body was not read to its end, and connLost that
+	// the connection had to be given up with it.
+	abandoned, connLost bool
+	// closeReason says how the server announced the connection's end, if it did.
+	closeReason string
 
 	start, sent, firstByte, end time.Time
 }
 
-// demandsTLS recognises what Go, nginx and Apache say to cleartext on a TLS port.
-func (r *reply) demandsTLS() bool {
-	return r.status == http.StatusBadRequest && r.closing != "" && bytes.Contains(r.opening, []byte("HTTPS"))
+// asksForTLS recognises what Go, nginx and Apache say to cleartext on a TLS port.
+func (r *reply) asksForTLS() bool {
+	return r.status == http.StatusBadRequest && r.closeReason != "" && bytes.Contains(r.bodyStart, []byte("HTTPS"))
 }
 
 func (r *reply) fill(t *Timing) {

@@ -28,10 +28,10 @@ import (
 type target struct {
 	url    url.URL // It has no user or fragment.
 	header http.Header
-	// guessed is true if the user typed no scheme.
-	guessed bool
-	// private is true if the request may carry a credential.
-	private bool
+	// schemeGuessed is true if the user typed no scheme.
+	schemeGuessed bool
+	// mayHoldCredentials is true if the request may carry a credential.
+	mayHoldCredentials bool
 	// secrets are the strings that no output may hold.
 	secrets []string
 }
@@ -48,8 +48,8 @@ func parseTarget(raw string, headers []string) (*target, error) {
 	if mistypedScheme.MatchString(raw) {
 		return nil, errors.New("the URL's scheme should end in ://, as in https://host:port/path")
 	}
-	t.guessed = !schemePrefix.MatchString(raw)
-	if t.guessed {
+	t.schemeGuessed = !schemePrefix.MatchString(raw)
+	if t.schemeGuessed {
 		if addr, err := netip.ParseAddr(raw); err == nil && addr.Is6() {
 			raw = "[" + raw + "]"
 		}
@@ -69,7 +69,7 @@ func parseTarget(raw string, headers []string) (*target, error) {
 	if err != nil {
 		return nil, errors.New("the URL's host is not a valid name")
 	}
-	if t.guessed && u.Port() == "80" {
+	if t.schemeGuessed && u.Port() == "80" {
 		u.Scheme = "http"
 	}
 	for i, line := range headers {
@@ -77,7 +77,7 @@ func parseTarget(raw string, headers []string) (*target, error) {
 			return nil, fmt.Errorf("header %d %w", i+1, err)
 		}
 	}
-	t.private = len(headers) > 0 || u.User != nil || u.RawQuery != ""
+	t.mayHoldCredentials = len(headers) > 0 || u.User != nil || u.RawQuery != ""
 	if u.User != nil {
 		password, _ := u.User.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
@@ -167,8 +167,8 @@ func (t *target) shownURL() string {
 	return u.String()
 }
 
-// show makes a server's text safe to print, since it may repeat what we sent.
-func (t *target) show(text string) string {
+// sanitize makes a server's text safe to print, since it may repeat what we sent.
+func (t *target) sanitize(text string) string {
 	// A shorter value, such as the 1 of page=1, would match innocent text.
 	const shortest = 4
 	longestFirst := func(a, b string) int { return len(b) - len(a) }
@@ -182,7 +182,7 @@ func (t *target) show(text string) string {
 
 // readRoots reads certificates in PEM or DER.
 func readRoots(path string) (*x509.CertPool, error) {
-	const most = 8 << 20 // This is forty times a system's whole bundle.
+	const maxSize = 8 << 20 // This is forty times a system's whole bundle.
 	fail := func(err error) (*x509.CertPool, error) {
 		return nil, fmt.Errorf("--ca %s: %w", diagnose.Clean(path), err)
 	}
@@ -191,11 +191,11 @@ func readRoots(path string) (*x509.CertPool, error) {
 		return fail(errors.Unwrap(err))
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, most+1))
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
 	if err != nil {
 		return fail(errors.Unwrap(err))
 	}
-	if len(data) > most {
+	if len(data) > maxSize {
 		return fail(errors.New("it is over 8 MiB"))
 	}
 	roots := x509.NewCertPool()

@@ -16,14 +16,14 @@ const (
 	// closes a second.
 	churnAlways = 1000
 	// Fewer are churn if there are churnRatio for each established socket.
-	// churnLeast leaves out a health check that connects every second.
-	churnLeast, churnRatio = 100, 10
+	// churnMin leaves out a health check that connects every second.
+	churnMin, churnRatio = 100, 10
 
-	// leakLeast sockets that stay in CLOSE_WAIT for leakWait are a leak. A
+	// leakMin sockets that stay in CLOSE_WAIT for leakWait are a leak. A
 	// program that is reading them closes each within milliseconds. The same
 	// figures serve for sockets that stay unaccepted.
-	leakLeast = 10
-	leakWait  = time.Second
+	leakMin  = 10
+	leakWait = time.Second
 )
 
 func findings(r *Report) []diagnose.Finding {
@@ -50,7 +50,7 @@ func findings(r *Report) []diagnose.Finding {
 			add("close-wait-leak", fmt.Sprintf("%d %s connections to %s were closed by the other end, and %v later the program here still had them open (CLOSE_WAIT).",
 				p.stuck, p.Direction, p.Addr, leakWait), leakAdvice[p.Direction])
 		}
-		if p.neglects() {
+		if p.failsToAccept() {
 			add("not-accepting", fmt.Sprintf("%d connections to %s were waiting to be accepted, and %v later they still were.",
 				p.unaccepted, p.Addr, leakWait), acceptAdvice)
 		}
@@ -58,9 +58,9 @@ func findings(r *Report) []diagnose.Finding {
 	return all
 }
 
-func (p *Peer) leaks() bool { return p.stuck >= leakLeast }
+func (p *Peer) leaks() bool { return p.stuck >= leakMin }
 
-func (p *Peer) neglects() bool { return p.unaccepted >= leakLeast }
+func (p *Peer) failsToAccept() bool { return p.unaccepted >= leakMin }
 
 // worst returns the client with the highest score. Clients are judged singly,
 // since a server with many has many in TIME_WAIT when all is well.
@@ -72,7 +72,7 @@ func (p *Peer) worst(score func(*client) int) *client {
 
 // churn returns the sockets in TIME_WAIT if they are too many, and else zero.
 func (c *client) churn() int {
-	if c.timeWait >= churnAlways || c.timeWait >= max(churnLeast, churnRatio*c.established) {
+	if c.timeWait >= churnAlways || c.timeWait >= max(churnMin, churnRatio*c.established) {
 		return c.timeWait
 	}
 	return 0

@@ -42,9 +42,9 @@ type Peer struct {
 
 	// clients counts by the host that dialled.
 	clients map[netip.Addr]*client
-	// stuck counts sockets that a process held in CLOSE_WAIT at both looks.
+	// stuck counts sockets that a process held in CLOSE_WAIT in both readings.
 	stuck int
-	// unaccepted counts sockets that were in the listener's queue at both looks.
+	// unaccepted counts sockets that were in the listener's queue in both readings.
 	unaccepted int
 	// ours and others say whether the process asked about, or another one,
 	// holds a socket or the listener.
@@ -58,7 +58,7 @@ type client struct {
 	ports int
 }
 
-// analyse groups t's sockets. Those in earlier were there at a previous look.
+// analyse groups t's sockets. Those in earlier were there in a previous reading.
 func analyse(t table, earlier map[socket]bool) *Report {
 	type key struct {
 		addr      netip.AddrPort

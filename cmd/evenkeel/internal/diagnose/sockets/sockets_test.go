@@ -184,7 +184,7 @@ func TestRealLeak(t *testing.T) {
 				t.Skip(err)
 			}
 			defer l.Close()
-			for range 2 * leakLeast {
+			for range 2 * leakMin {
 				c, err := net.Dial("tcp", l.Addr().String())
 				if err != nil {
 					t.Fatal(err)
@@ -222,7 +222,7 @@ func TestRealListenerThatNeverAccepts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	for range 2 * leakLeast {
+	for range 2 * leakMin {
 		c, err := net.Dial("tcp", l.Addr().String())
 		if err != nil {
 			t.Fatal(err)

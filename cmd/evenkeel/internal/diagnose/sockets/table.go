@@ -65,9 +65,9 @@ func inspect(ctx context.Context, read func() (table, error)) (*Report, error) {
 		return nil, err
 	}
 	// Every socket that its peer closes passes through CLOSE_WAIT, and every
-	// inbound one waits to be accepted. Only a second look can tell which stay.
+	// inbound one waits to be accepted. Only a second reading can tell which stay.
 	r := analyse(first, first.sockets)
-	if !slices.ContainsFunc(r.Peers, func(p *Peer) bool { return p.leaks() || p.neglects() }) {
+	if !slices.ContainsFunc(r.Peers, func(p *Peer) bool { return p.leaks() || p.failsToAccept() }) {
 		return r, nil
 	}
 	select {

@@ -45,7 +45,7 @@ func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
 		}
 		t.Plan.URLs = []string{request.Shown} // Reports are written from the plan.
 		for i, note := range t.Notes {
-			t.Notes[i] = request.Show(note)
+			t.Notes[i] = request.Sanitize(note)
 		}
 		if i := slices.IndexFunc(t.Outcome.Samples, func(s load.Sample) bool { return s.Fate == load.Refused }); i >= 0 {
 			t.Notes = append(t.Notes, fmt.Sprintf("some replies had an error status, first %d", t.Outcome.Samples[i].Status))

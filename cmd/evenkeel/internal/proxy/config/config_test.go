@@ -81,11 +81,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestErrorsNameTheLineAndTheMend(t *testing.T) {
+func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 	for _, c := range []struct {
 		old, new string
 		line     int
-		mend     string
+		fix      string
 	}{
 		{"timeout: 2s", "timeuot: 2s", 9, `did you mean "timeout"?`},
 		{"timeout: 2s", "colour: red", 9, "use one of name, hosts"},
@@ -133,8 +133,8 @@ func TestErrorsNameTheLineAndTheMend(t *testing.T) {
 		{sample, "# nothing\n", 1, "needs listeners"},
 	} {
 		_, err := Parse("proxy.yaml", []byte(strings.Replace(sample, c.old, c.new, 1)))
-		if text := fmt.Sprint(err); !strings.HasPrefix(text, fmt.Sprintf("proxy.yaml:%d: ", c.line)) || !strings.Contains(text, c.mend) || strings.Contains(text, "secret") {
-			t.Errorf("%q: got %v; want line %d and %q", c.new, err, c.line, c.mend)
+		if text := fmt.Sprint(err); !strings.HasPrefix(text, fmt.Sprintf("proxy.yaml:%d: ", c.line)) || !strings.Contains(text, c.fix) || strings.Contains(text, "secret") {
+			t.Errorf("%q: got %v; want line %d and %q", c.new, err, c.line, c.fix)
 		}
 	}
 }

@@ -24,14 +24,14 @@ func (p Place) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
-// suggest is the mend for a word that is not among the known ones.
+// suggest says how to fix a word that is not among the known ones.
 func suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return "none is defined"
 	}
 	best, least := "", 3 // More than two edits make a different word.
 	for _, k := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(clip(word)), strings.ToLower(k)); d < least && d < len(k) {
+		if d := levenshtein.ComputeDistance(strings.ToLower(truncate(word)), strings.ToLower(k)); d < least && d < len(k) {
 			best, least = k, d
 		}
 	}
@@ -41,8 +41,8 @@ func suggest(word string, known []string) string {
 	return "use one of " + strings.Join(known, ", ")
 }
 
-// clip shortens a value for a message.
-func clip(s string) string {
+// truncate shortens a value for a message.
+func truncate(s string) string {
 	if len(s) > 80 {
 		return s[:80] + "..."
 	}

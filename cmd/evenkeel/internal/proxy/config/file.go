@@ -63,7 +63,7 @@ func Parse(file string, data []byte) (*Config, error) {
 				c.Zones[name] = networks
 			})
 		}),
-		optional("zone", func(n node) { value(&c.Zone, among("zone", slices.Sorted(maps.Keys(c.Zones))))(n) }),
+		optional("zone", func(n node) { value(&c.Zone, oneOf("zone", slices.Sorted(maps.Keys(c.Zones))))(n) }),
 	)
 	if len(d.errs) > 0 {
 		return nil, errors.Join(d.errs...)
@@ -140,7 +140,7 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 				before := len(n.d.errs)
 				r := decodeRoute(n, upstreams)
 				if len(n.d.errs) == before {
-					claim(n, r, claimed)
+					checkDuplicate(n, r, claimed)
 				}
 				l.Routes = append(l.Routes, r)
 			})
@@ -149,8 +149,8 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 	return l
 }
 
-// claim refuses a route that matches some request exactly as well as another.
-func claim(n node, r Route, claimed map[[3]string]int) {
+// checkDuplicate refuses a route that matches some request exactly as well as another.
+func checkDuplicate(n node, r Route, claimed map[[3]string]int) {
 	orAny := func(s []string) []string {
 		if s == nil {
 			return []string{""}
@@ -181,7 +181,7 @@ func decodeRoute(n node, upstreams []string) Route {
 		optional("hosts", list(&r.Hosts, parseHostPattern)),
 		optional("path", value(&r.Path, parseRoutePath)),
 		optional("methods", list(&r.Methods, parseMethod)),
-		required("upstream", value(&r.Upstream, among("upstream", upstreams))),
+		required("upstream", value(&r.Upstream, oneOf("upstream", upstreams))),
 		optional("rewrite", value(&r.Rewrite, pointer(parseRewrite))),
 		optional("preserve_host", value(&r.PreserveHost, parseBool)),
 		optional("admission", value(&r.Admission, parseBool)),

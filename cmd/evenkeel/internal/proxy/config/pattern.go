@@ -33,12 +33,12 @@ func parseRoutePath(s string) (string, error) {
 			continue
 		}
 		if slices.Contains(written[:i], segment) {
-			return "", fmt.Errorf("%q has %s twice; give each its own name", clip(s), clip(segment))
+			return "", fmt.Errorf("%q has %s twice; give each its own name", truncate(s), truncate(segment))
 		}
 		literal[i] = "x"
 	}
 	if fault := foreignSyntax(strings.Join(literal, "/")); fault != "" {
-		return "", fmt.Errorf("%q %s", clip(s), fault)
+		return "", fmt.Errorf("%q %s", truncate(s), fault)
 	}
 	path, err := parsePrefix(s)
 	if err != nil {
@@ -57,7 +57,7 @@ func parseRoutePath(s string) (string, error) {
 func parseRewrite(s string) (string, error) {
 	if foreignSyntax(s) != "" {
 		return "", fmt.Errorf("%q has a pattern or a variable, but a rewrite is plain text, to which the rest of the path is added; "+
-			"write the new prefix alone, and escape a character that is meant as it stands, as in %%24 for $", clip(s))
+			"write the new prefix alone, and escape a character that is meant as it stands, as in %%24 for $", truncate(s))
 	}
 	return parsePrefix(s)
 }
@@ -95,7 +95,7 @@ func foreignSyntax(path string) string {
 		return "ends in a wildcard; remove it, as a path already matches all that is below it"
 	case parameter != nil:
 		return fmt.Sprintf("has a parameter in another syntax; write {%s}, which matches any one segment, or escape a character that is meant as it stands, as in %%3A for :",
-			clip(strings.Join(parameter[1:], "")))
+			truncate(strings.Join(parameter[1:], "")))
 	case regularSyntax.MatchString(path):
 		return "is a regular expression; write a plain prefix, with {name} for any one segment and a route for each alternative, or escape a character that is meant as it stands, as in %5B for ["
 	case strings.ContainsAny(path, "*{}<>"):

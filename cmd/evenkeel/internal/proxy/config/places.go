@@ -31,7 +31,7 @@ func parseAddress(s string) (Address, error) {
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	host, ok := hostName(cmp.Or(host, "127.0.0.1"))
 	if err != nil || portErr != nil || !ok {
-		return Address{}, fmt.Errorf("%q is not an address; write a port, host:port or unix:/path", clip(s))
+		return Address{}, fmt.Errorf("%q is not an address; write a port, host:port or unix:/path", truncate(s))
 	}
 	return Address{"tcp", net.JoinHostPort(host, strconv.FormatUint(number, 10))}, nil
 }
@@ -55,7 +55,7 @@ func parseHostPattern(s string) (string, error) {
 	rest, wild := strings.CutPrefix(s, "*.")
 	host, ok := hostName(rest)
 	if !ok || host == "_" { // In nginx, "_" stands for any other host.
-		return "", fmt.Errorf(`%q is not a host; write api.example.com or "*.example.com", without scheme or port, or remove the key to match all`, clip(s))
+		return "", fmt.Errorf(`%q is not a host; write api.example.com or "*.example.com", without scheme or port, or remove the key to match all`, truncate(s))
 	}
 	host = strings.TrimSuffix(host, ".")
 	if wild {
@@ -73,7 +73,7 @@ func parseHostPort(s string) (HostPort, error) {
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	host, ok := hostName(host)
 	if err != nil || portErr != nil || number == 0 || !ok {
-		return HostPort{}, fmt.Errorf("%q is not an address; write host or host:port, without a scheme", clip(s))
+		return HostPort{}, fmt.Errorf("%q is not an address; write host or host:port, without a scheme", truncate(s))
 	}
 	return HostPort{host, uint16(number)}, nil
 }
@@ -97,7 +97,7 @@ func parseNetwork(s string) (netip.Prefix, error) {
 	}
 	network, err := netip.ParsePrefix(s)
 	if err != nil {
-		return network, fmt.Errorf("%q is not a network; write one such as 10.0.0.0/8, or an IP address", clip(s))
+		return network, fmt.Errorf("%q is not a network; write one such as 10.0.0.0/8, or an IP address", truncate(s))
 	}
 	return network.Masked(), nil
 }
@@ -129,7 +129,7 @@ func parseURL(s string) (*url.URL, error) {
 	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
 	switch {
 	case u.Scheme != "http" && u.Scheme != "https":
-		return nil, fmt.Errorf("the scheme is %q; begin the URL with http:// or https://", clip(u.Scheme))
+		return nil, fmt.Errorf("the scheme is %q; begin the URL with http:// or https://", truncate(u.Scheme))
 	case u.User != nil:
 		return nil, errors.New("the URL has a user name; remove it, and let callers send an Authorization header")
 	case !ok || portErr != nil || port == 0:
@@ -186,13 +186,13 @@ func parsePrefix(s string) (string, error) {
 	plain, err := url.PathUnescape(s)
 	switch {
 	case !strings.HasPrefix(s, "/"):
-		return "", fmt.Errorf("%q does not begin with a slash; write %q", clip(s), "/"+clip(s))
+		return "", fmt.Errorf("%q does not begin with a slash; write %q", truncate(s), "/"+truncate(s))
 	case strings.Contains(s, "*"):
-		return "", fmt.Errorf("%q has a *; remove it, as a path already matches all that is below it", clip(s))
+		return "", fmt.Errorf("%q has a *; remove it, as a path already matches all that is below it", truncate(s))
 	case err != nil || strings.ContainsAny(plain, `?#;\%`) || strings.Count(plain, "/") != strings.Count(s, "/"):
-		return "", fmt.Errorf(`%q is not a plain path; remove any ?, #, ;, \, %%2F or %%25`, clip(s))
+		return "", fmt.Errorf(`%q is not a plain path; remove any ?, #, ;, \, %%2F or %%25`, truncate(s))
 	case strings.Contains(plain, "//") || strings.Contains(plain+"/", "/./") || strings.Contains(plain+"/", "/../"):
-		return "", fmt.Errorf("%q has an empty, . or .. segment; remove it", clip(s))
+		return "", fmt.Errorf("%q has an empty, . or .. segment; remove it", truncate(s))
 	}
 	var escaped strings.Builder
 	for _, c := range []byte(strings.TrimSuffix(plain, "/")) {
@@ -213,7 +213,7 @@ func PlainInPath(c byte) bool {
 
 func parseTarget(s string) (string, error) {
 	if _, err := url.ParseRequestURI(s); err != nil || s[0] != '/' || strings.ContainsAny(s, " #") {
-		return "", fmt.Errorf("%q is not a path; write one such as /healthz", clip(s))
+		return "", fmt.Errorf("%q is not a path; write one such as /healthz", truncate(s))
 	}
 	return s, nil
 }

@@ -18,7 +18,7 @@ import (
 
 func parseVersion(s string) (int, error) {
 	if s != "1" {
-		return 0, fmt.Errorf("this proxy reads version 1, not %q; write 1 or remove the key", clip(s))
+		return 0, fmt.Errorf("this proxy reads version 1, not %q; write 1 or remove the key", truncate(s))
 	}
 	return 1, nil
 }
@@ -30,16 +30,16 @@ func parseBool(s string) (bool, error) {
 	case "false", "no", "off":
 		return false, nil
 	}
-	return false, fmt.Errorf("write true or false, not %q", clip(s))
+	return false, fmt.Errorf("write true or false, not %q", truncate(s))
 }
 
 func parseDuration(s string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(s, 64); err == nil {
-		return 0, fmt.Errorf("%[1]s has no unit; write %[1]ss or %[1]sms", clip(s))
+		return 0, fmt.Errorf("%[1]s has no unit; write %[1]ss or %[1]sms", truncate(s))
 	}
 	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(s), "")))
 	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("%q is not a duration above zero; write one such as 250ms, 5s or 2m", clip(s))
+		return 0, fmt.Errorf("%q is not a duration above zero; write one such as 250ms, 5s or 2m", truncate(s))
 	}
 	return d, nil
 }
@@ -59,7 +59,7 @@ func between(low, high int) func(string) (int, error) {
 	return func(s string) (int, error) {
 		n, err := strconv.Atoi(s)
 		if err != nil || n < low || n > high {
-			return 0, fmt.Errorf("write a whole number from %d to %d, not %q", low, high, clip(s))
+			return 0, fmt.Errorf("write a whole number from %d to %d, not %q", low, high, truncate(s))
 		}
 		return n, nil
 	}
@@ -70,7 +70,7 @@ var parseCount = between(1, 1_000_000_000)
 func parseRate(s string) (float64, error) {
 	f, err := strconv.ParseFloat(s, 64)
 	if err != nil || math.IsNaN(f) || f <= 0 || f > 1e9 {
-		return 0, fmt.Errorf("write a number above zero, such as 100 or 0.5, not %q", clip(s))
+		return 0, fmt.Errorf("write a number above zero, such as 100 or 0.5, not %q", truncate(s))
 	}
 	return f, nil
 }
@@ -78,7 +78,7 @@ func parseRate(s string) (float64, error) {
 func parseShare(s string) (float64, error) {
 	f, err := strconv.ParseFloat(s, 64)
 	if err != nil || math.IsNaN(f) || f < 0 || f > 1 {
-		return 0, fmt.Errorf("write a number from 0 to 1, such as 0.01, not %q", clip(s))
+		return 0, fmt.Errorf("write a number from 0 to 1, such as 0.01, not %q", truncate(s))
 	}
 	return f, nil
 }
@@ -88,23 +88,23 @@ var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 
 func parseName(s string) (string, error) {
 	if !namePattern.MatchString(s) || utf8.RuneCountInString(s) > 100 {
-		return "", fmt.Errorf("%q is not a name; use up to 100 letters, digits, dots, hyphens and underscores", clip(s))
+		return "", fmt.Errorf("%q is not a name; use up to 100 letters, digits, dots, hyphens and underscores", truncate(s))
 	}
 	return s, nil
 }
 
-// among accepts one of the names of a kind of thing.
-func among(kind string, names []string) func(string) (string, error) {
+// oneOf accepts one of the names of a kind of thing.
+func oneOf(kind string, names []string) func(string) (string, error) {
 	return func(s string) (string, error) {
 		if !slices.Contains(names, s) {
-			return "", fmt.Errorf("there is no %s %q; %s", kind, clip(s), suggest(s, names))
+			return "", fmt.Errorf("there is no %s %q; %s", kind, truncate(s), suggest(s, names))
 		}
 		return s, nil
 	}
 }
 
 func parseProtocol(s string) (Protocol, error) {
-	p, err := among("protocol", []string{string(Auto), string(HTTP1), string(HTTP2)})(strings.ToLower(s))
+	p, err := oneOf("protocol", []string{string(Auto), string(HTTP1), string(HTTP2)})(strings.ToLower(s))
 	return Protocol(p), err
 }
 
@@ -116,7 +116,7 @@ func http3For(to *url.URL) func(string) (HTTP3, error) {
 		} else if err == nil {
 			s = string(HTTP3Auto)
 		}
-		mode, err := among("choice", []string{string(HTTP3Off), string(HTTP3Auto), string(HTTP3Known), string(HTTP3Always)})(strings.ToLower(s))
+		mode, err := oneOf("choice", []string{string(HTTP3Off), string(HTTP3Auto), string(HTTP3Known), string(HTTP3Always)})(strings.ToLower(s))
 		if err == nil && to != nil && to.Scheme != "https" {
 			err = errors.New("HTTP/3 needs TLS; begin the upstream's URL with https://, or turn this off")
 		}
@@ -130,7 +130,7 @@ var methodName = regexp.MustCompile(`^[A-Z0-9][A-Z0-9_-]*$`)
 func parseMethod(s string) (string, error) {
 	method := strings.ToUpper(s)
 	if !methodName.MatchString(method) || method == "ANY" || method == "ALL" {
-		return "", fmt.Errorf("%q is not a method; write a list such as [GET, POST], or remove the key to match all", clip(s))
+		return "", fmt.Errorf("%q is not a method; write a list such as [GET, POST], or remove the key to match all", truncate(s))
 	}
 	if method == http.MethodConnect {
 		return "", errors.New("CONNECT is never forwarded; remove it")
@@ -147,7 +147,7 @@ var reserved = []string{
 func parseAuthHeader(s string) (string, error) {
 	name := http.CanonicalHeaderKey(s)
 	if !httpguts.ValidHeaderFieldName(s) || strings.Contains(s, "*") {
-		return "", fmt.Errorf("%q is not a header's name; give each in full, such as X-User-Id", clip(s))
+		return "", fmt.Errorf("%q is not a header's name; give each in full, such as X-User-Id", truncate(s))
 	}
 	if slices.Contains(reserved, name) {
 		return "", fmt.Errorf("%s belongs to the connection and cannot come from the auth service; remove it", name)

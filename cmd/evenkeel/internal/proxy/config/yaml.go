@@ -84,22 +84,22 @@ func syntaxError(file string, lines []string, err error) error {
 			low = mid + 1
 		}
 	}
-	mend := "check the indentation, quotes and brackets, and that a space follows each key's colon"
+	fix := "check the indentation, quotes and brackets, and that a space follows each key's colon"
 	switch text := lines[line-1]; {
 	case bareStar.MatchString(text):
-		mend = `put a wildcard in quotes, as in "*.example.com"`
+		fix = `put a wildcard in quotes, as in "*.example.com"`
 	case bareBrace.MatchString(text):
-		mend = `put a path with braces in quotes, as in "/users/{id}"`
+		fix = `put a path with braces in quotes, as in "/users/{id}"`
 	case strings.HasPrefix(text, "```"):
-		mend = "remove this Markdown fence"
+		fix = "remove this Markdown fence"
 	}
-	return Place{file, line}.errorf("%s; %s", problem(err), mend)
+	return Place{file, line}.errorf("%s; %s", problem(err), fix)
 }
 
 // maxNodes bounds the work that aliases can multiply.
 const maxNodes = 1 << 20
 
-// maxErrors is as many as anyone mends in one go.
+// maxErrors is as many as anyone fixes in one go.
 const maxErrors = 10
 
 // decoder walks a document and collects what is wrong with it.
@@ -153,7 +153,7 @@ func (n node) entries(each func(key string, value node)) bool {
 	seen := map[string]int{}
 	for i := 0; i < len(n.Content); i += 2 {
 		k := n.Content[i]
-		value := n.child(strings.Trim(strconv.QuoteToGraphic(clip(k.Value)), `"`), n.Content[i+1], k.Line)
+		value := n.child(strings.Trim(strconv.QuoteToGraphic(truncate(k.Value)), `"`), n.Content[i+1], k.Line)
 		if first, ok := seen[k.Value]; ok {
 			value.failf("already given on line %d; remove one", first)
 			continue
@@ -187,7 +187,7 @@ func (n node) fields(fields ...field) {
 		given[key] = value
 		if !known[key] {
 			value.key, misspelt = "", true
-			value.failf("unknown key %q; %s", clip(key), suggest(key, keys))
+			value.failf("unknown key %q; %s", truncate(key), suggest(key, keys))
 		}
 	})
 	for _, f := range fields {
@@ -224,7 +224,7 @@ func value[T any](target *T, parse func(string) (T, error)) func(node) {
 		case n.Tag == "!!null" || text == "":
 			n.failf("there is no value; add one or remove the key")
 		case strings.ContainsAny(text, "“”‘’"):
-			n.failf(`%q has curly quotes; use straight ones (") or none`, clip(text))
+			n.failf(`%q has curly quotes; use straight ones (") or none`, truncate(text))
 		default:
 			v, err := parse(text)
 			if err != nil {

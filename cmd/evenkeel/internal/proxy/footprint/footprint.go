@@ -17,27 +17,27 @@ const (
 	headroom = 8 << 20
 
 	// A collection within busyGap of the last one starts the headroom, and
-	// calmTime without such a one ends it.
-	busyGap  = time.Second
-	calmTime = 10 * time.Second
+	// quietTime without such a one ends it.
+	busyGap   = time.Second
+	quietTime = 10 * time.Second
 )
 
 // Keep runs until ctx ends. It is for a process that is only a proxy.
 func Keep(ctx context.Context) {
 	collections := make(chan struct{}, 1)
-	announce(ctx, collections)
+	notifyOnGC(ctx, collections)
 	keep(ctx, collections, debug.FreeOSMemory)
 }
 
-// announce sends after each garbage collection, until ctx ends.
-func announce(ctx context.Context, collections chan<- struct{}) {
+// notifyOnGC sends after each garbage collection, until ctx ends.
+func notifyOnGC(ctx context.Context, collections chan<- struct{}) {
 	runtime.AddCleanup(new(*byte), func(struct{}) {
 		select {
 		case collections <- struct{}{}:
 		default:
 		}
 		if ctx.Err() == nil {
-			announce(ctx, collections)
+			notifyOnGC(ctx, collections)
 		}
 	}, struct{}{})
 }
@@ -48,8 +48,8 @@ func keep(ctx context.Context, collections <-chan struct{}, release func()) {
 		ballast []byte
 		last    time.Time
 	)
-	calm := time.NewTimer(calmTime)
-	calm.Stop()
+	quiet := time.NewTimer(quietTime)
+	quiet.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -57,13 +57,13 @@ func keep(ctx context.Context, collections <-chan struct{}, release func()) {
 			return
 		case <-collections:
 			if time.Since(last) < busyGap {
-				calm.Reset(calmTime)
+				quiet.Reset(quietTime)
 				if ballast == nil {
 					ballast = make([]byte, headroom)
 				}
 			}
 			last = time.Now()
-		case <-calm.C:
+		case <-quiet.C:
 			ballast, last = nil, time.Time{}
 			release()
 		}

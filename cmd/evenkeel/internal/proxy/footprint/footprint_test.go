@@ -27,15 +27,15 @@ func TestHeadroomLastsAsLongAsTheWork(t *testing.T) {
 		}
 		step("light work", 100, 2*busyGap, false, 0)
 		step("heavy work", 2, busyGap/2, true, 0)
-		step("a lull", 1, calmTime/2, true, 0)
+		step("a lull", 1, quietTime/2, true, 0)
 		step("heavy work again", 100, busyGap/2, true, 0)
 		step("light work again", 100, 2*busyGap, false, 1)
 	})
 }
 
-func TestEveryCollectionIsAnnounced(t *testing.T) {
+func TestEveryCollectionIsReported(t *testing.T) {
 	collections := make(chan struct{}, 1)
-	announce(t.Context(), collections)
+	notifyOnGC(t.Context(), collections)
 	deadline := time.Now().Add(30 * time.Second)
 	for heard := 0; heard < 3; {
 		runtime.GC()

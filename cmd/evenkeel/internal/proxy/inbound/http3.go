@@ -16,10 +16,10 @@ import (
 const (
 	// http3Idle is shorter than idleTimeout because an open connection is pinged.
 	http3Idle = 2 * time.Minute
-	// partingTime is how long a caller that was told to leave, and has no
+	// closeGrace is how long a caller that was told to leave, and has no
 	// request left, gets to close its connection. For us to close it destroys
 	// whatever of the last replies it has yet to read.
-	partingTime = 3 * time.Second
+	closeGrace = 3 * time.Second
 )
 
 // A session serves HTTP/3 on one connection. It has a server to itself, because
@@ -63,19 +63,19 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 	<-serving
 	<-leaving.Done()
 	running.Go(func() { _ = server.Shutdown(context.Background()) }) // It sends GOAWAY, and ends with the connection.
-	s.awaitParting(conn.Context())
+	s.awaitClose(conn.Context())
 	hangUp()
 }
 
-// awaitParting returns when closed ends, or no request has run for partingTime.
-func (s *session) awaitParting(closed context.Context) {
-	for wait := partingTime; wait > 0; {
+// awaitClose returns when closed ends, or no request has run for closeGrace.
+func (s *session) awaitClose(closed context.Context) {
+	for wait := closeGrace; wait > 0; {
 		select {
 		case <-closed.Done():
 			return
 		case <-time.After(wait):
 		}
-		wait = partingTime
+		wait = closeGrace
 		if s.active.Load() == 0 {
 			wait -= time.Since(s.began) - time.Duration(s.lastEnd.Load())
 		}

@@ -12,10 +12,10 @@ import (
 type Breaker struct {
 	settings config.Breaker
 
-	mu       sync.Mutex // It guards the fields below.
-	failures int        // It counts failures in a row.
-	until    time.Time  // It is the time of the next trial, or zero while the breaker is closed.
-	era      Ticket     // It changes at each opening, trial and closing.
+	mu         sync.Mutex // It guards the fields below.
+	failures   int        // It counts failures in a row.
+	until      time.Time  // It is the time of the next trial, or zero while the breaker is closed.
+	generation Ticket     // It changes at each opening, trial and closing.
 }
 
 // Ticket ties an outcome to the state in which its request was allowed, so
@@ -46,9 +46,9 @@ func (b *Breaker) Allow(now time.Time) (t Ticket, wait time.Duration, ok bool) {
 		}
 		// A trial that hangs holds the next one up for a cooldown only.
 		b.until = now.Add(b.settings.Cooldown)
-		b.era++
+		b.generation++
 	}
-	return b.era, 0, true
+	return b.generation, 0, true
 }
 
 // Report takes the outcome of an admitted request.
@@ -60,17 +60,17 @@ func (b *Breaker) Report(now time.Time, t Ticket, outcome Outcome) {
 	defer b.mu.Unlock()
 	trial := !b.until.IsZero()
 	switch {
-	case t != b.era:
+	case t != b.generation:
 	case outcome == Success:
 		b.failures, b.until = 0, time.Time{}
 		if trial {
-			b.era++
+			b.generation++
 		}
 	case outcome == Failure:
 		b.failures++
 		if trial || b.failures >= b.settings.Failures {
 			b.until = now.Add(b.settings.Cooldown)
-			b.era++
+			b.generation++
 		}
 	case trial:
 		b.until = now

@@ -9,7 +9,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
-// A Call is the way of one request, and its retries, to a service.
+// A Call carries one request, and its retries, to a service.
 type Call struct {
 	client    *Client
 	transport *evenkeel.Transport

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxReplyHead is four times the limit for a request's, for Set-Cookie's sake.
+	// maxReplyHead is four times the limit for a request's, because Set-Cookie can be large.
 	maxReplyHead = 256 << 10
 	// continueWait is how long a body waits for an upstream that ignores Expect.
 	continueWait = time.Second
@@ -58,14 +58,14 @@ type Client struct {
 func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Client) *Client {
 	host := c.URL.Host
 	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && c.Addresses != nil {
-		host, tls = standIn(ip, config.Endpoint(c.URL).Port), verifying(tls, c.URL.Hostname())
+		host, tls = placeholderHost(ip, config.Endpoint(c.URL).Port), withServerName(tls, c.URL.Hostname())
 	}
-	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, discovers(c))
+	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, choosesAddresses(c))
 	if old != nil && old.identity == identity {
 		return old
 	}
 	client := &Client{identity: identity, config: c, tls: tls, zone: zone, host: host, Transports: map[string]*evenkeel.Transport{}}
-	if discovers(c) {
+	if choosesAddresses(c) {
 		client.discovery = newDiscovery()
 	} else {
 		client.egress = egressFor(c.URL)
@@ -86,18 +86,20 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 	return client
 }
 
-// discovers reports whether the proxy chooses an upstream's addresses itself.
-func discovers(c config.Upstream) bool { return c.Addresses != nil || c.Health != config.Health{} }
+// choosesAddresses reports whether the proxy chooses an upstream's addresses itself.
+func choosesAddresses(c config.Upstream) bool {
+	return c.Addresses != nil || c.Health != config.Health{}
+}
 
-// standIn is a name for an IP address, for which a transport would never ask
+// placeholderHost is a name for an IP address, for which a transport would never ask
 // its resolver. It is only shown: neither DNS, Host nor TLS gets it.
-func standIn(ip netip.Addr, port uint16) string {
+func placeholderHost(ip netip.Addr, port uint16) string {
 	label := strings.NewReplacer(".", "-", ":", "-").Replace(ip.WithZone("").StringExpanded())
 	return fmt.Sprintf("%s.addresses.invalid:%d", label, port)
 }
 
-// verifying returns m with a name to verify, for URLs that have another host.
-func verifying(m config.Material, name string) config.Material {
+// withServerName returns m with a name to verify, for URLs that have another host.
+func withServerName(m config.Material, name string) config.Material {
 	m.Config = cmp.Or(m.Config.Clone(), new(tls.Config))
 	m.Config.ServerName = cmp.Or(m.Config.ServerName, name)
 	return m
@@ -110,7 +112,7 @@ func (c *Client) add(suffix string, p config.Protocol) *evenkeel.Transport {
 		t.Resolver = c.discovery
 	}
 	if zone := c.zone; zone != nil {
-		t.PreferAddr = func(a netip.AddrPort) bool { return within(zone, a.Addr()) }
+		t.PreferAddr = func(a netip.AddrPort) bool { return inNetworks(zone, a.Addr()) }
 	}
 	c.Transports[suffix] = t
 	return t
@@ -167,7 +169,7 @@ func (c *Client) Close() {
 	}
 }
 
-func within(networks []netip.Prefix, ip netip.Addr) bool {
+func inNetworks(networks []netip.Prefix, ip netip.Addr) bool {
 	ip = ip.Unmap().WithZone("")
 	return slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(ip) })
 }

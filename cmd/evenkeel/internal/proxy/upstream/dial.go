@@ -17,21 +17,21 @@ func (c *Client) dialAny(ctx context.Context) (net.Conn, netip.AddrPort, error) 
 	d := c.discovery
 	if d == nil {
 		d = newDiscovery()
-		d.aim([]config.HostPort{config.Endpoint(c.config.URL)})
+		d.setTargets([]config.HostPort{config.Endpoint(c.config.URL)})
 	}
 	deadline := time.Now().Add(c.config.ConnectTimeout)
 	addrs, err := d.LookupEndpoints(ctx, "", 0)
 	var near, far []netip.AddrPort
 	for _, i := range rand.Perm(len(addrs)) {
-		if within(c.zone, addrs[i].Addr()) {
+		if inNetworks(c.zone, addrs[i].Addr()) {
 			near = append(near, addrs[i])
 		} else {
 			far = append(far, addrs[i])
 		}
 	}
 	for i, addr := range append(near, far...) {
-		const mostShares = 3 // Any smaller share could be too short for a distant address.
-		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(min(len(addrs)-i, mostShares))}
+		const maxShares = 3 // Any smaller share could be too short for a distant address.
+		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(min(len(addrs)-i, maxShares))}
 		var conn net.Conn
 		conn, err = dialer.DialContext(ctx, "tcp", addr.String())
 		if err == nil {

@@ -18,18 +18,18 @@ import (
 type discovery struct {
 	dns evenkeel.Resolver
 
-	// checked is the latest verdict of the health checks, or nil if there is none.
-	checked atomic.Pointer[verdict]
+	// checked is the latest result of the health checks, or nil if there is none.
+	checked atomic.Pointer[healthResult]
 
 	mu       sync.Mutex // It guards the fields below.
 	targets  []config.HostPort
 	lastGood map[config.HostPort][]netip.AddrPort
 }
 
-// verdict is the outcome of a round of health checks.
-type verdict struct {
-	healthy []netip.AddrPort
-	strikes map[netip.AddrPort]int // It counts each address's failures in a row.
+// healthResult is the outcome of a round of health checks.
+type healthResult struct {
+	healthy  []netip.AddrPort
+	failures map[netip.AddrPort]int // It counts each address's failures in a row.
 }
 
 var _ evenkeel.EndpointResolver = (*discovery)(nil)
@@ -38,8 +38,8 @@ func newDiscovery() *discovery {
 	return &discovery{dns: net.DefaultResolver}
 }
 
-// aim sets the hosts to look up, and reports whether they changed.
-func (d *discovery) aim(targets []config.HostPort) bool {
+// setTargets sets the hosts to look up, and reports whether they changed.
+func (d *discovery) setTargets(targets []config.HostPort) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	changed := !slices.Equal(targets, d.targets)
@@ -59,8 +59,8 @@ func (d *discovery) LookupEndpoints(ctx context.Context, _ string, _ uint16) ([]
 	return d.resolve(ctx)
 }
 
-// offers reports, without a lookup, whether an address may still take requests.
-func (d *discovery) offers(addr netip.AddrPort) bool {
+// hasAddress reports, without a lookup, whether an address may still take requests.
+func (d *discovery) hasAddress(addr netip.AddrPort) bool {
 	if v := d.checked.Load(); v != nil && len(v.healthy) > 0 {
 		return slices.Contains(v.healthy, addr)
 	}

@@ -87,7 +87,7 @@ func describeEgress(name string, u config.Upstream, preservesHost bool) string {
 	switch {
 	case e == egress{}:
 		return ""
-	case discovers(u):
+	case choosesAddresses(u):
 		return fmt.Sprintf("%s is reached directly, not through %s, because it has addresses or health", name, variable)
 	case e.err != nil:
 		return fmt.Sprintf("%s cannot be reached through %s: %v", name, variable, e.err)

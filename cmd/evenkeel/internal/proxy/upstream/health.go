@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// maxStrikes failures in a row take an address out, so that one lost
+	// maxFailures failures in a row take an address out, so that one lost
 	// check does not. One pass brings it in.
-	maxStrikes = 2
-	// eagerInterval is the longest wait between checks while no address is
+	maxFailures = 2
+	// unhealthyInterval is the longest wait between checks while no address is
 	// healthy, as when a sidecar starts before its program.
-	eagerInterval = time.Second
+	unhealthyInterval = time.Second
 	// maxHealthBody is ample for a status page.
 	maxHealthBody = 64 << 10
 )
@@ -38,7 +38,7 @@ type checker struct {
 // check runs until ctx ends.
 func check(ctx context.Context, c config.Upstream, material config.Material, d *discovery, log *slog.Logger) {
 	// Checks name an address, so the name to verify must be given apart.
-	transport := newTransport(c, c.Protocol, verifying(material, c.URL.Hostname()))
+	transport := newTransport(c, c.Protocol, withServerName(material, c.URL.Hostname()))
 	transport.DisableSalvage = true
 	defer transport.Close()
 
@@ -46,7 +46,7 @@ func check(ctx context.Context, c config.Upstream, material config.Material, d *
 	for {
 		wait := c.Health.Interval
 		if !k.round(ctx) {
-			wait = min(wait, eagerInterval)
+			wait = min(wait, unhealthyInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -58,7 +58,7 @@ func check(ctx context.Context, c config.Upstream, material config.Material, d *
 
 // round checks every address once, and reports whether any is healthy.
 func (k *checker) round(ctx context.Context) bool {
-	before := cmp.Or(k.discovery.checked.Load(), new(verdict)).strikes
+	before := cmp.Or(k.discovery.checked.Load(), new(healthResult)).failures
 	lookup, cancel := context.WithTimeout(ctx, k.config.ConnectTimeout)
 	addrs, err := k.discovery.resolve(lookup)
 	cancel()
@@ -75,23 +75,23 @@ func (k *checker) round(ctx context.Context) bool {
 		return false
 	}
 
-	v := &verdict{strikes: map[netip.AddrPort]int{}}
+	v := &healthResult{failures: map[netip.AddrPort]int{}}
 	for i, addr := range addrs {
 		had, known := before[addr]
-		strikes := 0
+		failures := 0
 		if errs[i] != nil {
-			strikes = min(had+1, maxStrikes)
+			failures = min(had+1, maxFailures)
 			if !known {
-				strikes = maxStrikes // It has never passed.
+				failures = maxFailures // It has never passed.
 			}
 		}
-		v.strikes[addr] = strikes
-		if strikes < maxStrikes {
+		v.failures[addr] = failures
+		if failures < maxFailures {
 			v.healthy = append(v.healthy, addr)
 		}
-		if strikes == maxStrikes && had < maxStrikes {
+		if failures == maxFailures && had < maxFailures {
 			k.log.Warn("address is unhealthy", "upstream", k.config.Name, "address", addr, "error", errs[i])
-		} else if strikes == 0 && had == maxStrikes {
+		} else if failures == 0 && had == maxFailures {
 			k.log.Info("address is healthy", "upstream", k.config.Name, "address", addr)
 		}
 	}

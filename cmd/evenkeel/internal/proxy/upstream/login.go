@@ -45,7 +45,7 @@ func (c *Client) takeLogin(caller Caller, in *http.Request, sent http.Header, pr
 		key.host, key.uri = in.Host, in.RequestURI
 	}
 	if l := c.logins.take(caller, key); l != nil {
-		if addr := l.addr.Load(); addr == nil || c.discovery == nil || c.discovery.offers(*addr) {
+		if addr := l.addr.Load(); addr == nil || c.discovery == nil || c.discovery.hasAddress(*addr) {
 			return l
 		}
 		l.transport.Close()

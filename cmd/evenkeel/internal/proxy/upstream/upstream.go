@@ -52,7 +52,7 @@ func (u *Upstream) Start(log *slog.Logger) {
 		targets = []config.HostPort{config.Endpoint(u.Config.URL)}
 	}
 	checked := u.Config.Health != config.Health{}
-	if changed := d.aim(targets); !checked || changed && !u.Available() {
+	if changed := d.setTargets(targets); !checked || changed && !u.Available() {
 		d.checked.Store(nil)
 	}
 	if checked {
@@ -74,7 +74,7 @@ func (u *Upstream) Stop() {
 func (u *Upstream) Health() (healthy, unhealthy int) {
 	if d := u.Client.discovery; d != nil {
 		if v := d.checked.Load(); v != nil {
-			return len(v.healthy), len(v.strikes) - len(v.healthy)
+			return len(v.healthy), len(v.failures) - len(v.healthy)
 		}
 	}
 	return 0, 0

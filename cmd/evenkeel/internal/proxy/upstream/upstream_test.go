@@ -26,7 +26,7 @@ func (z zoneFile) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, 
 
 func TestDiscoveryFollowsDNS(t *testing.T) {
 	d := newDiscovery()
-	d.aim([]config.HostPort{{Host: "a", Port: 1}, {Host: "b", Port: 2}})
+	d.setTargets([]config.HostPort{{Host: "a", Port: 1}, {Host: "b", Port: 2}})
 	for _, step := range [][3]string{
 		{"down", "127.0.0.2", "[127.0.0.2:2] false"},
 		{"127.0.0.1", "127.0.0.3", "[127.0.0.1:1 127.0.0.3:2] false"},
@@ -49,7 +49,7 @@ func (status answering) RoundTrip(*http.Request) (*http.Response, error) {
 func TestTwoFailuresTakeAnAddressOutAndOnePassBringsItIn(t *testing.T) {
 	k := checker{discovery: newDiscovery(), log: slog.New(slog.DiscardHandler)}
 	k.config.URL, k.config.Health = &url.URL{Scheme: "http", Host: "up.test"}, config.Health{Path: "/", Timeout: time.Minute}
-	k.discovery.aim([]config.HostPort{{Host: "127.0.0.1", Port: 1}})
+	k.discovery.setTargets([]config.HostPort{{Host: "127.0.0.1", Port: 1}})
 	var got []bool
 	for _, status := range []answering{500, 200, 500, 302, 404, 503, 204} {
 		k.transport = status

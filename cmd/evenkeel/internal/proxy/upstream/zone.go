@@ -18,7 +18,7 @@ func OwnZone(c *config.Config) string {
 	own, _ := net.InterfaceAddrs() // Without them, no zone is preferred.
 	for _, name := range slices.Sorted(maps.Keys(c.Zones)) {
 		for _, addr := range own {
-			if p, err := netip.ParsePrefix(addr.String()); err == nil && within(c.Zones[name], p.Addr()) {
+			if p, err := netip.ParsePrefix(addr.String()); err == nil && inNetworks(c.Zones[name], p.Addr()) {
 				return name
 			}
 		}
