@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// patience is for a test that ends by itself, on however busy a machine.
-	patience = 2 * time.Minute
+	// hangTimeout is for a test that ends by itself, on however busy a machine.
+	hangTimeout = 2 * time.Minute
 	// hangWait is for one that is known to wait for ever.
 	hangWait = 2 * time.Second
 	// atOnce exceeds the cores, because most of these tests mostly wait.
@@ -80,7 +80,7 @@ func (s suite) judge(t *testing.T, name string) verdict {
 	if why, ok := notRun[name]; ok {
 		t.Skip(why)
 	}
-	how := trial{limit: patience, long: slices.Contains(long, name)}
+	how := trial{limit: hangTimeout, long: slices.Contains(long, name)}
 	failure, fails := expected[name]
 	if !fails {
 		got := s.mustPass(t, name, how)

@@ -64,7 +64,7 @@ func newSuite(t *testing.T) suite {
 	}
 	goCommand(t, "test", "-c", "-vet=off", "-overlay", overlay, "-o", s.binary, "net/http")
 
-	if probe := s.run("None", trial{limit: patience}); !probe.passed {
+	if probe := s.run("None", trial{limit: hangTimeout}); !probe.passed {
 		peer.Missing(t, "cannot have a network namespace: %s", probe.output)
 	}
 	return s

@@ -17,10 +17,10 @@ import (
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
-// A replica is a server behind a wire of its own. Every wire has the same two
+// A replica is a server behind a link of its own. Every link has the same two
 // addresses, so the port tells replicas apart.
 type replica struct {
-	wire     *link.Link
+	network  *link.Link
 	addr     netip.AddrPort
 	requests atomic.Int64
 }
@@ -39,7 +39,7 @@ func (replicas) LookupNetIP(context.Context, string, string) ([]netip.Addr, erro
 }
 
 func (rs replicas) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	return rs[netip.MustParseAddrPort(addr).Port()-firstPort].wire.A.DialContext(ctx, network, addr)
+	return rs[netip.MustParseAddrPort(addr).Port()-firstPort].network.A.DialContext(ctx, network, addr)
 }
 
 const (
@@ -47,14 +47,14 @@ const (
 	url       = "https://svc.test/"
 )
 
-// acrossWires returns a transport that can reach nothing but n new replicas.
-func acrossWires(t *testing.T, n uint16, http2 bool) (*evenkeel.Transport, replicas) {
+// acrossLinks returns a transport that can reach nothing but n new replicas.
+func acrossLinks(t *testing.T, n uint16, http2 bool) (*evenkeel.Transport, replicas) {
 	cert, roots := testcert.New("svc.test")
 	var all replicas
 	for i := range n {
-		r := &replica{wire: linktest.New(t, link.Config{Delay: 5 * time.Millisecond})}
-		r.addr = netip.AddrPortFrom(r.wire.B.Addr, firstPort+i)
-		l, err := r.wire.B.Listen(r.addr.Port())
+		r := &replica{network: linktest.New(t, link.Config{Delay: 5 * time.Millisecond})}
+		r.addr = netip.AddrPortFrom(r.network.B.Addr, firstPort+i)
+		l, err := r.network.B.Listen(r.addr.Port())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -71,7 +71,7 @@ func acrossWires(t *testing.T, n uint16, http2 bool) (*evenkeel.Transport, repli
 // lastLoss offers load to two replicas and cuts one off. It returns how long after
 // that the last request began that was not answered.
 func lastLoss(t *testing.T, http2 bool) (last time.Duration) {
-	rt, all := acrossWires(t, 2, http2)
+	rt, all := acrossLinks(t, 2, http2)
 	ctx, giveUp := context.WithCancel(t.Context())
 	var mu sync.Mutex // It guards last and cut.
 	var cut time.Time
@@ -90,7 +90,7 @@ func lastLoss(t *testing.T, http2 bool) (last time.Duration) {
 	mu.Lock()
 	cut = time.Now()
 	mu.Unlock()
-	all[0].wire.Blackhole(true)
+	all[0].network.Blackhole(true)
 
 	time.Sleep(4 * time.Second) // The load goes on for twice the limit.
 	time.AfterFunc(time.Second, giveUp)

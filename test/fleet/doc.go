@@ -1,3 +1,3 @@
 // Package fleet tests the transport against a real DNS server, and against a
-// wire that stops carrying packets.
+// link that stops carrying packets.
 package fleet

@@ -72,14 +72,14 @@ func offer(request func()) (stop func()) {
 	return sync.OnceFunc(func() { close(over); all.Wait() })
 }
 
-// patience is a limit that only a fault reaches.
-const patience = 90 * time.Second
+// hangTimeout is a limit that only a fault reaches.
+const hangTimeout = 90 * time.Second
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("still not so after %v: %s", patience, what)
+		if time.Since(start) > hangTimeout {
+			t.Fatalf("still not so after %v: %s", hangTimeout, what)
 		}
 	}
 }

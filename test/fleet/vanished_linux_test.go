@@ -20,13 +20,13 @@ import (
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
-// The caller is a child inside the wire's namespace, since only there can the
+// The caller is a child inside the link's namespace, since only there can the
 // transport use its own dialer, and so its own socket options.
 const urlVariable, trustVariable, dialerVariable = "FLEET_URL", "FLEET_TRUST", "FLEET_USERS_DIALER"
 
-type vanishing struct {
+type peerLoss struct {
 	http2, usersDialer bool
-	// delivered is true if the wire is cut after the request has crossed it,
+	// delivered is true if the link is cut after the request has crossed it,
 	// so that nothing of ours is left unacknowledged.
 	delivered bool
 }
@@ -38,7 +38,7 @@ func TestARequestWithNoDeadlineOutlivesItsPeerByUnderAMinute(t *testing.T) {
 	}
 	t.Parallel()
 	var all sync.WaitGroup // The cases only wait, so all may run at once.
-	for _, v := range []vanishing{
+	for _, v := range []peerLoss{
 		{}, {delivered: true}, {usersDialer: true},
 		{http2: true}, {http2: true, delivered: true}, {http2: true, delivered: true, usersDialer: true},
 	} {
@@ -55,14 +55,14 @@ func TestARequestWithNoDeadlineOutlivesItsPeerByUnderAMinute(t *testing.T) {
 	all.Wait()
 }
 
-// setUp returns the caller, and a function that runs it and cuts the wire.
-func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
-	wire := linktest.New(t, link.Config{Delay: 5 * time.Millisecond})
-	l, err := wire.B.Listen(0)
+// setUp returns the caller, and a function that runs it and cuts the link.
+func (v peerLoss) setUp(t *testing.T) (*exec.Cmd, func() error) {
+	network := linktest.New(t, link.Config{Delay: 5 * time.Millisecond})
+	l, err := network.B.Listen(0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	cert, _ := testcert.New(wire.B.Addr.String())
+	cert, _ := testcert.New(network.B.Addr.String())
 	caller := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	caller.Env = append(os.Environ(), urlVariable+"=https://"+l.Addr().String(), fmt.Sprint(dialerVariable, "=", v.usersDialer),
 		trustVariable+"="+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw})))
@@ -76,7 +76,7 @@ func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
 			return
 		}
 		time.Sleep(300 * time.Millisecond) // This allows for a delayed ACK, though the test holds without it.
-		wire.Blackhole(true)
+		network.Blackhole(true)
 		<-req.Context().Done()
 	})
 	ready, told, err := os.Pipe()
@@ -86,13 +86,13 @@ func (v vanishing) setUp(t *testing.T) (*exec.Cmd, func() error) {
 	caller.ExtraFiles = []*os.File{told}
 	return caller, func() error {
 		defer ready.Close()
-		err := wire.A.Do(caller.Start)
+		err := network.A.Do(caller.Start)
 		told.Close()
 		if err != nil {
 			return err
 		}
 		_, _ = io.Copy(io.Discard, ready) // This returns once the caller has its first reply.
-		wire.Blackhole(!v.delivered)
+		network.Blackhole(!v.delivered)
 		proceed.Close()
 		return caller.Wait()
 	}

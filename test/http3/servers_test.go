@@ -1,5 +1,5 @@
 // Package http3 tests HTTP/3 against other servers, and the choice between QUIC
-// and TCP on an emulated wire.
+// and TCP on an emulated link.
 package http3
 
 import (

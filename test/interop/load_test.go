@@ -1,5 +1,5 @@
 // Package interop runs the transport against real servers, on loopback and on a
-// wire that loses packets.
+// link that loses packets.
 package interop
 
 import (
@@ -15,13 +15,13 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
-// lossyWire is that of the lab's loss scenario.
-var lossyWire = link.Config{Delay: 10 * time.Millisecond, Loss: 0.03, Congestion: "cubic"}
+// lossyLink is that of the lab's loss scenario.
+var lossyLink = link.Config{Delay: 10 * time.Millisecond, Loss: 0.03, Congestion: "cubic"}
 
-// onBothPaths runs a test on loopback, and on lossyWire.
+// onBothPaths runs a test on loopback, and on lossyLink.
 func onBothPaths(t *testing.T, test func(t *testing.T, site peer.Site, lossy bool)) {
 	t.Run("loopback", func(t *testing.T) { test(t, peer.Loopback, false) })
-	t.Run("lossy", func(t *testing.T) { test(t, peer.Across(t, lossyWire), true) })
+	t.Run("lossy", func(t *testing.T) { test(t, peer.Across(t, lossyLink), true) })
 }
 
 // newTransport returns the zero value, with trust for cert and a way to site.
@@ -38,8 +38,8 @@ func load(t *testing.T, transport *evenkeel.Transport, least int64, reached func
 	request func(ctx context.Context, id int64) error,
 ) evenkeel.OriginStats {
 	t.Helper()
-	const workers, most, patience = 32, 50_000, time.Minute
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	const workers, most, hangTimeout = 32, 50_000, time.Minute
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	defer cancel()
 	stats := func() (s evenkeel.OriginStats) {
 		if origins := transport.Stats().Origins; len(origins) > 0 {

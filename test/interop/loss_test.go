@@ -11,14 +11,14 @@ import (
 
 func TestRequestsReturnToOneConnWhenLossEnds(t *testing.T) {
 	t.Parallel()
-	wire := linktest.New(t, lossyWire)
-	site := peer.Site{Addr: wire.B.Addr, Do: wire.B.Do, Dial: wire.A.DialContext}
+	network := linktest.New(t, lossyLink)
+	site := peer.Site{Addr: network.B.Addr, Do: network.B.Do, Dial: network.A.DialContext}
 	server := nghttpd()(t, site)
 	transport := newTransport(t, site, server.Cert)
 	request := func(ctx context.Context, id int64) error { return echo(ctx, transport, "https://"+server.Addr, id) }
 
 	load(t, transport, 0, func(s evenkeel.OriginStats) bool { return s.Conns.Active >= 4 && s.Nudges > 0 }, request)
-	wire.SetLoss(0)
+	network.SetLoss(0)
 	load(t, transport, 0, func(s evenkeel.OriginStats) bool {
 		// A conn that was being dialled just then stays, unused, until its idle timeout.
 		return s.InFlight >= 8 && s.Conns.Active == 1 && s.Conns.Draining == 0 && s.Closes["surplus"] >= 3

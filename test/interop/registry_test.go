@@ -18,8 +18,8 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
 )
 
-// uploadWire is that of the lab's upload scenario.
-var uploadWire = link.Config{Delay: 20 * time.Millisecond, Rate: 300e6, Congestion: "cubic"}
+// uploadLink is that of the lab's upload scenario.
+var uploadLink = link.Config{Delay: 20 * time.Millisecond, Rate: 300e6, Congestion: "cubic"}
 
 // newLayer returns random bytes as a layer that is already compressed and
 // hashed, so that a push is all transfer.
@@ -45,7 +45,7 @@ func through(t testing.TB, transport http.RoundTripper) []remote.Option {
 
 func TestPushAndPullALayer(t *testing.T) {
 	t.Parallel()
-	site := peer.Across(t, uploadWire)
+	site := peer.Across(t, uploadLink)
 	registry := peer.Registry(t, site)
 	options := through(t, newTransport(t, site, registry.Cert))
 	layer, ref, content := newLayer(t, registry, 4<<20)
@@ -72,7 +72,7 @@ func BenchmarkPush(b *testing.B) {
 	const size = 200e6
 	for _, client := range []string{"evenkeel", "stock"} {
 		b.Run(client, func(b *testing.B) {
-			site := peer.Across(b, uploadWire)
+			site := peer.Across(b, uploadLink)
 			registry := peer.Registry(b, site)
 			for b.Loop() {
 				b.StopTimer()

@@ -46,12 +46,12 @@ func (s echoService) FullDuplexCall(stream service.TestService_FullDuplexCallSer
 	}
 }
 
-func grpcCalls(t *testing.T, reach func(*testing.T, string) string) {
+func grpcCalls(t *testing.T, viaProxy func(*testing.T, string) string) {
 	socket, server, echo := peer.Loopback.Listen(t), grpc.NewServer(), echoService{cancelled: make(chan bool, 2)}
 	service.RegisterTestServiceServer(server, echo)
 	go server.Serve(socket) //nolint:errcheck // It ends with Stop.
 	defer server.Stop()
-	conn, err := grpc.NewClient("passthrough:///"+reach(t, socket.Addr().String()), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("passthrough:///"+viaProxy(t, socket.Addr().String()), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	check(t, err)
 	defer conn.Close()
 	client := service.NewTestServiceClient(conn)
@@ -93,7 +93,7 @@ func grpcCalls(t *testing.T, reach func(*testing.T, string) string) {
 	<-echo.cancelled
 }
 
-func webSocket(t *testing.T, reach func(*testing.T, string) string) {
+func webSocket(t *testing.T, viaProxy func(*testing.T, string) string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"echo"}})
 		if err != nil {
@@ -109,7 +109,7 @@ func webSocket(t *testing.T, reach func(*testing.T, string) string) {
 		}
 	}))
 	defer server.Close()
-	conn, _, err := websocket.Dial(t.Context(), "ws://"+reach(t, server.Listener.Addr().String()), &websocket.DialOptions{Subprotocols: []string{"echo"}})
+	conn, _, err := websocket.Dial(t.Context(), "ws://"+viaProxy(t, server.Listener.Addr().String()), &websocket.DialOptions{Subprotocols: []string{"echo"}})
 	check(t, err)
 	conn.SetReadLimit(-1)
 	for _, message := range [][]byte{[]byte("hello"), bytes.Repeat([]byte("abc"), 1<<20)} {

@@ -93,7 +93,7 @@ func throughProxy(s *lab.Stage, c lab.Contender, b server.Behavior, plan load.Pl
 	if after, err := proxy.CPU(); err == nil && unknown == nil {
 		t.Set(proxyBusy, (after-before).Seconds()/t.Outcome.To.Seconds())
 		if plan.Warmup == 0 {
-			t.Set(proxyCPU, float64((after-before).Microseconds())/float64(t.Outcome.Tally[load.InTime]))
+			t.Set(proxyCPU, float64((after-before).Microseconds())/float64(t.Outcome.Counts[load.InTime]))
 		}
 	}
 	return t, nil

@@ -90,17 +90,17 @@ func describe(p *load.Plan, capacity float64) string {
 // measure sets the figures that every scenario has.
 func (t *Trial) measure() {
 	o := t.Outcome
-	seconds, good := (o.To - o.From).Seconds(), float64(o.Tally[load.InTime])
-	t.Set(InTime, o.Tally.Share(load.InTime))
-	t.Set(Offered, float64(o.Tally.Total())/seconds)
+	seconds, good := (o.To - o.From).Seconds(), float64(o.Counts[load.InTime])
+	t.Set(InTime, o.Counts.Share(load.InTime))
+	t.Set(Offered, float64(o.Counts.Total())/seconds)
 	t.Set(Goodput, good/seconds)
-	t.Set(Errors, float64(o.Tally.Errors()))
-	t.Set(Refused, float64(o.Tally[load.Refused]))
+	t.Set(Errors, float64(o.Counts.Errors()))
+	t.Set(Refused, float64(o.Counts[load.Refused]))
 	t.Set(CPU, float64(o.CPU.Microseconds())/good)
 	t.Set(Allocations, float64(o.Allocations)/good)
 	t.Set(CallerBusy, o.Busy())
 	if t.Plan.Rate > 0 {
-		t.Set(Unsent, o.Tally.Share(load.Unsent))
+		t.Set(Unsent, o.Counts.Share(load.Unsent))
 		t.Set(GeneratorBusy, o.GeneratorBusy)
 	}
 	if q := o.Samples.Between(o.From, o.To).Quantiles(t.Plan.Deadline, 0.5, 0.99); q != nil {
@@ -129,7 +129,7 @@ func (t *Trial) measure() {
 		t.Set(Nudges, float64(nudges))
 	}
 
-	if n := o.Tally[load.Wrong]; n > 0 {
+	if n := o.Counts[load.Wrong]; n > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s replies had the wrong length or protocol", grouped(float64(n))))
 	}
 	if len(o.Errors) > 0 {

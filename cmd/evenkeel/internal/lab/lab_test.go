@@ -49,9 +49,9 @@ func TestRunsAreInterleavedAndSummedUp(t *testing.T) {
 
 func TestAScenarioThatCannotRunIsSkipped(t *testing.T) {
 	r := runLab(t, Options{Runs: 1}, Scenario{Contenders: Usual(), Run: func(*Stage, Contender) (*Trial, error) {
-		return nil, fmt.Errorf("%w: no wire", ErrSkip)
+		return nil, fmt.Errorf("%w: no link", ErrSkip)
 	}})[0]
-	if !strings.Contains(r.Skipped, "no wire") || r.Rows != nil {
+	if !strings.Contains(r.Skipped, "no link") || r.Rows != nil {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -91,7 +91,7 @@ func TestLimitsNameWhatWasFull(t *testing.T) {
 		"shared core":             {outcome: load.Outcome{CPU: s / 2}, server: server.Tick{CPU: s / 2}, shared: true, limit: "the caller and the server"},
 	} {
 		o := c.outcome
-		o.To, o.Metered, o.Cores, o.Tally = s, s, 1, load.Tally{load.InTime: 1, load.TimedOut: 1}
+		o.To, o.Metered, o.Cores, o.Counts = s, s, 1, load.Counts{load.InTime: 1, load.TimedOut: 1}
 		c.server.At = s
 		trial := &Trial{Plan: load.Plan{Rate: 2}, Outcome: &o, Logs: []*server.Log{{Cores: 1, Ticks: []server.Tick{{}, c.server}}}}
 		stage := &Stage{ServerIsSubject: c.isSubject}

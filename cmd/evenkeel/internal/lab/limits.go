@@ -16,11 +16,11 @@ const (
 	stalledShare = 0.01
 	// stormOfDials, a second, takes a tenth of a core or more in handshakes.
 	stormOfDials = 100
-	// lateWire is the share of late packets that could move a p99.
-	lateWire = 0.05
+	// lateLink is the share of late packets that could move a p99.
+	lateLink = 0.05
 )
 
-// findLimits says when the generator, the server or the wire, and not the
+// findLimits says when the generator, the server or the link, and not the
 // contender, set the figures.
 func (t *Trial) findLimits(s *Stage) {
 	o := t.Outcome
@@ -35,8 +35,8 @@ func (t *Trial) findLimits(s *Stage) {
 	}
 	if s.Link != nil {
 		a, b := s.Link.A, s.Link.B
-		if share := float64(a.Late.Load()+b.Late.Load()) / float64(a.Sent.Load()+b.Sent.Load()); share > lateWire {
-			limit("the emulated wire was the limit: it delivered %s of the packets late", share)
+		if share := float64(a.Late.Load()+b.Late.Load()) / float64(a.Sent.Load()+b.Sent.Load()); share > lateLink {
+			limit("the emulated link was the limit: it delivered %s of the packets late", share)
 		}
 	}
 	if len(t.Logs) == 0 || t.Plan.Waves > 0 || s.ServerIsSubject {
@@ -56,7 +56,7 @@ func (t *Trial) findLimits(s *Stage) {
 		t.Notes = append(t.Notes, fmt.Sprintf("its %s new connections a second helped to fill the server's CPU", grouped(dials)))
 	case t.Plan.Workers > 0:
 		t.Notes = append(t.Notes, "the server's CPU set the rate, so compare the cost of a request, not the rate")
-	case o.Tally.Share(load.InTime) < 1:
+	case o.Counts.Share(load.InTime) < 1:
 		limit(where, busy)
 	}
 }

@@ -27,8 +27,8 @@ type Scenario struct {
 	Columns []Figure
 	// UsesCapacity has C measured first, for [Stage.Capacity].
 	UsesCapacity bool
-	// UsesWire is true if Run calls [Stage.Wire] or [Stage.Distance].
-	UsesWire bool
+	// UsesLink is true if Run calls [Stage.AddLink] or [Stage.Distance].
+	UsesLink bool
 
 	// Run measures one contender once.
 	Run func(*Stage, Contender) (*Trial, error)

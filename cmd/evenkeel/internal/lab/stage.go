@@ -25,7 +25,7 @@ type Stage struct {
 	// Caller and Server are where those two run: at first on a core each, on
 	// loopback.
 	Caller, Server child.Place
-	// Link is the wire, if there is one. The caller is at A, the server at B.
+	// Link is the emulated link, if there is one. The caller is at A, the server at B.
 	Link *link.Link
 	// ServerIsSubject says that the first server is what is measured, so that
 	// its being full does not make the trial inconclusive.
@@ -66,9 +66,9 @@ func (s *Stage) ThreeTiers() (middle child.Place) {
 	return middle
 }
 
-// Wire puts an emulated wire between caller and server. Call it before
+// AddLink puts an emulated link between caller and server. Call it before
 // starting a server.
-func (s *Stage) Wire(config link.Config) error {
+func (s *Stage) AddLink(config link.Config) error {
 	l, err := link.New(config)
 	if errors.Is(err, link.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", ErrSkip, err)
@@ -80,12 +80,12 @@ func (s *Stage) Wire(config link.Config) error {
 	return nil
 }
 
-// Distance is [Stage.Wire] for a path without loss. Where there can be no
-// wire, [Stage.Origin] is reached through a delaying relay instead.
+// Distance is [Stage.AddLink] for a path without loss. Where there can be no
+// link, [Stage.Origin] is reached through a delaying relay instead.
 func (s *Stage) Distance(rtt time.Duration, bitsPerSecond float64) error {
 	// A queue of one RTT is the classic rule for keeping a TCP sender at the
 	// link's rate.
-	err := s.Wire(link.Config{
+	err := s.AddLink(link.Config{
 		Delay: rtt / 2, Rate: bitsPerSecond, Queue: max(rtt, 50*time.Millisecond),
 		Congestion: s.Congestion.Or("cubic"),
 	})
@@ -93,7 +93,7 @@ func (s *Stage) Distance(rtt time.Duration, bitsPerSecond float64) error {
 		return err
 	}
 	s.relay = &relay.Config{RTT: rtt, Rate: bitsPerSecond}
-	s.notes = append(s.notes, "a delaying relay stood in for the wire, so TCP's own start-up is not in the figures")
+	s.notes = append(s.notes, "a delaying relay stood in for the link, so TCP's own start-up is not in the figures")
 	return nil
 }
 

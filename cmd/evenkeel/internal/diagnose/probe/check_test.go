@@ -4,7 +4,7 @@ import "testing"
 
 func TestCheckFindsTheScheme(t *testing.T) {
 	s := startGo(t, ok, cleartext)
-	r, err := Check(t.Context(), Options{URL: "me:hunter2@" + s.Listener.Addr().String() + "/?key=s3cret", Timeout: patience})
+	r, err := Check(t.Context(), Options{URL: "me:hunter2@" + s.Listener.Addr().String() + "/?key=s3cret", Timeout: hangTimeout})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -16,7 +16,7 @@ func TestCheckFindsTheScheme(t *testing.T) {
 func TestBehindAProxy(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
 	t.Setenv("NO_PROXY", "other.invalid")
-	o := Options{URL: "service.invalid", Timeout: patience}
+	o := Options{URL: "service.invalid", Timeout: hangTimeout}
 	if r, err := Check(t.Context(), o); err != nil || r.URL != "https://service.invalid" {
 		t.Errorf("Check gave %+v, %v", r, err)
 	}

@@ -84,11 +84,11 @@ func TestFailuresGetOneLine(t *testing.T) {
 		{"http://" + startRaw(t, "HTTP/1.1 200 OK\r\n"+strings.Repeat("A: b\r\n", 1<<18), true), false, "head is over 1 MiB"},
 		{"http://" + startRaw(t, strings.Repeat("HTTP/1.1 102 Wait\r\n\r\n", 1<<16), true), false, "head is over 1 MiB"},
 	} {
-		_, err := run(t.Context(), Options{URL: c.url, Insecure: c.insecure, Timeout: patience}, resolveTo("127.0.0.1"))
+		_, err := run(t.Context(), Options{URL: c.url, Insecure: c.insecure, Timeout: hangTimeout}, resolveTo("127.0.0.1"))
 		wantError(t, err, c.want)
 	}
 
-	_, err = run(t.Context(), Options{URL: "nowhere.invalid", Timeout: patience}, resolveTo(""))
+	_, err = run(t.Context(), Options{URL: "nowhere.invalid", Timeout: hangTimeout}, resolveTo(""))
 	wantError(t, err, "cannot resolve nowhere.invalid: no such host")
 	_, err = Run(t.Context(), Options{URL: "http://" + startRaw(t, "", false), Timeout: 200 * time.Millisecond})
 	wantError(t, err, " in 200ms")
@@ -137,7 +137,7 @@ func TestExpiredCertificate(t *testing.T) {
 	s := startGo(t, ok, func(s *httptest.Server) {
 		s.TLS.Certificates = []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: pair.PrivateKey}}
 	})
-	_, err = Run(t.Context(), Options{URL: s.URL, Timeout: patience})
+	_, err = Run(t.Context(), Options{URL: s.URL, Timeout: hangTimeout})
 	wantError(t, err, "it expired on 2020-02-03")
 	// Our side will not resume such a session, which is not the server's fault.
 	wantFindings(t, mustProbe(t, Options{URL: s.URL}))

@@ -51,7 +51,7 @@ func advertising(t *testing.T, altSvc string) Options {
 	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: originCert.Certificate[0]}), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Options{URL: strings.Replace(s.URL, "127.0.0.1", "origin.invalid", 1), Headers: []string{"Token: hunter2"}, CAFile: ca, Timeout: patience}
+	return Options{URL: strings.Replace(s.URL, "127.0.0.1", "origin.invalid", 1), Headers: []string{"Token: hunter2"}, CAFile: ca, Timeout: hangTimeout}
 }
 
 func TestHTTP3(t *testing.T) {
@@ -127,7 +127,7 @@ func TestCheckLeavesHTTP3Alone(t *testing.T) {
 	var requests atomic.Int64
 	port := startHTTP3(t, originCert, func(http.ResponseWriter, *http.Request) { requests.Add(1) })
 	s := startGo(t, withHeader("Alt-Svc", fmt.Sprintf(`h3=":%d"`, port)), nil)
-	if _, err := Check(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: patience}); err != nil || requests.Load() != 0 {
+	if _, err := Check(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: hangTimeout}); err != nil || requests.Load() != 0 {
 		t.Errorf("%v, after %d requests over HTTP/3", err, requests.Load())
 	}
 }

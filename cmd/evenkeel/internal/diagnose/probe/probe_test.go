@@ -21,8 +21,8 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
 )
 
-// patience is a limit that no test reaches.
-const patience = 30 * time.Second
+// hangTimeout is a limit that no test reaches.
+const hangTimeout = 30 * time.Second
 
 func ok(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }
 
@@ -47,7 +47,7 @@ func cleartext(s *httptest.Server) { s.TLS = nil }
 
 func mustProbe(t *testing.T, o Options) *Report {
 	t.Helper()
-	o.Insecure, o.Timeout = true, patience
+	o.Insecure, o.Timeout = true, hangTimeout
 	r, err := Run(t.Context(), o)
 	if err != nil {
 		t.Fatal(err)
@@ -165,7 +165,7 @@ func TestIdle(t *testing.T) {
 	t.Run("the server hangs up", func(t *testing.T) {
 		t.Parallel()
 		s := startGo(t, withHeader("Keep-Alive", "timeout=60"), func(s *httptest.Server) { s.Config.IdleTimeout = 2 * time.Second })
-		r := mustProbe(t, Options{URL: s.URL, Idle: patience})
+		r := mustProbe(t, Options{URL: s.URL, Idle: hangTimeout})
 		wantFindings(t, r, "short-idle-timeout", "wrong-keep-alive-hint")
 		for _, p := range r.Protocols {
 			if p.Idle == nil || !p.Idle.Closed {
@@ -190,7 +190,7 @@ func TestTimeGoesToTheRightPhase(t *testing.T) {
 			return nil, nil
 		}
 	})
-	r, err := run(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: patience}, func(ctx context.Context, host string) ([]netip.Addr, error) {
+	r, err := run(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: hangTimeout}, func(ctx context.Context, host string) ([]netip.Addr, error) {
 		time.Sleep(pause)
 		return systemResolver(ctx, host)
 	})
@@ -211,7 +211,7 @@ func TestAddresses(t *testing.T) {
 	}
 	s := startGo(t, ok, nil)
 	for list, want := range map[string][]string{"127.0.0.2 127.0.0.1": {"unreachable-address"}, "::1 127.0.0.1 127.0.0.1": nil} {
-		r, err := run(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: patience}, resolveTo(list))
+		r, err := run(t.Context(), Options{URL: s.URL, Insecure: true, Timeout: hangTimeout}, resolveTo(list))
 		if err != nil {
 			t.Fatal(err)
 		}

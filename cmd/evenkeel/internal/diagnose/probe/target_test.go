@@ -74,7 +74,7 @@ func TestCAFilesAsSaved(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		r, err := Run(t.Context(), Options{URL: server.URL, CAFile: path, Timeout: patience})
+		r, err := Run(t.Context(), Options{URL: server.URL, CAFile: path, Timeout: hangTimeout})
 		if c.problem != "" {
 			wantError(t, err, c.problem)
 		} else if err != nil || !r.TLS.Verified {

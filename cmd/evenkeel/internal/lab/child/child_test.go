@@ -17,14 +17,14 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-type whereabouts struct {
+type placement struct {
 	Cores   []int
 	Threads int
 }
 
 var (
 	reporter = NewRole("reporter", func(parent *Pipe) error {
-		return parent.Send(whereabouts{Cores(), runtime.GOMAXPROCS(0)})
+		return parent.Send(placement{Cores(), runtime.GOMAXPROCS(0)})
 	})
 	failing = NewRole("failing child", func(*Pipe) error { return errors.New("out of luck") })
 	// holder dials an address and then does nothing, so the connection lasts
@@ -67,7 +67,7 @@ func start(t *testing.T, ctx context.Context, r Role, at Place) *Process {
 
 func TestChildKeepsToItsCore(t *testing.T) {
 	one, _ := Split()
-	var got whereabouts
+	var got placement
 	if err := start(t, t.Context(), reporter, Place{Cores: one}).Receive(&got); err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +76,7 @@ func TestChildKeepsToItsCore(t *testing.T) {
 	}
 }
 
-func TestFailureCarriesTheChildsWords(t *testing.T) {
+func TestFailureCarriesTheChildsOutput(t *testing.T) {
 	err := start(t, t.Context(), failing, Place{}).Receive(new(bool))
 	if err == nil || !strings.Contains(err.Error(), "the failing child failed: out of luck") {
 		t.Errorf("got %v", err)

@@ -132,8 +132,8 @@ func (p *Process) Explain(err error) error {
 		return nil
 	}
 	p.Stop()
-	if words := p.stderr.String(); words != "" {
-		return fmt.Errorf("the %s failed: %s", p.name, words)
+	if output := p.stderr.String(); output != "" {
+		return fmt.Errorf("the %s failed: %s", p.name, output)
 	}
 	return fmt.Errorf("the %s failed: %w (%v)", p.name, err, p.cmd.ProcessState)
 }

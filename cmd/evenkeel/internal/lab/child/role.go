@@ -1,5 +1,5 @@
 // Package child runs the lab's callers and servers as processes of their own,
-// each on chosen cores, and sees to it that none outlives its parent.
+// each on chosen cores, and ensures that none outlives its parent.
 //
 // A child is the running program, started again. So that program must call
 // [Main] before it does anything else.

@@ -48,7 +48,7 @@ func New(typed string, scenarios []lab.Scenario) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(chosen, func(sc lab.Scenario) bool { return sc.UsesWire }) {
+			if slices.ContainsFunc(chosen, func(sc lab.Scenario) bool { return sc.UsesLink }) {
 				if status, reran := link.RerunInUserNamespace(cmd.Context()); reran {
 					os.Exit(status)
 				}

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 
 func execute(ctx context.Context, scenarios []lab.Scenario, args ...string) (stdout, stderr string, err error) {
 	for i := range scenarios {
-		scenarios[i].UsesWire = false // Otherwise the test binary would be run again.
+		scenarios[i].UsesLink = false // Otherwise the test binary would be run again.
 	}
 	var out, diagnostics bytes.Buffer
 	cmd := New("lab", scenarios)
@@ -86,7 +86,7 @@ func TestColdPaysForDistance(t *testing.T) { // This holds on the link and throu
 	}
 }
 
-func TestLossRunsOnTheWire(t *testing.T) {
+func TestLossRunsOnTheLink(t *testing.T) {
 	t.Parallel()
 	linktest.New(t, link.Config{})
 	got := figures(t, "loss", "--contenders", "http2", "--rate", "20", "--duration", "500ms", "--loss", "0", "--rtt", "40 ms")["http2"]

@@ -50,7 +50,7 @@ func (f *flags) define(cmd *cobra.Command) {
 	setting(f, cmd, &f.Think, "think", "have replies take this `TIME` (in loss: from none up to it)", parseDelay)
 	setting(f, cmd, &f.RTT, "rtt", "give the path this round-trip `TIME`", parseDelay)
 	setting(f, cmd, &f.Loss, "loss", "lose this `SHARE` of packets each way", parseShare)
-	setting(f, cmd, &f.Congestion, "congestion", "use this TCP congestion control on the wire (`NAME`; cubic unless given)", parseCongestion)
+	setting(f, cmd, &f.Congestion, "congestion", "use this TCP congestion control on the emulated link (`NAME`; cubic unless given)", parseCongestion)
 	setting(f, cmd, &f.Seed, "seed", "soak: draw requests and faults from seed `N`", parseSeed)
 	setting(f, cmd, &f.Sweep, "sweep", "storms: also run a range of rates; loss: run a grid of delays and losses", strconv.ParseBool)
 	sweep := set.Lookup("sweep")

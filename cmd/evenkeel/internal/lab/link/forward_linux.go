@@ -13,7 +13,7 @@ const (
 	packetsInFlight = 1 << 15
 	// minWait makes the forwarder deliver in batches at high rates.
 	minWait = 100 * time.Microsecond
-	// lateAfter is the least error that counts in [Host.Late]. On a long wire
+	// lateAfter is the least error that counts in [Host.Late]. On a long link
 	// it is a quarter of the delay.
 	lateAfter = 2 * time.Millisecond
 )
@@ -28,14 +28,14 @@ var packets = sync.Pool{New: func() any { return new(packet) }}
 
 // forward carries one direction, in order, until the link is closed.
 func (l *Link) forward(from, to *Host, direction uint64) {
-	wire := make(chan *packet, packetsInFlight)
+	inFlight := make(chan *packet, packetsInFlight)
 	l.forwarding.Go(func() {
-		defer close(wire)
-		l.collect(from, newShaper(l.config, direction), wire)
+		defer close(inFlight)
+		l.collect(from, newShaper(l.config, direction), inFlight)
 	})
 	l.forwarding.Go(func() {
 		tolerance := max(lateAfter, l.config.Delay/4)
-		for p := range wire {
+		for p := range inFlight {
 			from.sleepUntil(p.due)
 			if time.Since(p.due) > tolerance {
 				from.Late.Add(1)
@@ -46,7 +46,7 @@ func (l *Link) forward(from, to *Host, direction uint64) {
 	})
 }
 
-func (l *Link) collect(from *Host, s *shaper, wire chan<- *packet) {
+func (l *Link) collect(from *Host, s *shaper, inFlight chan<- *packet) {
 	for p := new(packet); ; {
 		var err error
 		p.n, err = from.tun.Read(p.buf[:])
@@ -66,10 +66,10 @@ func (l *Link) collect(from *Host, s *shaper, wire chan<- *packet) {
 		switch {
 		case v == lost:
 			from.Lost.Add(1)
-		case v == overflowed || len(wire) == cap(wire):
+		case v == overflowed || len(inFlight) == cap(inFlight):
 			from.Overflowed.Add(1)
 		default:
-			wire <- p
+			inFlight <- p
 			p = packets.Get().(*packet)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	deviceName = "wire"
+	deviceName = "link"
 	// deviceQueue, in packets, holds what a host sends while the forwarder is
 	// off the CPU. The default of 500 would add loss that nobody asked for.
 	deviceQueue = 16384
@@ -101,9 +101,9 @@ func (h *Host) create(peer *Host, config Config) (err error) {
 	return err
 }
 
-// fitBuffers lets TCP fill a long, fast wire, which it cannot with Linux's
+// fitBuffers lets TCP fill a long, fast link, which it cannot with Linux's
 // usual 4 MiB. The setting is the namespace's own. Where /proc/sys is read-only,
-// as in most containers, the wire still works, below its rate.
+// as in most containers, the link still works, below its rate.
 func fitBuffers(config Config) {
 	inFlight := int(config.Rate / 8 * 2 * config.Delay.Seconds())
 	if inFlight < 2<<20 { // Half of a buffer is bookkeeping.

@@ -1,4 +1,4 @@
-// Package link joins two anonymous network namespaces with an emulated wire: a
+// Package link emulates a path between two anonymous network namespaces, with a
 // TUN device in each, and a forwarder that delays, drops and rate-limits IP
 // packets. The kernel's own TCP and UDP cross it. Nothing outlives the process.
 //
@@ -18,10 +18,10 @@ import (
 	"time"
 )
 
-// ErrUnavailable is wrapped by errors that mean this machine cannot have a wire.
-var ErrUnavailable = errors.New("the emulated wire is unavailable")
+// ErrUnavailable is wrapped by errors that mean this machine cannot emulate a link.
+var ErrUnavailable = errors.New("the emulated link is unavailable")
 
-// Config describes the wire. Each direction is shaped on its own.
+// Config describes the link. Each direction is shaped on its own.
 type Config struct {
 	// Delay is one way: half the RTT.
 	Delay time.Duration
@@ -38,7 +38,7 @@ type Config struct {
 	Congestion string
 }
 
-// A Link is two hosts and the wire between them.
+// A Link is two hosts and the emulated path between them.
 type Link struct {
 	A, B *Host
 
@@ -77,7 +77,7 @@ func New(config Config) (*Link, error) {
 	return l, nil
 }
 
-// Check returns nil if this process can make a wire. Otherwise its error says
+// Check returns nil if this process can make a link. Otherwise its error says
 // what is missing and how to get it.
 func Check() error {
 	l, err := New(Config{})
@@ -93,7 +93,7 @@ func (l *Link) SetLoss(p float64) { l.loss.Store(math.Float64bits(p)) }
 // Blackhole drops every packet that is sent while it is on.
 func (l *Link) Blackhole(on bool) { l.blackhole.Store(on) }
 
-// Close stops the wire. Each namespace vanishes with its last socket.
+// Close stops the link. Each namespace vanishes with its last socket.
 func (l *Link) Close() {
 	for _, h := range []*Host{l.A, l.B} {
 		for _, f := range []*os.File{h.tun, h.timer, h.namespace} {

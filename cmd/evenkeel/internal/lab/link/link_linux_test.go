@@ -39,7 +39,7 @@ func echo(t *testing.T, l *link.Link) *net.TCPConn {
 	return conn.(*net.TCPConn)
 }
 
-func TestTCPCrossesTheWireAndOutlastsABlackhole(t *testing.T) {
+func TestTCPCrossesTheLinkAndOutlastsABlackhole(t *testing.T) {
 	l := linktest.New(t, link.Config{Delay: 10 * time.Millisecond, Congestion: "reno"})
 	start := time.Now()
 	conn := echo(t, l)
@@ -69,7 +69,7 @@ func TestTCPCrossesTheWireAndOutlastsABlackhole(t *testing.T) {
 	}
 }
 
-func TestAHostHasOnlyTheWireAndLoopback(t *testing.T) {
+func TestAHostHasOnlyTheLinkAndLoopback(t *testing.T) {
 	l := linktest.New(t, link.Config{})
 	var up []string
 	err := l.A.Do(func() error {
@@ -81,7 +81,7 @@ func TestAHostHasOnlyTheWireAndLoopback(t *testing.T) {
 		}
 		return err
 	})
-	if got := strings.Join(up, " "); err != nil || got != "lo wire" {
+	if got := strings.Join(up, " "); err != nil || got != "lo link" {
 		t.Errorf("devices %q, %v", got, err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// RerunInUserNamespace lets a user other than root have a wire, where the
+// RerunInUserNamespace lets a user other than root have a link, where the
 // system allows unprivileged user namespaces. It runs this program again, with
 // the same arguments, in a namespace of its own, and returns the exit status,
 // which the caller should exit with. The end of ctx interrupts that program.

@@ -18,7 +18,7 @@ var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
 	}
 	var generatorBusy float64
 	if plan.Rate > 0 {
-		generatorBusy, err = rehearse(plan)
+		generatorBusy, err = measureGenerator(plan)
 		if err != nil {
 			return err
 		}
@@ -65,9 +65,9 @@ func (c Caller) Run(start time.Time) (*Outcome, error) {
 	return outcome, c.Receive(outcome)
 }
 
-// rehearse runs an open loop briefly against a client that does nothing, and
+// measureGenerator runs an open loop briefly against a client that does nothing, and
 // returns the share of a core that this took.
-func rehearse(plan Plan) (busy float64, err error) {
+func measureGenerator(plan Plan) (busy float64, err error) {
 	plan.Client, plan.Profile = idleClient, ""
 	plan.Warmup, plan.Duration = 30*time.Millisecond, 120*time.Millisecond
 	r, err := newRun(&plan)

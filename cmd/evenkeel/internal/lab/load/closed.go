@@ -56,7 +56,7 @@ func (r *run) waves(m *meter) (end time.Duration) {
 		r.mu.Lock()
 		for i := range calls {
 			calls[i] = r.newCall() // The last wave's calls may still be in use.
-			r.expect(due)
+			r.addPendingSample(due)
 		}
 		r.mu.Unlock()
 		var inFlight sync.WaitGroup

@@ -16,7 +16,7 @@ const tunedConnLimit = 256
 // These are the ways in which the lab sets up net/http.
 var (
 	// Default is http.DefaultTransport.
-	Default = NewTransportClient("default", func(s Setup) http.RoundTripper { return stock(s) })
+	Default = NewTransportClient("default", func(s Setup) http.RoundTripper { return defaultTransport(s) })
 
 	// Pooled only raises the limit on idle connections. It defines C.
 	Pooled = NewTransportClient("pooled", func(s Setup) http.RoundTripper { return pooled(s) })
@@ -49,7 +49,7 @@ var (
 	})
 )
 
-func stock(s Setup) *http.Transport {
+func defaultTransport(s Setup) *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.TLSClientConfig = s.TLS()
 	t.TLSNextProto = nil // The cloned map is bound to the original's pool.
@@ -60,7 +60,7 @@ func stock(s Setup) *http.Transport {
 }
 
 func pooled(s Setup) *http.Transport {
-	t := stock(s)
+	t := defaultTransport(s)
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, 1000
 	return t
 }

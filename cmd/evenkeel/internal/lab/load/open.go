@@ -23,10 +23,10 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 	total := int(math.Ceil(r.Rate * end.Seconds()))
 	r.outcome.Samples = make(Samples, 0, total)
 	for n := range total {
-		r.expect(r.due(n))
+		r.addPendingSample(r.due(n))
 	}
-	crew := &crew{run: r}
-	defer crew.dismiss()
+	workers := &workerPool{run: r}
+	defer workers.stop()
 
 	var checked, checkedCPU time.Duration // They hold a recent time, and the CPU used by then.
 	for n, wake := 0, time.Duration(0); n < total; {
@@ -45,7 +45,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 		}
 		for ; n < total && r.due(n) <= now; n++ {
 			if !r.expired(n, now) {
-				crew.assign(n)
+				workers.assign(n)
 			}
 		}
 		wake = max(r.due(n), now+minSleep)
@@ -55,7 +55,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 	}
 	r.sleepUntil(end)
 	m.end()
-	r.await(&crew.inFlight)
+	r.await(&workers.inFlight)
 	return stalled
 }
 
@@ -67,22 +67,22 @@ func (r *run) expired(n int, now time.Duration) bool {
 	if now < due+r.Deadline {
 		return false
 	}
-	r.record(n, Sample{DueMicros: micros(due), LatencyMicros: micros(now - due), Fate: Unsent}, "")
+	r.record(n, Sample{DueMicros: micros(due), LatencyMicros: micros(now - due), Result: Unsent}, "")
 	return true
 }
 
-// A crew is as many goroutines as there are requests in flight. It reuses the
+// A workerPool is as many goroutines as there are requests in flight. It reuses the
 // latest to finish, whose stack has already grown and is still in the cache.
-type crew struct {
+type workerPool struct {
 	run      *run
 	inFlight sync.WaitGroup
 
-	mu        sync.Mutex // It guards the fields below.
-	idle      []chan int
-	dismissed bool
+	mu      sync.Mutex // It guards the fields below.
+	idle    []chan int
+	stopped bool
 }
 
-func (c *crew) assign(n int) {
+func (c *workerPool) assign(n int) {
 	c.inFlight.Add(1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -96,8 +96,8 @@ func (c *crew) assign(n int) {
 	jobs <- n // The channel has room, so this never blocks.
 }
 
-// work ends when the crew is dismissed.
-func (c *crew) work(jobs chan int) {
+// work ends when the pool is stopped.
+func (c *workerPool) work(jobs chan int) {
 	r := c.run
 	call := r.newCall()
 	for n := range jobs {
@@ -105,7 +105,7 @@ func (c *crew) work(jobs chan int) {
 			r.send(call, n, r.due(n))
 		}
 		c.mu.Lock()
-		if c.dismissed {
+		if c.stopped {
 			close(jobs)
 		} else {
 			c.idle = append(c.idle, jobs)
@@ -115,10 +115,10 @@ func (c *crew) work(jobs chan int) {
 	}
 }
 
-func (c *crew) dismiss() {
+func (c *workerPool) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dismissed = true
+	c.stopped = true
 	for _, jobs := range c.idle {
 		close(jobs)
 	}

@@ -8,13 +8,13 @@ import (
 	"evenkeel.example/evenkeel"
 )
 
-// Fate is how a request ended.
-type Fate uint8
+// Result is how a request ended.
+type Result uint8
 
 // Only InTime is a success.
 const (
 	// TimedOut means that no whole reply came by the deadline.
-	TimedOut Fate = iota
+	TimedOut Result = iota
 	// InTime means that the wanted reply came by the deadline.
 	InTime
 	// Unsent means that the deadline passed before the caller had CPU to send it.
@@ -26,11 +26,11 @@ const (
 	// Wrong means that the reply had another length or protocol.
 	Wrong
 
-	fates = iota
+	numResults = iota
 )
 
-func (f Fate) String() string {
-	return [fates]string{"timed out", "in time", "expired before it was sent", "failed", "refused", "wrong length or protocol"}[f]
+func (f Result) String() string {
+	return [numResults]string{"timed out", "in time", "expired before it was sent", "failed", "refused", "wrong length or protocol"}[f]
 }
 
 // A Sample is one request. It is small and has no pointers, so that a million
@@ -40,7 +40,7 @@ type Sample struct {
 	// Bytes is the length of the reply's body.
 	Bytes  uint32
 	Status uint16
-	Fate   Fate
+	Result Result
 }
 
 // Due is when the request was to be sent, since the run's start.
@@ -51,11 +51,11 @@ func (s Sample) Latency() time.Duration { return time.Duration(s.LatencyMicros) 
 
 func micros(d time.Duration) uint32 { return uint32(min(max(d.Microseconds(), 0), math.MaxUint32)) }
 
-// A Tally counts requests by fate.
-type Tally [fates]int
+// Counts holds the number of requests with each result.
+type Counts [numResults]int
 
 // Total counts them all.
-func (t Tally) Total() (n int) {
+func (t Counts) Total() (n int) {
 	for _, count := range t {
 		n += count
 	}
@@ -63,10 +63,10 @@ func (t Tally) Total() (n int) {
 }
 
 // Errors counts those that were not in time.
-func (t Tally) Errors() int { return t.Total() - t[InTime] }
+func (t Counts) Errors() int { return t.Total() - t[InTime] }
 
-// Share is the part of all that had this fate, or NaN if there were none.
-func (t Tally) Share(f Fate) float64 { return float64(t[f]) / float64(t.Total()) }
+// Share is the part of all that had this result, or NaN if there were none.
+func (t Counts) Share(f Result) float64 { return float64(t[f]) / float64(t.Total()) }
 
 // Samples are in order of Due.
 type Samples []Sample
@@ -81,10 +81,10 @@ func (s Samples) Between(from, to time.Duration) Samples {
 	return s[first:max(first, find(to))]
 }
 
-// Tally counts the samples.
-func (s Samples) Tally() (t Tally) {
+// Counts counts the samples by result.
+func (s Samples) Counts() (t Counts) {
 	for _, sample := range s {
-		t[sample.Fate]++
+		t[sample.Result]++
 	}
 	return t
 }
@@ -98,7 +98,7 @@ func (s Samples) Quantiles(deadline time.Duration, quantiles ...float64) []time.
 	sorted := make([]uint32, len(s))
 	for i, sample := range s {
 		sorted[i] = sample.LatencyMicros
-		if sample.Fate != InTime {
+		if sample.Result != InTime {
 			sorted[i] = max(sorted[i], micros(deadline))
 		}
 	}
@@ -117,9 +117,9 @@ type Outcome struct {
 	Samples Samples
 	// The counted time runs from From to To, since the run's start.
 	From, To time.Duration
-	// Tally, CPU and Allocations cover the counted time. The last two are the
+	// Counts, CPU and Allocations cover the counted time. The last two are the
 	// whole process's, generator included, as measured over Metered.
-	Tally       Tally
+	Counts      Counts
 	CPU         time.Duration
 	Allocations uint64
 	Metered     time.Duration

@@ -1,5 +1,5 @@
 // Package load is the calling side of the lab: it sends the requests of a
-// [Plan] through one client, in a child process, and records each one's fate.
+// [Plan] through one client, in a child process, and records each one's result.
 package load
 
 import (

@@ -75,7 +75,7 @@ func (r *run) execute(start time.Time) (*Outcome, error) {
 	if r.Workers > 0 {
 		slices.SortFunc(out.Samples, func(a, b Sample) int { return cmp.Compare(a.DueMicros, b.DueMicros) })
 	} else {
-		out.Tally = out.Samples.Between(from, to).Tally()
+		out.Counts = out.Samples.Between(from, to).Counts()
 	}
 	if s, ok := r.sender.(interface{ stats() *evenkeel.Stats }); ok {
 		out.Stats = s.stats()
@@ -97,15 +97,15 @@ func (r *run) send(c *Call, n int, due time.Duration) {
 	}
 	reply := r.sender.Send(c)
 	latency := time.Since(r.start) - due
-	fate := r.judge(reply, latency)
+	result := r.judge(reply, latency)
 	var text string
-	if fate == Failed {
+	if result == Failed {
 		text = reply.Err.Error()
 	}
-	r.record(n, Sample{micros(due), micros(latency), uint32(min(uint64(reply.Bytes), math.MaxUint32)), uint16(reply.Status), fate}, text)
+	r.record(n, Sample{micros(due), micros(latency), uint32(min(uint64(reply.Bytes), math.MaxUint32)), uint16(reply.Status), result}, text)
 }
 
-func (r *run) judge(reply Reply, latency time.Duration) Fate {
+func (r *run) judge(reply Reply, latency time.Duration) Result {
 	switch want := r.Want; {
 	case r.Deadline > 0 && latency > r.Deadline, errors.Is(reply.Err, context.DeadlineExceeded):
 		return TimedOut
@@ -132,16 +132,16 @@ func (r *run) record(n int, s Sample, errorText string) {
 		return
 	}
 	if r.counting {
-		o.Tally[s.Fate]++
+		o.Counts[s.Result]++
 	}
 	if r.KeepSamples && len(o.Samples) < MaxRequests {
 		o.Samples = append(o.Samples, s)
 	}
 }
 
-// expect adds a sample for a request that is due, which stands as a timeout
+// addPendingSample adds a sample for a request that is due, which stands as a timeout
 // until the request is recorded.
-func (r *run) expect(due time.Duration) {
+func (r *run) addPendingSample(due time.Duration) {
 	r.outcome.Samples = append(r.outcome.Samples, Sample{DueMicros: micros(due), LatencyMicros: micros(r.Deadline)})
 }
 

@@ -52,8 +52,8 @@ func TestOpenLoopDoesNotWaitForReplies(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		return good
 	})
-	if want := (Tally{InTime: 2000}); o.Tally != want || len(o.Samples) != 3000 {
-		t.Fatalf("tally %v of %d samples, want %v of 3000", o.Tally, len(o.Samples), want)
+	if want := (Counts{InTime: 2000}); o.Counts != want || len(o.Samples) != 3000 {
+		t.Fatalf("counts %v of %d samples, want %v of 3000", o.Counts, len(o.Samples), want)
 	}
 	for n, s := range o.Samples {
 		if s.Due() != time.Duration(n)*time.Millisecond || s.Latency() != 500*time.Millisecond {
@@ -64,8 +64,8 @@ func TestOpenLoopDoesNotWaitForReplies(t *testing.T) {
 
 func TestLatencyCountsFromWhenARequestWasDue(t *testing.T) {
 	o := play(t, Plan{Rate: 100, Duration: time.Second, Deadline: 30 * time.Millisecond}, 95*time.Millisecond, func(*Call) Reply { return good })
-	if want := (Tally{Unsent: 7, InTime: 93}); o.Tally != want {
-		t.Errorf("tally %v, want %v", o.Tally, want)
+	if want := (Counts{Unsent: 7, InTime: 93}); o.Counts != want {
+		t.Errorf("counts %v, want %v", o.Counts, want)
 	}
 	if got := o.Samples[7].Latency(); got != 25*time.Millisecond {
 		t.Errorf("a request due at 70 ms and answered at 95 ms took %v", got)
@@ -76,7 +76,7 @@ func TestOnlyTheWantedReplyCounts(t *testing.T) {
 	cases := []struct {
 		takes time.Duration
 		reply Reply
-		want  Fate
+		want  Result
 	}{
 		{30 * time.Millisecond, good, InTime},
 		{31 * time.Millisecond, good, TimedOut},
@@ -93,7 +93,7 @@ func TestOnlyTheWantedReplyCounts(t *testing.T) {
 		return cases[c.Number].reply
 	})
 	for i, c := range cases {
-		if got := o.Samples[i].Fate; got != c.want {
+		if got := o.Samples[i].Result; got != c.want {
 			t.Errorf("%+v after %v: %v, want %v", c.reply, c.takes, got, c.want)
 		}
 	}
@@ -109,8 +109,8 @@ func TestClosedLoopLeavesOutTheWarmup(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			return good
 		})
-		if o.Tally != (Tally{InTime: 800}) || (len(o.Samples) > 1200) != keep {
-			t.Errorf("KeepSamples %v: tally %v, %d samples", keep, o.Tally, len(o.Samples))
+		if o.Counts != (Counts{InTime: 800}) || (len(o.Samples) > 1200) != keep {
+			t.Errorf("KeepSamples %v: counts %v, %d samples", keep, o.Counts, len(o.Samples))
 		}
 	}
 }
@@ -125,13 +125,13 @@ func TestAWaveFollowsTheLastReplyOfTheOneBefore(t *testing.T) {
 	for _, s := range o.Samples {
 		due = append(due, s.Due().Seconds())
 	}
-	if !slices.Equal(due, []float64{0, 0, 3, 3, 6, 6}) || o.Tally[InTime] != 6 {
-		t.Errorf("due at %v, tally %v", due, o.Tally)
+	if !slices.Equal(due, []float64{0, 0, 3, 3, 6, 6}) || o.Counts[InTime] != 6 {
+		t.Errorf("due at %v, counts %v", due, o.Counts)
 	}
 }
 
 func TestFailingFastDoesNotImproveQuantiles(t *testing.T) {
-	s := Samples{{LatencyMicros: 2000, Fate: InTime}, {LatencyMicros: 3000, Fate: InTime}, {LatencyMicros: 1, Fate: Failed}}
+	s := Samples{{LatencyMicros: 2000, Result: InTime}, {LatencyMicros: 3000, Result: InTime}, {LatencyMicros: 1, Result: Failed}}
 	if got := s.Quantiles(time.Second, 0.5, 0.99); !slices.Equal(got, []time.Duration{3 * time.Millisecond, time.Second}) {
 		t.Errorf("got %v", got)
 	}
@@ -163,7 +163,7 @@ func TestSenderBuildsThePlansRequest(t *testing.T) {
 	}
 }
 
-func TestCrewReusesGoroutines(t *testing.T) {
+func TestWorkerPoolReusesGoroutines(t *testing.T) {
 	var mu sync.Mutex
 	calls := map[*Call]bool{}
 	play(t, Plan{Rate: 1000, Duration: time.Second, Deadline: time.Second}, 0, func(c *Call) Reply {

@@ -40,8 +40,8 @@ func vegetaRecord(attack string, t *lab.Trial, n int) []string {
 	s := t.Outcome.Samples[n]
 	// Vegeta judges by the status alone, so a late or wrong 200 must have none.
 	status, failure := int(s.Status), ""
-	if s.Fate != load.InTime {
-		failure = s.Fate.String()
+	if s.Result != load.InTime {
+		failure = s.Result.String()
 		if status < http.StatusBadRequest {
 			status = 0
 		}

@@ -83,7 +83,7 @@ type cloud struct {
 func (cl cloud) Plot(c draw.Canvas, p *plot.Plot) {
 	size := c.Size()
 	img := image.NewNRGBA(image.Rect(0, 0, int(size.X.Dots(dotsPerInch)), int(size.Y.Dots(dotsPerInch))))
-	good := cl.samples.Tally()[load.InTime]
+	good := cl.samples.Counts()[load.InTime]
 	cl.paint(img, p, true, good)
 	cl.paint(img, p, false, len(cl.samples)-good)
 	c.DrawImage(c.Rectangle, img)
@@ -104,7 +104,7 @@ func (cl cloud) paint(img *image.NRGBA, p *plot.Plot, good bool, count int) {
 	}
 	across, up := float64(img.Rect.Dx()-side), float64(img.Rect.Dy()-side)
 	for n, s := range cl.samples {
-		if (s.Fate == load.InTime) != good {
+		if (s.Result == load.InTime) != good {
 			continue
 		}
 		at := s.Due().Seconds()

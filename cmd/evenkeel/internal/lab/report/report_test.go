@@ -18,7 +18,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
 )
 
-const unruly = "<script>\x1b[2J"
+const hostileText = "<script>\x1b[2J"
 
 func example(samples ...load.Sample) *Report {
 	row := func(c lab.Contender, inTime float64, notes ...string) lab.Row {
@@ -31,16 +31,16 @@ func example(samples ...load.Sample) *Report {
 	}
 	r := &lab.Result{
 		Scenario: lab.Scenario{Name: "gale", Summary: "wind", Columns: []lab.Figure{lab.InTime, lab.Nudges}},
-		Rows:     []lab.Row{row(lab.Default, 0.1, "shared", unruly), row(lab.Evenkeel, 0.9, "shared")},
+		Rows:     []lab.Row{row(lab.Default, 0.1, "shared", hostileText), row(lab.Evenkeel, 0.9, "shared")},
 		Checks:   []lab.Check{lab.AtLeast("share", 0.9, 0.95, lab.Share), lab.AtMost("other", math.NaN(), 1, lab.Count)},
 	}
 	r.Rows[1].Trials[0].Limits = []string{"the server was the limit"}
-	return &Report{Results: []*lab.Result{r, {Scenario: lab.Scenario{Name: "calm"}, Skipped: "no wire"}}}
+	return &Report{Results: []*lab.Result{r, {Scenario: lab.Scenario{Name: "calm"}, Skipped: "no link"}}}
 }
 
 var twoSamples = []load.Sample{
-	{LatencyMicros: 1500, Bytes: 256, Status: 200, Fate: load.InTime},
-	{DueMicros: 500_000, LatencyMicros: 2_000_000, Status: 200, Fate: load.TimedOut},
+	{LatencyMicros: 1500, Bytes: 256, Status: 200, Result: load.InTime},
+	{DueMicros: 500_000, LatencyMicros: 2_000_000, Status: 200, Result: load.TimedOut},
 }
 
 func written(t *testing.T, write func(io.Writer) error) *bytes.Buffer {
@@ -93,7 +93,7 @@ func TestJSONLeavesOutWhatWasNotMeasured(t *testing.T) {
 	}
 	s := got.Scenarios[0]
 	if s.Contenders[1].Figures["in_time"] != 0.9 || len(s.Contenders[1].Figures) != 1 || *s.Checks[0].AtLeast != 0.95 ||
-		s.Checks[1].Value != nil || *s.Checks[1].AtMost != 1 || got.Scenarios[1].Skipped != "no wire" {
+		s.Checks[1].Value != nil || *s.Checks[1].AtMost != 1 || got.Scenarios[1].Skipped != "no link" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -115,7 +115,7 @@ func TestCSVGivesALateReplyNoStatus(t *testing.T) {
 
 func TestPageStandsAloneAndTextStaysText(t *testing.T) {
 	page := written(t, example(twoSamples...).HTML).String()
-	for _, want := range []string{"In time: 90.0% for Evenkeel; 10.0% for net/http, default.", "<td>90.0%</td>", "&lt;script&gt;", "Skipped: no wire"} {
+	for _, want := range []string{"In time: 90.0% for Evenkeel; 10.0% for net/http, default.", "<td>90.0%</td>", "&lt;script&gt;", "Skipped: no link"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %q", want)
 		}

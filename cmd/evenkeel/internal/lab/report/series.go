@@ -24,7 +24,7 @@ func goodputFigure(r *lab.Result) figure {
 	f := figure{caption: "Good replies a second, beside the load that was offered.", key: contenderKey(r)}
 	for i, row := range r.Rows {
 		t := r.Typical(row)
-		addLine(overTime, rateOverTime(t, func(n load.Tally) int { return n[load.InTime] }), lineOf(r, i))
+		addLine(overTime, rateOverTime(t, func(n load.Counts) int { return n[load.InTime] }), lineOf(r, i))
 		var curve plotter.XYs
 		for _, step := range t.Curve {
 			curve = append(curve, plotter.XY{X: step.Offered, Y: step.Goodput})
@@ -33,7 +33,7 @@ func goodputFigure(r *lab.Result) figure {
 	}
 	first := r.Typical(r.Rows[0])
 	if first.Plan.Rate > 0 { // Otherwise the contender sets the pace.
-		addLine(overTime, rateOverTime(first, load.Tally.Total), offered)
+		addLine(overTime, rateOverTime(first, load.Counts.Total), offered)
 		f.key = append(f.key, keyEntry{"offered", offered})
 	}
 	overTime.Y.Max *= 1.1
@@ -55,7 +55,7 @@ func progressFigure(r *lab.Result) figure {
 	for i, row := range r.Rows {
 		var ends []time.Duration
 		for _, s := range r.Typical(row).Outcome.Samples {
-			if s.Fate == load.InTime {
+			if s.Result == load.InTime {
 				ends = append(ends, s.Due()+s.Latency())
 			}
 		}
@@ -74,13 +74,13 @@ func progressFigure(r *lab.Result) figure {
 
 // rateOverTime counts requests by the time at which they were due, in at most
 // 50 bins, each long enough to hold about 20.
-func rateOverTime(t *lab.Trial, count func(load.Tally) int) (points plotter.XYs) {
+func rateOverTime(t *lab.Trial, count func(load.Counts) int) (points plotter.XYs) {
 	o := t.Outcome
 	bins := time.Duration(min(50, max(1, len(o.Samples)/20)))
 	width := max(o.To/bins, time.Microsecond)
 	var from time.Duration
 	for range bins {
-		rate := float64(count(o.Samples.Between(from, from+width).Tally())) / width.Seconds()
+		rate := float64(count(o.Samples.Between(from, from+width).Counts())) / width.Seconds()
 		points = append(points, plotter.XY{X: from.Seconds(), Y: rate}, plotter.XY{X: (from + width).Seconds(), Y: rate})
 		from += width
 	}

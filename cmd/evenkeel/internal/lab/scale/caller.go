@@ -36,7 +36,7 @@ func runCaller(parent *child.Pipe) error {
 		runtime.GOMAXPROCS(c.Threads)
 	}
 	c.transport = c.Client.Transport(load.Setup{Answers: []load.Answer{{Addrs: []netip.Addr{c.Server.Addr()}}}})
-	o := Outcome{Before: child.Holdings()}
+	o := Outcome{Before: child.MeasureResources()}
 
 	var warming, running sync.WaitGroup
 	failures := make(chan error, c.Callers)
@@ -60,7 +60,7 @@ func runCaller(parent *child.Pipe) error {
 		close(failures)
 		return errors.Join(<-failures, err)
 	}
-	o.Idle = child.Holdings()
+	o.Idle = child.MeasureResources()
 	runtime.KeepAlive(c.transport)
 	return parent.Send(o)
 }

@@ -32,7 +32,7 @@ type Outcome struct {
 	Requests int64
 	CPU      time.Duration
 	// Before is the process without a conn, and Idle is with all of them idle.
-	Before, Idle child.Held
+	Before, Idle child.Resources
 	// LockWaits counts the times that a request kept a goroutine waiting for a
 	// mutex, by the function that held it.
 	LockWaits map[string]int64

@@ -36,7 +36,7 @@ func admission() lab.Scenario {
 		Columns:    []lab.Figure{ofCapacity, serverCapacity, lab.Goodput, refusedShare, lab.Dials, lab.ServerBusy},
 		Run:        runAdmission,
 		Judge: func(r *lab.Result) []lab.Check {
-			return []lab.Check{lab.AtLeast("admit's replies in time, against capacity", ours(r, ofCapacity), 0.7, lab.Ratio)}
+			return []lab.Check{lab.AtLeast("admit's replies in time, against capacity", ofEvenkeel(r, ofCapacity), 0.7, lab.Ratio)}
 		},
 	}
 }
@@ -73,7 +73,7 @@ func runAdmission(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	t.Work += " Each takes about " + work.String() + " of the server's CPU."
 	t.Set(serverCapacity, capacity)
 	t.Set(ofCapacity, t.Get(lab.Goodput)/capacity)
-	t.Set(refusedShare, t.Outcome.Tally.Share(load.Refused))
+	t.Set(refusedShare, t.Outcome.Counts.Share(load.Refused))
 	return t, nil
 }
 

@@ -13,8 +13,8 @@ const (
 	inTime = 30 * time.Millisecond
 	// warmup is not counted.
 	warmup = time.Second
-	// patient is a deadline that only a failure reaches.
-	patient = 10 * time.Second
+	// longDeadline is a deadline that only a failure reaches.
+	longDeadline = 10 * time.Second
 )
 
 // All returns the scenarios in the order in which they are listed. The first
@@ -51,9 +51,9 @@ func All() []lab.Scenario {
 		gateway(),
 		scaling(),
 		locks(),
-		soaking(),
+		soakScenario(),
 	}
 }
 
-// ours returns one of Evenkeel's figures.
-func ours(r *lab.Result, f lab.Figure) float64 { return r.Get(lab.Evenkeel.Name, f) }
+// ofEvenkeel returns one of Evenkeel's figures.
+func ofEvenkeel(r *lab.Result, f lab.Figure) float64 { return r.Get(lab.Evenkeel.Name, f) }

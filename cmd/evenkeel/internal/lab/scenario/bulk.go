@@ -49,12 +49,12 @@ func download() lab.Scenario {
 
 func (b bulk) scenario(name, summary string) lab.Scenario {
 	return lab.Scenario{
-		Name: name, Summary: summary, UsesWire: true,
+		Name: name, Summary: summary, UsesLink: true,
 		Contenders: []lab.Contender{stockHTTP1, stockHTTP2, lab.Evenkeel},
 		Columns:    []lab.Figure{throughput, lab.Dials, lab.CallerBusy, lab.ServerBusy},
 		Run:        b.run,
 		Judge: func(r *lab.Result) []lab.Check {
-			ratio := ours(r, throughput) / r.Get(stockHTTP1.Name, throughput)
+			ratio := ofEvenkeel(r, throughput) / r.Get(stockHTTP1.Name, throughput)
 			return []lab.Check{lab.AtLeast("Evenkeel's throughput against net/http's on HTTP/1.1", ratio, 0.9, lab.Ratio), noErrors(r)}
 		},
 	}
@@ -71,7 +71,7 @@ func (b bulk) run(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	}
 	t, err := s.Drive(c, load.Plan{
 		URLs: srv.URLs(), Request: b.request, Want: load.Want{Protocol: b.protocol, Bytes: b.replyBytes},
-		Waves: 1, Deadline: s.Deadline.Or(patient),
+		Waves: 1, Deadline: s.Deadline.Or(longDeadline),
 	})
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (b bulk) run(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 
 	var moved int64
 	sample := t.Outcome.Samples[0]
-	switch sample.Fate {
+	switch sample.Result {
 	case load.InTime:
 		moved = int64(max(b.request.BodyBytes, b.replyBytes))
 	case load.TimedOut:

@@ -19,10 +19,10 @@ import (
 
 const (
 	// The sweep starts at chainFirst times C and doubles every two steps. A step
-	// holds if chainHolds of its requests are in time.
-	chainFirst = 0.07
-	chainSteps = 14
-	chainHolds = 0.9
+	// holds if chainPassShare of its requests are in time.
+	chainFirst     = 0.07
+	chainSteps     = 14
+	chainPassShare = 0.9
 	// chainWarm is how many calls at once fill the middle tier's pool before a
 	// step, as the lower rates would have done in a service that keeps running.
 	chainWarm = 64
@@ -63,8 +63,8 @@ func chainWith(name, summary string, work time.Duration) lab.Scenario {
 				best = tuned
 			}
 			return []lab.Check{
-				lab.AtLeast("Evenkeel's highest rate against net/http's best", ours(r, highestRate)/best, 2, lab.Ratio),
-				lab.AtLeast("Evenkeel's good replies at twice that rate, against its peak", ours(r, keptAtTwice), 0.6, lab.Ratio),
+				lab.AtLeast("Evenkeel's highest rate against net/http's best", ofEvenkeel(r, highestRate)/best, 2, lab.Ratio),
+				lab.AtLeast("Evenkeel's good replies at twice that rate, against its peak", ofEvenkeel(r, keptAtTwice), 0.6, lab.Ratio),
 			}
 		},
 	}
@@ -109,7 +109,7 @@ func sweep(first float64, step func(rate float64) (*lab.Trial, error)) (steps []
 		if err != nil {
 			return nil, 0, err
 		}
-		if t.Get(lab.InTime) >= chainHolds {
+		if t.Get(lab.InTime) >= chainPassShare {
 			highest = len(steps)
 		}
 		steps = append(steps, t)
@@ -120,7 +120,7 @@ func sweep(first float64, step func(rate float64) (*lab.Trial, error)) (steps []
 			return nil, 0, err
 		}
 		steps = slices.Insert(steps, 0, t)
-		if t.Get(lab.InTime) >= chainHolds {
+		if t.Get(lab.InTime) >= chainPassShare {
 			highest = 0
 		}
 	}

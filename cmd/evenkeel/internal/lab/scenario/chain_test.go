@@ -14,7 +14,7 @@ func TestSweepFindsTheHighestRateAndTwiceThat(t *testing.T) {
 			trial := &lab.Trial{Figures: map[string]float64{}, Plan: load.Plan{Rate: rate}}
 			trial.Set(lab.InTime, 0)
 			if stumble := math.Round(rate) == 2000; rate <= limit && !stumble {
-				trial.Set(lab.InTime, chainHolds)
+				trial.Set(lab.InTime, chainPassShare)
 			}
 			return trial, nil
 		})

@@ -30,7 +30,7 @@ func churn() lab.Scenario {
 		Run:        runChurn,
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's new connections after the first wave, against requests", ours(r, churnShare), 0.01, lab.Share),
+				lab.AtMost("Evenkeel's new connections after the first wave, against requests", ofEvenkeel(r, churnShare), 0.01, lab.Share),
 				noErrors(r),
 			}
 		},
@@ -38,7 +38,7 @@ func churn() lab.Scenario {
 }
 
 func noErrors(r *lab.Result) lab.Check {
-	return lab.AtMost("Evenkeel's errors", ours(r, lab.Errors), 0, lab.Count)
+	return lab.AtMost("Evenkeel's errors", ofEvenkeel(r, lab.Errors), 0, lab.Count)
 }
 
 func runChurn(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
@@ -54,7 +54,7 @@ func runChurn(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	}
 	t, err := s.Drive(c, load.Plan{
 		URLs: wave, Request: load.Request{UnreadEvery: 7}, Want: load.Want{Protocol: 1, Bytes: churnReply},
-		Waves: max(2, int(s.Duration.Or(5*time.Second)/(churnPause+think))), Pause: churnPause, Deadline: s.Deadline.Or(patient),
+		Waves: max(2, int(s.Duration.Or(5*time.Second)/(churnPause+think))), Pause: churnPause, Deadline: s.Deadline.Or(longDeadline),
 	})
 	if err != nil {
 		return nil, err

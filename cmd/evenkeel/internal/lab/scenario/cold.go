@@ -15,7 +15,7 @@ var allDone = lab.Figure{Key: "done_ms", Title: "all done in", Unit: lab.Millis}
 func cold() lab.Scenario {
 	return lab.Scenario{
 		Name: "cold", Summary: "200 requests at once to a distant server, with no connections yet",
-		Contenders: lab.Usual(), UsesWire: true,
+		Contenders: lab.Usual(), UsesLink: true,
 		Columns: []lab.Figure{allDone, lab.P50, lab.Dials, lab.Errors},
 		Run:     runCold,
 		Judge: func(r *lab.Result) []lab.Check {
@@ -24,7 +24,7 @@ func cold() lab.Scenario {
 				best = tuned
 			}
 			return []lab.Check{
-				lab.AtMost("Evenkeel's time against net/http's best", ours(r, allDone)/best, 1.4, lab.Ratio),
+				lab.AtMost("Evenkeel's time against net/http's best", ofEvenkeel(r, allDone)/best, 1.4, lab.Ratio),
 				noErrors(r),
 			}
 		},
@@ -42,7 +42,7 @@ func runCold(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	}
 	t, err := s.Drive(c, load.Plan{
 		URLs: slices.Repeat(srv.URLs(), 200), Want: load.Want{Protocol: 1, Bytes: lab.ReplyBytes},
-		Waves: 1, Deadline: s.Deadline.Or(patient),
+		Waves: 1, Deadline: s.Deadline.Or(longDeadline),
 	})
 	if err != nil {
 		return nil, err

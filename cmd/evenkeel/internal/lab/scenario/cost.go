@@ -26,7 +26,7 @@ func cost() lab.Scenario {
 	sc := costOf("cost", "the CPU that one HTTP/1.1 request with a deadline takes", 1, load.Request{})
 	sc.Judge = func(r *lab.Result) []lab.Check {
 		if peer := r.Get(Fasthttp, lab.CPU); !math.IsNaN(peer) {
-			return []lab.Check{lab.AtMost("Evenkeel's CPU against fasthttp's", ours(r, lab.CPU)/peer, costTarget, lab.Ratio)}
+			return []lab.Check{lab.AtMost("Evenkeel's CPU against fasthttp's", ofEvenkeel(r, lab.CPU)/peer, costTarget, lab.Ratio)}
 		}
 		r.Notes = append(r.Notes, "the target is 1.1 times the CPU of fasthttp, which is not in this run and is taken "+
 			"as 0.6 of net/http's; for the real thing: go -C test run ./cmd/peerlab cost")
@@ -66,7 +66,7 @@ func costH2() lab.Scenario {
 }
 
 func cpuAgainstTuned(r *lab.Result, target float64) lab.Check {
-	return lab.AtMost("Evenkeel's CPU against tuned net/http's", ours(r, lab.CPU)/r.Get(lab.Tuned.Name, lab.CPU), target, lab.Ratio)
+	return lab.AtMost("Evenkeel's CPU against tuned net/http's", ofEvenkeel(r, lab.CPU)/r.Get(lab.Tuned.Name, lab.CPU), target, lab.Ratio)
 }
 
 // costOf has no target of its own, other than to be no worse than net/http.
@@ -82,7 +82,7 @@ func costOf(name, summary string, protocol int, request load.Request) lab.Scenar
 			}
 			return s.Drive(c, load.Plan{
 				URLs: srv.URLs(), Request: request, Want: load.Want{Protocol: protocol, Bytes: lab.ReplyBytes},
-				Workers: lab.Workers, Warmup: warmup, Duration: s.Duration.Or(3 * time.Second), Deadline: s.Deadline.Or(patient),
+				Workers: lab.Workers, Warmup: warmup, Duration: s.Duration.Or(3 * time.Second), Deadline: s.Deadline.Or(longDeadline),
 			})
 		},
 	}

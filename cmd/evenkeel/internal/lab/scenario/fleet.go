@@ -15,8 +15,8 @@ import (
 
 const (
 	fleetRate = 1000
-	// settle is the time that a client has to follow each change.
-	settle = 2 * time.Second
+	// settleTime is the time that a client has to follow each change.
+	settleTime = 2 * time.Second
 	// shutdownLag is how long a replica serves on after it leaves the answer.
 	shutdownLag = 1500 * time.Millisecond
 	// handover keeps requests that are in flight at a change from being
@@ -70,8 +70,8 @@ func failoverOn(protocol int, name, summary string) lab.Scenario {
 		Run:     func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) { return runFailover(s, c, protocol) },
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's errors from 2 s after each event", ours(r, lateErrors), 0, lab.Count),
-				lab.AtMost("Evenkeel's furthest departure from even load", ours(r, unevenness), 0.2, lab.Share),
+				lab.AtMost("Evenkeel's errors from 2 s after each event", ofEvenkeel(r, lateErrors), 0, lab.Count),
+				lab.AtMost("Evenkeel's furthest departure from even load", ofEvenkeel(r, unevenness), 0.2, lab.Share),
 			}
 		},
 	}
@@ -91,9 +91,9 @@ func runFailover(s *lab.Stage, c lab.Contender, protocol int) (*lab.Trial, error
 	}
 	judged := s.Duration.Or(2 * time.Second)
 	silent := warmup + judged
-	removed := silent + settle + judged
-	added := removed + settle + judged
-	end := added + settle + judged
+	removed := silent + settleTime + judged
+	added := removed + settleTime + judged
+	end := added + settleTime + judged
 
 	think := s.Think.Or(2 * time.Millisecond)
 	srv, err := s.Origin(server.Listen{IPs: ips, HTTP2: protocol == 2, Events: []server.Event{
@@ -117,9 +117,9 @@ func runFailover(s *lab.Stage, c lab.Contender, protocol int) (*lab.Trial, error
 	t.Work += fmt.Sprintf(" Silent at %v, removed at %v, added at %v.", silent, removed, added)
 	judgePhases(t, []phase{
 		{"at_first", warmup, silent - handover, []int{0, 1, 2}},
-		{"after_silence", silent + settle, removed - handover, []int{1, 2}},
-		{"after_removal", removed + settle, added - handover, []int{2}},
-		{"after_addition", added + settle, end, []int{2, 3}},
+		{"after_silence", silent + settleTime, removed - handover, []int{1, 2}},
+		{"after_removal", removed + settleTime, added - handover, []int{2}},
+		{"after_addition", added + settleTime, end, []int{2, 3}},
 	})
 	return t, nil
 }
@@ -127,8 +127,8 @@ func runFailover(s *lab.Stage, c lab.Contender, protocol int) (*lab.Trial, error
 func judgePhases(t *lab.Trial, phases []phase) {
 	var errors, furthest float64
 	for _, p := range phases {
-		failed := float64(t.Outcome.Samples.Between(p.from, p.to).Tally().Errors())
-		off := offEven(t.Logs[0].Between(p.from, p.to), p.serving)
+		failed := float64(t.Outcome.Samples.Between(p.from, p.to).Counts().Errors())
+		off := maxImbalance(t.Logs[0].Between(p.from, p.to), p.serving)
 		t.Set(lab.Figure{Key: "errors_" + p.name}, failed)
 		t.Set(lab.Figure{Key: "unevenness_" + p.name}, off)
 		errors, furthest = errors+failed, max(furthest, off)
@@ -137,8 +137,8 @@ func judgePhases(t *lab.Trial, phases []phase) {
 	t.Set(unevenness, furthest)
 }
 
-// offEven is how far the load of any serving site is from an even share of all.
-func offEven(during server.Tick, serving []int) (furthest float64) {
+// maxImbalance is how far the load of any serving site is from an even share of all.
+func maxImbalance(during server.Tick, serving []int) (furthest float64) {
 	even := float64(during.TotalRequests()) / float64(len(serving))
 	if even == 0 {
 		return 1
@@ -165,7 +165,7 @@ func slowReplicaOn(protocol int, name, summary string) lab.Scenario {
 		Columns: []lab.Figure{lab.P99, lab.P50, toSlow, lab.Errors, lab.Dials},
 		Run:     func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) { return runSlowReplica(s, c, protocol) },
 		Judge: func(r *lab.Result) []lab.Check {
-			ratio := ours(r, lab.P99) / r.Get(roundRobin.Name, lab.P99)
+			ratio := ofEvenkeel(r, lab.P99) / r.Get(roundRobin.Name, lab.P99)
 			return []lab.Check{lab.AtMost("Evenkeel's p99 against round-robin's", ratio, 0.5, lab.Ratio), noErrors(r)}
 		},
 	}

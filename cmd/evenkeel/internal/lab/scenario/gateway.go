@@ -41,13 +41,13 @@ var (
 
 func gateway() lab.Scenario {
 	return lab.Scenario{
-		Name: "gateway", Summary: "bursts of 100 through a gateway that calls a distant auth service and backend for each", UsesWire: true,
+		Name: "gateway", Summary: "bursts of 100 through a gateway that calls a distant auth service and backend for each", UsesLink: true,
 		Contenders: []lab.Contender{reverseDefault, reverseTuned, reverseEvenkeel, wholeProxy},
 		Columns:    []lab.Figure{laterP99, dialsEach, lab.Dials, timeWaits, lab.Errors},
 		Run:        runGateway,
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's new connections after the first burst, against requests", ours(r, dialsEach), 0.01, lab.Share),
+				lab.AtMost("Evenkeel's new connections after the first burst, against requests", ofEvenkeel(r, dialsEach), 0.01, lab.Share),
 				noErrors(r),
 			}
 		},
@@ -78,7 +78,7 @@ func runGateway(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	c.Client = load.Pooled
 	t, err := s.Drive(c, load.Plan{
 		URLs: slices.Repeat([]string{front}, gatewayBurst), Want: load.Want{Protocol: 1, Bytes: lab.ReplyBytes},
-		Waves: max(2, int(s.Duration.Or(5*time.Second)/(gatewayPause+2*(rtt+think)))), Pause: gatewayPause, Deadline: s.Deadline.Or(patient),
+		Waves: max(2, int(s.Duration.Or(5*time.Second)/(gatewayPause+2*(rtt+think)))), Pause: gatewayPause, Deadline: s.Deadline.Or(longDeadline),
 	})
 	if err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ var reverseProxy = server.NewTier("gateway", func(c reverseConfig, site *server.
 	if err != nil {
 		return err
 	}
-	question, err := http.NewRequest(http.MethodGet, c.Auth, nil)
+	authRequest, err := http.NewRequest(http.MethodGet, c.Auth, nil)
 	if err != nil {
 		return err
 	}
@@ -157,12 +157,12 @@ var reverseProxy = server.NewTier("gateway", func(c reverseConfig, site *server.
 		r.SetXForwarded()
 	}}
 	site.Server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		verdict, err := transport.RoundTrip(question.WithContext(r.Context()))
+		authReply, err := transport.RoundTrip(authRequest.WithContext(r.Context()))
 		if err == nil {
-			_, err = io.Copy(io.Discard, verdict.Body)
-			verdict.Body.Close()
+			_, err = io.Copy(io.Discard, authReply.Body)
+			authReply.Body.Close()
 		}
-		if err != nil || verdict.StatusCode != http.StatusOK {
+		if err != nil || authReply.StatusCode != http.StatusOK {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}

@@ -53,7 +53,7 @@ func onlyOn(protocol int) func(*lab.Stage, *load.Plan) error {
 
 func loss() lab.Scenario {
 	return lab.Scenario{
-		Name: "loss", Summary: "1,000 POSTs a second over a path that loses 3% of packets", UsesWire: true,
+		Name: "loss", Summary: "1,000 POSTs a second over a path that loses 3% of packets", UsesLink: true,
 		Contenders: []lab.Contender{
 			stockHTTP1,
 			stockHTTP2,
@@ -73,8 +73,8 @@ func loss() lab.Scenario {
 
 func judgeLoss(r *lab.Result) []lab.Check {
 	checks := []lab.Check{
-		lab.AtMost("Evenkeel's errors", ours(r, allErrors), 0, lab.Count),
-		lab.AtMost("Evenkeel's requests that arrived twice", ours(r, repeats), 0, lab.Count),
+		lab.AtMost("Evenkeel's errors", ofEvenkeel(r, allErrors), 0, lab.Count),
+		lab.AtMost("Evenkeel's requests that arrived twice", ofEvenkeel(r, repeats), 0, lab.Count),
 	}
 	// Nothing can beat HTTP/1.1 by half where it has no tail, so a grid has
 	// the targets for latency only in the cells with the full loss and a delay.
@@ -83,7 +83,7 @@ func judgeLoss(r *lab.Result) []lab.Check {
 		return checks
 	}
 	return append(checks,
-		lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ours(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.45, lab.Ratio),
+		lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ofEvenkeel(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.45, lab.Ratio),
 		lab.AtMost("p99 of hedged GETs, against the RTT", (r.Get(hedged.Name, lab.P99)-lab.InMillis(r.Options.Think.Or(0)))/lab.InMillis(rtt), 3, lab.Ratio),
 		lab.AtMost("extra requests from hedging", r.Get(hedged.Name, repeatShare), 0.1, lab.Share),
 		judgeSidecars(r),
@@ -103,7 +103,7 @@ func lossGrid(o *lab.Options) (grid []lab.Variant) {
 
 func clean() lab.Scenario {
 	return lab.Scenario{
-		Name: "clean", Summary: "the work of loss on a path that loses nothing", UsesWire: true,
+		Name: "clean", Summary: "the work of loss on a path that loses nothing", UsesLink: true,
 		Contenders: []lab.Contender{stockHTTP2, lab.Evenkeel},
 		Columns:    []lab.Figure{lab.P99, lab.P50, allErrors, lab.PeakConns, lab.Nudges},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
@@ -111,12 +111,12 @@ func clean() lab.Scenario {
 		},
 		Judge: func(r *lab.Result) []lab.Check {
 			against := func(f lab.Figure) lab.Check {
-				return lab.AtMost("Evenkeel's "+f.Title+" against net/http's", ours(r, f)/r.Get(stockHTTP2.Name, f), cleanNoise, lab.Ratio)
+				return lab.AtMost("Evenkeel's "+f.Title+" against net/http's", ofEvenkeel(r, f)/r.Get(stockHTTP2.Name, f), cleanNoise, lab.Ratio)
 			}
 			return []lab.Check{
-				lab.AtMost("Evenkeel's connections", ours(r, lab.PeakConns), 2, lab.Count),
-				lab.AtMost("Evenkeel's nudges", ours(r, lab.Nudges), 0, lab.Count),
-				lab.AtMost("Evenkeel's errors", ours(r, allErrors), 0, lab.Count),
+				lab.AtMost("Evenkeel's connections", ofEvenkeel(r, lab.PeakConns), 2, lab.Count),
+				lab.AtMost("Evenkeel's nudges", ofEvenkeel(r, lab.Nudges), 0, lab.Count),
+				lab.AtMost("Evenkeel's errors", ofEvenkeel(r, allErrors), 0, lab.Count),
 				against(lab.P50),
 				against(lab.P99),
 			}
@@ -126,7 +126,7 @@ func clean() lab.Scenario {
 
 func runLossy(s *lab.Stage, c lab.Contender, share float64, uncounted, length time.Duration) (*lab.Trial, error) {
 	rtt, congestion, think := s.RTT.Or(lossRTT), s.Congestion.Or("cubic"), s.Think.Or(0)
-	if err := s.Wire(link.Config{Delay: rtt / 2, Loss: share, Seed: 1, Congestion: congestion}); err != nil {
+	if err := s.AddLink(link.Config{Delay: rtt / 2, Loss: share, Seed: 1, Congestion: congestion}); err != nil {
 		return nil, err
 	}
 	srv, err := s.Origin(server.Listen{HTTP2: true}, server.Behavior{ReplyBytes: lossBytes, ThinkMax: think})
@@ -137,7 +137,7 @@ func runLossy(s *lab.Stage, c lab.Contender, share float64, uncounted, length ti
 		URLs:    srv.URLs(),
 		Request: load.Request{Method: http.MethodPost, BodyBytes: lossBytes, Numbered: true},
 		Want:    load.Want{Protocol: 2, Bytes: lossBytes},
-		Rate:    s.Rate.Or(1000), Warmup: uncounted, Duration: s.Duration.Or(length), Deadline: s.Deadline.Or(patient),
+		Rate:    s.Rate.Or(1000), Warmup: uncounted, Duration: s.Duration.Or(length), Deadline: s.Deadline.Or(longDeadline),
 	})
 	if err != nil {
 		return nil, err
@@ -147,8 +147,8 @@ func runLossy(s *lab.Stage, c lab.Contender, share float64, uncounted, length ti
 		t.Work += fmt.Sprintf(" Replies take up to %v.", think)
 	}
 	o, log := t.Outcome, t.Logs[0]
-	t.Set(allErrors, float64(o.Samples.Tally().Errors()))
+	t.Set(allErrors, float64(o.Samples.Counts().Errors()))
 	t.Set(repeats, float64(log.Last().Repeats))
-	t.Set(repeatShare, float64(log.Last().Repeats-log.At(o.From).Repeats)/float64(o.Tally.Total()))
+	t.Set(repeatShare, float64(log.Last().Repeats-log.At(o.From).Repeats)/float64(o.Counts.Total()))
 	return t, nil
 }

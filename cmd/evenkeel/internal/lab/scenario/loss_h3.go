@@ -27,16 +27,16 @@ var (
 
 func lossH3() lab.Scenario {
 	return lab.Scenario{
-		Name: "loss-h3", Summary: "loss, with HTTP/3 offered", UsesWire: true,
+		Name: "loss-h3", Summary: "loss, with HTTP/3 offered", UsesLink: true,
 		Contenders: []lab.Contender{stockHTTP1, stockQUIC, withHTTP3, quicSidecars},
 		Columns:    []lab.Figure{lab.P99, lab.P50, allErrors, repeats, lab.PeakConns, onHTTP3},
 		Run:        runLossyH3,
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's errors", ours(r, allErrors), 0, lab.Count),
-				lab.AtMost("Evenkeel's requests that arrived twice", ours(r, repeats), 0, lab.Count),
-				lab.AtLeast("Evenkeel's requests on HTTP/3", ours(r, onHTTP3), 0.95, lab.Share),
-				lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ours(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.3, lab.Ratio),
+				lab.AtMost("Evenkeel's errors", ofEvenkeel(r, allErrors), 0, lab.Count),
+				lab.AtMost("Evenkeel's requests that arrived twice", ofEvenkeel(r, repeats), 0, lab.Count),
+				lab.AtLeast("Evenkeel's requests on HTTP/3", ofEvenkeel(r, onHTTP3), 0.95, lab.Share),
+				lab.AtMost("Evenkeel's p99 against net/http's on HTTP/1.1", ofEvenkeel(r, lab.P99)/r.Get(stockHTTP1.Name, lab.P99), 0.3, lab.Ratio),
 				judgeSidecars(r),
 			}
 		},
@@ -44,8 +44,8 @@ func lossH3() lab.Scenario {
 }
 
 func runLossyH3(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
-	wire := link.Config{Delay: s.RTT.Or(lossRTT) / 2, Loss: s.Loss.Or(lossShare), Seed: 1, Congestion: s.Congestion.Or("cubic")}
-	if err := s.Wire(wire); err != nil {
+	path := link.Config{Delay: s.RTT.Or(lossRTT) / 2, Loss: s.Loss.Or(lossShare), Seed: 1, Congestion: s.Congestion.Or("cubic")}
+	if err := s.AddLink(path); err != nil {
 		return nil, err
 	}
 	t, err := driveHTTP3(s, c, lossBytes, load.Plan{
@@ -55,8 +55,8 @@ func runLossyH3(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.Work += fmt.Sprintf(" RTT %v, %s loss each way, %s for TCP.", 2*wire.Delay, lab.Share.Format(wire.Loss), wire.Congestion)
-	t.Set(allErrors, float64(t.Outcome.Samples.Tally().Errors()))
+	t.Work += fmt.Sprintf(" RTT %v, %s loss each way, %s for TCP.", 2*path.Delay, lab.Share.Format(path.Loss), path.Congestion)
+	t.Set(allErrors, float64(t.Outcome.Samples.Counts().Errors()))
 	t.Set(repeats, float64(t.Logs[0].Last().Repeats))
 	return t, nil
 }
@@ -71,7 +71,7 @@ func costH3() lab.Scenario {
 		},
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's CPU against its own on HTTP/3", ours(r, lab.CPU)/r.Get(alwaysHTTP3.Name, lab.CPU), 1, lab.Ratio),
+				lab.AtMost("Evenkeel's CPU against its own on HTTP/3", ofEvenkeel(r, lab.CPU)/r.Get(alwaysHTTP3.Name, lab.CPU), 1, lab.Ratio),
 				noErrors(r),
 			}
 		},
@@ -83,12 +83,12 @@ func uploadH3() lab.Scenario {
 	b.listen.HTTP3 = true
 	sc := b.scenario("upload-h3", "the upload, with HTTP/3 offered")
 	sc.Contenders = []lab.Contender{stockHTTP1, stockQUIC, withHTTP3}
-	return wireOnly(sc)
+	return linkOnly(sc)
 }
 
-// wireOnly skips a scenario where a relay, which carries only TCP, would stand in
-// for the wire.
-func wireOnly(sc lab.Scenario) lab.Scenario {
+// linkOnly skips a scenario where a relay, which carries only TCP, would stand in
+// for the link.
+func linkOnly(sc lab.Scenario) lab.Scenario {
 	run := sc.Run
 	sc.Run = func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		if err := link.Check(); err != nil {
@@ -102,8 +102,8 @@ func wireOnly(sc lab.Scenario) lab.Scenario {
 // downloadH3 times the last of three, by when an offer can have been taken up.
 func downloadH3() lab.Scenario {
 	const size, waves, bits = 60e6, 3, 400e6
-	return wireOnly(lab.Scenario{
-		Name: "download-h3", Summary: "60 MB again and again on a clean path, with HTTP/3 offered", UsesWire: true,
+	return linkOnly(lab.Scenario{
+		Name: "download-h3", Summary: "60 MB again and again on a clean path, with HTTP/3 offered", UsesLink: true,
 		Contenders: []lab.Contender{stockHTTP1, stockQUIC, alwaysHTTP3, withHTTP3},
 		Columns:    []lab.Figure{throughput, lab.CallerBusy, lab.ServerBusy},
 		Judge:      download().Judge,
@@ -130,7 +130,7 @@ func driveHTTP3(s *lab.Stage, c lab.Contender, replyBytes int, plan load.Plan) (
 	if err != nil {
 		return nil, err
 	}
-	plan.URLs, plan.Want.Bytes, plan.Deadline = srv.URLs(), replyBytes, s.Deadline.Or(patient)
+	plan.URLs, plan.Want.Bytes, plan.Deadline = srv.URLs(), replyBytes, s.Deadline.Or(longDeadline)
 	t, err := s.Drive(c, plan)
 	if err != nil {
 		return nil, err

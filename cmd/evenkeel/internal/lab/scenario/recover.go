@@ -21,18 +21,18 @@ var (
 
 func recovery() lab.Scenario {
 	return lab.Scenario{
-		Name: "recover", Summary: "the server holds every reply for one second, then is well again",
+		Name: "recover", Summary: "the server holds every reply for one second, then recovers",
 		Contenders: lab.Usual(), UsesCapacity: true,
 		Columns: []lab.Figure{inTimeAfter, inTimeBefore, lab.Dials, lab.CallerBusy, lab.ServerBusy},
 		Run:     runRecovery,
 		Judge: func(r *lab.Result) []lab.Check {
-			return []lab.Check{lab.AtLeast("Evenkeel's replies in time from 250 ms after", ours(r, inTimeAfter), 0.98, lab.Share)}
+			return []lab.Check{lab.AtLeast("Evenkeel's replies in time from 250 ms after", ofEvenkeel(r, inTimeAfter), 0.98, lab.Share)}
 		},
 	}
 }
 
 func runRecovery(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
-	behavior := prompt()
+	behavior := fastServer()
 	behavior.HoldFrom, behavior.HoldUntil = holdFrom, holdUntil
 	srv, err := s.Origin(server.Listen{}, behavior)
 	if err != nil {
@@ -47,7 +47,7 @@ func runRecovery(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 		return nil, err
 	}
 	samples := t.Outcome.Samples
-	t.Set(inTimeBefore, samples.Between(warmup, holdFrom-deadline).Tally().Share(load.InTime))
-	t.Set(inTimeAfter, samples.Between(recovered, end).Tally().Share(load.InTime))
+	t.Set(inTimeBefore, samples.Between(warmup, holdFrom-deadline).Counts().Share(load.InTime))
+	t.Set(inTimeAfter, samples.Between(recovered, end).Counts().Share(load.InTime))
 	return t, nil
 }

@@ -46,8 +46,8 @@ func scaling() lab.Scenario {
 		Run:        runScale,
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's most CPU a request, against that with 10 origins and 100 in flight", ours(r, cpuGrowth), 1.5, lab.Ratio),
-				lab.AtMost("Evenkeel's bytes of heap for each idle connection, with its origin's", ours(r, connBytes), 8<<10, lab.Count),
+				lab.AtMost("Evenkeel's most CPU a request, against that with 10 origins and 100 in flight", ofEvenkeel(r, cpuGrowth), 1.5, lab.Ratio),
+				lab.AtMost("Evenkeel's bytes of heap for each idle connection, with its origin's", ofEvenkeel(r, connBytes), 8<<10, lab.Count),
 			}
 		},
 	}
@@ -110,7 +110,7 @@ func locks() lab.Scenario {
 		Judge: func(r *lab.Result) []lab.Check {
 			// A lock that all origins shared would be waited for as often either way.
 			return []lab.Check{lab.AtMost("Evenkeel's waits between origins, against those within one",
-				ours(r, waitsApart)/ours(r, waitsTogether), 0.1, lab.Share)}
+				ofEvenkeel(r, waitsApart)/ofEvenkeel(r, waitsTogether), 0.1, lab.Share)}
 		},
 	}
 }

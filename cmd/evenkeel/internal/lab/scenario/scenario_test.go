@@ -62,8 +62,8 @@ func TestTargetsLieWhereTheyShould(t *testing.T) {
 		{clean(), lab.PeakConns, 2, 3, nil},
 		{upload(), throughput, 90, 89, map[string]figures{"http1": {throughput: 100}}},
 		{scaling(), cpuGrowth, 1.5, 1.51, nil},
-		{soaking(), soakRepeated, 0, 1, nil},
-		{soaking(), soakWhole, 0.5, 0.49, nil},
+		{soakScenario(), soakRepeated, 0, 1, nil},
+		{soakScenario(), soakWhole, 0.5, 0.49, nil},
 		{failover(), lateErrors, 0, 1, nil},
 		{failover(), unevenness, 0.2, 0.21, nil},
 		{slowReplica(), lab.P99, 25, 26, map[string]figures{"round-robin": {lab.P99: 50}}},
@@ -85,7 +85,7 @@ func TestFailoverJudgesOnlyItsPhases(t *testing.T) {
 	const s = time.Second
 	trial := &lab.Trial{
 		Figures: map[string]float64{},
-		Outcome: &load.Outcome{Samples: load.Samples{{DueMicros: 0.5e6, Fate: load.InTime}, {DueMicros: 1.5e6}, {DueMicros: 2.5e6}}},
+		Outcome: &load.Outcome{Samples: load.Samples{{DueMicros: 0.5e6, Result: load.InTime}, {DueMicros: 1.5e6}, {DueMicros: 2.5e6}}},
 		Logs: []*server.Log{{Ticks: []server.Tick{
 			{Requests: []int64{0, 0, 0}},
 			{At: s, Requests: []int64{100, 100, 100}},

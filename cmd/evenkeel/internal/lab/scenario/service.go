@@ -18,7 +18,7 @@ import (
 // rate and for the time that the options give. It first sends a few, to fail
 // with a clear message if the service cannot be used.
 func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
-	typed.Timeout = patient
+	typed.Timeout = longDeadline
 	request, err := probe.Check(ctx, typed)
 	if err != nil {
 		return lab.Scenario{}, err
@@ -38,7 +38,7 @@ func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
 		t, err := s.Drive(c, load.Plan{
 			URLs: []string{request.URL}, Setup: setup, Request: load.Request{Header: request.Header},
 			Want: load.Want{AnySuccess: true}, TraceDials: true,
-			Rate: s.Rate.Or(0), Duration: s.Duration.Or(0), Deadline: s.Deadline.Or(patient),
+			Rate: s.Rate.Or(0), Duration: s.Duration.Or(0), Deadline: s.Deadline.Or(longDeadline),
 		})
 		if err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func Service(ctx context.Context, typed probe.Options) (lab.Scenario, error) {
 		for i, note := range t.Notes {
 			t.Notes[i] = request.Sanitize(note)
 		}
-		if i := slices.IndexFunc(t.Outcome.Samples, func(s load.Sample) bool { return s.Fate == load.Refused }); i >= 0 {
+		if i := slices.IndexFunc(t.Outcome.Samples, func(s load.Sample) bool { return s.Result == load.Refused }); i >= 0 {
 			t.Notes = append(t.Notes, fmt.Sprintf("some replies had an error status, first %d", t.Outcome.Samples[i].Status))
 		}
 		return t, nil

@@ -10,7 +10,7 @@ import (
 
 const (
 	slowShare = 0.03
-	// stormMargin is how far below the share of prompt replies the target lies.
+	// stormMargin is how far below the share of fast replies the target lies.
 	stormMargin = 0.02
 )
 
@@ -20,12 +20,12 @@ var goodputInC = lab.Figure{Key: "goodput_in_c", Title: "good replies ÷ C", Uni
 // StormFaults is the server of the storm: replies take 0.1 to 1.1 ms, and 3%
 // take 50 ms more.
 func StormFaults(o lab.Options) server.Behavior {
-	b := prompt()
+	b := fastServer()
 	b.SlowShare, b.SlowBy = o.Slow.Or(slowShare), 50*time.Millisecond
 	return b
 }
 
-func prompt() server.Behavior {
+func fastServer() server.Behavior {
 	return server.Behavior{ReplyBytes: lab.ReplyBytes, ThinkMin: 100 * time.Microsecond, ThinkMax: 1100 * time.Microsecond}
 }
 
@@ -55,7 +55,7 @@ func overload() lab.Scenario {
 		"the storm at twice the rate that net/http can carry without faults")
 	sc.Columns = append([]lab.Figure{goodputInC}, sc.Columns...)
 	sc.Judge = func(r *lab.Result) []lab.Check {
-		return []lab.Check{lab.AtLeast("Evenkeel's replies in time, against C", ours(r, goodputInC), 0.5, lab.Ratio)}
+		return []lab.Check{lab.AtLeast("Evenkeel's replies in time, against C", ofEvenkeel(r, goodputInC), 0.5, lab.Ratio)}
 	}
 	return sc
 }
@@ -67,7 +67,7 @@ func (w stormWork) scenario(name, summary string) lab.Scenario {
 		Run:     w.run,
 		Judge: func(r *lab.Result) []lab.Check {
 			target := 1 - r.Options.Slow.Or(slowShare) - stormMargin
-			return []lab.Check{lab.AtLeast("Evenkeel's replies in time", ours(r, lab.InTime), target, lab.Share)}
+			return []lab.Check{lab.AtLeast("Evenkeel's replies in time", ofEvenkeel(r, lab.InTime), target, lab.Share)}
 		},
 	}
 }

@@ -15,7 +15,7 @@ import (
 const Name = "service.test"
 
 // An Identity is a self-signed RSA-2048 certificate and its key, as PEM. It is
-// good for servers and for clients, on loopback and at both ends of the wire.
+// good for servers and for clients, on loopback and at both ends of the link.
 type Identity struct {
 	Certificate, Key []byte
 }

@@ -60,7 +60,7 @@ func newOrigin(b Behavior, site *Site) *origin {
 
 func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if number := r.Header[NumberHeader]; len(number) > 0 {
-		o.notice(number[0])
+		o.countRepeat(number[0])
 	}
 	if r.ContentLength != 0 && o.consume(r.Body) != io.EOF {
 		w.WriteHeader(http.StatusBadRequest)
@@ -96,7 +96,7 @@ func (o *origin) consume(body io.Reader) error {
 	}
 }
 
-func (o *origin) notice(number string) {
+func (o *origin) countRepeat(number string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.seen[number] {

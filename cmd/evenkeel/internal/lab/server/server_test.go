@@ -118,7 +118,7 @@ func TestSilenceSendsNotEvenAClose(t *testing.T) {
 		silent := new(atomic.Bool)
 		silent.Store(true)
 		go func() {
-			c := mutableConn{near, silent}
+			c := silenceableConn{near, silent}
 			_, _ = c.Write([]byte("hello"))
 			c.Close()
 		}()

@@ -41,14 +41,14 @@ func (s *Site) Elapsed() time.Duration {
 }
 
 // serve is the child's side of Start, Begin and End.
-func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
+func serve(parent *child.Pipe, l Listen, setUp func(*Site) error) error {
 	shared := new(counters)
 	sites, addrs, err := listen(l, shared)
 	if err != nil {
 		return err
 	}
 	for _, s := range sites {
-		if err := furnish(s); err != nil {
+		if err := setUp(s); err != nil {
 			return err
 		}
 		if l.HTTP3 {
@@ -69,7 +69,7 @@ func serve(parent *child.Pipe, l Listen, furnish func(*Site) error) error {
 	run.Start = time.Now().Add(time.Until(run.Start)) // This moves the start onto the monotonic clock.
 	shared.run.Store(run)
 	for _, e := range l.Events {
-		time.AfterFunc(time.Until(run.Start)+e.At, func() { sites[e.Site].undergo(e.Kind) })
+		time.AfterFunc(time.Until(run.Start)+e.At, func() { sites[e.Site].apply(e.Kind) })
 	}
 	finish := shared.keepLog(sites)
 	if err := parent.Receive(new(bool)); err != nil {
@@ -96,7 +96,7 @@ func listen(l Listen, shared *counters) (sites []*Site, addrs []netip.AddrPort, 
 				return nil, nil, err
 			}
 			if len(l.Events) > 0 {
-				s.Listener = mutableListener{ln, &s.silent}
+				s.Listener = silenceableListener{ln, &s.silent}
 			}
 			sites, addrs = append(sites, s), append(addrs, netip.AddrPortFrom(ip, port))
 		}
@@ -149,7 +149,7 @@ func (s *Site) serve(cleartext bool) {
 	}
 }
 
-func (s *Site) undergo(kind EventKind) {
+func (s *Site) apply(kind EventKind) {
 	switch kind {
 	case Silence:
 		s.silent.Store(true)
@@ -158,26 +158,26 @@ func (s *Site) undergo(kind EventKind) {
 	}
 }
 
-// mutableListener accepts connections that can be silenced.
-type mutableListener struct {
+// silenceableListener accepts connections that can be silenced.
+type silenceableListener struct {
 	net.Listener
 	silent *atomic.Bool
 }
 
-func (l mutableListener) Accept() (net.Conn, error) {
+func (l silenceableListener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return mutableConn{c, l.silent}, nil
+	return silenceableConn{c, l.silent}, nil
 }
 
-type mutableConn struct {
+type silenceableConn struct {
 	net.Conn
 	silent *atomic.Bool
 }
 
-func (c mutableConn) Write(p []byte) (int, error) {
+func (c silenceableConn) Write(p []byte) (int, error) {
 	if c.silent.Load() {
 		return len(p), nil
 	}
@@ -185,7 +185,7 @@ func (c mutableConn) Write(p []byte) (int, error) {
 }
 
 // Close, once silenced, waits for the peer to close first: a FIN would break the silence.
-func (c mutableConn) Close() error {
+func (c silenceableConn) Close() error {
 	if c.silent.Load() {
 		_ = c.SetReadDeadline(time.Time{})
 		_, _ = io.Copy(io.Discard, c.Conn)

@@ -54,18 +54,18 @@ const (
 type Tier[Config any] struct{ role child.Role }
 
 // NewTier defines a tier. Call it to initialise a package-level variable. In
-// the child, furnish is called for each site and must set its Server.Handler.
-func NewTier[Config any](name string, furnish func(Config, *Site) error) Tier[Config] {
+// the child, setUp is called for each site and must set its Server.Handler.
+func NewTier[Config any](name string, setUp func(Config, *Site) error) Tier[Config] {
 	return Tier[Config]{child.NewRole(name, func(parent *child.Pipe) error {
-		var o order[Config]
+		var o startMessage[Config]
 		if err := parent.Receive(&o); err != nil {
 			return err
 		}
-		return serve(parent, o.Listen, func(s *Site) error { return furnish(o.Config, s) })
+		return serve(parent, o.Listen, func(s *Site) error { return setUp(o.Config, s) })
 	})}
 }
 
-type order[Config any] struct {
+type startMessage[Config any] struct {
 	Listen Listen
 	Config Config
 }
@@ -77,7 +77,7 @@ func (t Tier[Config]) Start(ctx context.Context, at child.Place, l Listen, c Con
 		return nil, err
 	}
 	s := &Server{Process: p, cleartext: l.Cleartext}
-	if err := p.Send(order[Config]{l, c}); err != nil {
+	if err := p.Send(startMessage[Config]{l, c}); err != nil {
 		return nil, err
 	}
 	if err := p.Receive(&s.Addrs); err != nil {

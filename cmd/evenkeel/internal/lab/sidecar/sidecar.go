@@ -51,10 +51,10 @@ type Setup struct {
 }
 
 func (c Setup) yaml() string {
-	listen, protocol, calls3 := "address: 0", config.Auto, c.HTTP3
+	listen, protocol, dialsHTTP3 := "address: 0", config.Auto, c.HTTP3
 	if c.Host != "" {
 		listen = fmt.Sprintf("address: '%s:0', tls: {cert: %s, key: %s, client_ca: %[2]s}, http3: %[4]t", c.Host, CertFile, KeyFile, c.HTTP3)
-		calls3 = false
+		dialsHTTP3 = false
 	}
 	if c.Protocol != "" {
 		protocol = c.Protocol
@@ -64,10 +64,10 @@ func (c Setup) yaml() string {
 		route += fmt.Sprintf(", auth: {url: %q}", c.Auth)
 	}
 	return fmt.Sprintf("listeners: [{%s, routes: [{%s}]}]\n"+
-		"upstreams: {next: {url: %q, protocol: %s, http3: %t, tls: {ca: %s, cert: %[6]s, key: %s}}}", listen, route, c.To, protocol, calls3, CertFile, KeyFile)
+		"upstreams: {next: {url: %q, protocol: %s, http3: %t, tls: {ca: %s, cert: %[6]s, key: %s}}}", listen, route, c.To, protocol, dialsHTTP3, CertFile, KeyFile)
 }
 
-type order struct {
+type startMessage struct {
 	Setup Setup
 	Dir   string
 }
@@ -88,7 +88,7 @@ func Start(s *lab.Stage, at child.Place, c Setup) (*child.Process, string, error
 		}
 		p.Stop()
 	})
-	if err := p.Send(order{c, dir}); err != nil {
+	if err := p.Send(startMessage{c, dir}); err != nil {
 		return nil, "", err
 	}
 	var addr string
@@ -102,7 +102,7 @@ func Start(s *lab.Stage, at child.Place, c Setup) (*child.Process, string, error
 }
 
 var role = child.NewRole("proxy", func(parent *child.Pipe) error {
-	var o order
+	var o startMessage
 	if err := parent.Receive(&o); err != nil {
 		return err
 	}

@@ -26,14 +26,14 @@ type caller struct {
 
 	lastID, openBodies atomic.Int64
 	whole              [4]atomic.Int64 // It counts whole replies by major version, and all other requests at index 0.
-	wrong, needless    faults
+	wrong, unexplained faults
 
 	mu          sync.Mutex // It guards unprocessed.
 	unprocessed []uint64
 }
 
 // runCaller offers the load, sends the ids whose records deny delivery, waits
-// until the servers are calm, and sends its result.
+// until the servers are free of faults, and sends its result.
 func runCaller(parent *child.Pipe) error {
 	c := new(caller)
 	var names directory
@@ -45,12 +45,12 @@ func runCaller(parent *child.Pipe) error {
 	for s := range setups {
 		c.transports[s] = s.transport(trust, names)
 	}
-	noise()
-	r := Result{Before: child.Holdings()}
+	randomBytes()
+	r := Result{Before: child.MeasureResources()}
 
-	var left faults
+	var leaks faults
 	start := time.Now()
-	c.reachHTTP3(&left)
+	c.awaitHTTP3(&leaks)
 	if err := c.offer(start); err != nil {
 		return err
 	}
@@ -64,25 +64,25 @@ func runCaller(parent *child.Pipe) error {
 	}
 	c.unprocessed = nil
 
-	c.recover(&left)
-	r.After = c.settle(r.Before, &left)
-	r.Wrong, r.Needless, r.Left = c.wrong.sum(), c.needless.sum(), left.sum()
+	c.awaitRecovery(&leaks)
+	r.After = c.awaitRelease(r.Before, &leaks)
+	r.Wrong, r.Unexplained, r.Leaks = c.wrong.sum(), c.unexplained.sum(), leaks.sum()
 	for _, t := range c.transports { // This keeps the transports alive while the heap is measured.
 		r.Stats.Origins = append(r.Stats.Origins, t.Stats().Origins...)
 	}
 	return parent.Send(r)
 }
 
-// reachHTTP3 keeps a short run from ending before any QUIC conn is ready.
-func (c *caller) reachHTTP3(left *faults) {
+// awaitHTTP3 keeps a short run from ending before any QUIC conn is ready.
+func (c *caller) awaitHTTP3(leaks *faults) {
 	buffer := make([]byte, 16<<10)
 	for _, to := range origins {
-		if to.calm && to.speaks == alsoHTTP3 && !within(patience, func() bool {
+		if to.faultFree && to.speaks == alsoHTTP3 && !eventually(hangTimeout, func() bool {
 			protocol := c.request(to, uint64(c.lastID.Add(1)), buffer)
 			c.whole[protocol].Add(1)
 			return protocol == 3
 		}) {
-			left.add("%s never answered by HTTP/3", to.name)
+			leaks.add("%s never answered by HTTP/3", to.name)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (c *caller) offer(start time.Time) error {
 		for range callersEach {
 			callers.Go(func() {
 				var id atomic.Int64
-				watch := time.AfterFunc(2*patience, func() { hung <- uint64(id.Load()) })
+				watch := time.AfterFunc(2*hangTimeout, func() { hung <- uint64(id.Load()) })
 				defer watch.Stop()
 				buffer := make([]byte, 16<<10)
 				for c.plan.Duration == 0 || time.Since(start) < c.plan.Duration {
@@ -103,7 +103,7 @@ func (c *caller) offer(start time.Time) error {
 					if c.plan.Requests > 0 && id.Load() > c.plan.Requests {
 						return
 					}
-					watch.Reset(2 * patience)
+					watch.Reset(2 * hangTimeout)
 					protocol := c.request(to, uint64(id.Load()), buffer)
 					c.whole[protocol].Add(1)
 					if protocol == 0 {
@@ -123,42 +123,42 @@ func (c *caller) offer(start time.Time) error {
 	}
 }
 
-// recover sees to it that every origin answers again, once the faults are over.
-func (c *caller) recover(left *faults) {
+// awaitRecovery checks that every origin answers again, once the faults are over.
+func (c *caller) awaitRecovery(leaks *faults) {
 	buffer := make([]byte, 16<<10)
 	for _, to := range origins {
-		if !within(patience, func() bool { return c.request(to, uint64(c.lastID.Add(1)), buffer) != 0 }) {
-			left.add("%s never answered again", to.name)
+		if !eventually(hangTimeout, func() bool { return c.request(to, uint64(c.lastID.Add(1)), buffer) != 0 }) {
+			leaks.add("%s never answered again", to.name)
 		}
 	}
 }
 
-// settle waits for the process to hold no more than before. The transports are
+// awaitRelease waits for the process to hold no more than before. The transports are
 // not closed, which could hide a slot that was never given back.
-func (c *caller) settle(before child.Held, left *faults) (after child.Held) {
+func (c *caller) awaitRelease(before child.Resources, leaks *faults) (after child.Resources) {
 	for _, t := range c.transports {
 		t.CloseIdleConnections()
 	}
-	if !within(patience, func() bool {
-		after = child.Holdings()
+	if !eventually(hangTimeout, func() bool {
+		after = child.MeasureResources()
 		return after.Goroutines <= before.Goroutines && after.Descriptors <= before.Descriptors
 	}) {
-		left.add("the process held %+v, and now holds %+v:\n%s", before, after, stacks())
+		leaks.add("the process held %+v, and now holds %+v:\n%s", before, after, stacks())
 	}
 	if open := c.openBodies.Load(); open != 0 {
-		left.add("request bodies made, less calls of their Close: %d", open)
+		leaks.add("request bodies made, less calls of their Close: %d", open)
 	}
 	for _, t := range c.transports {
 		for _, o := range t.Stats().Origins {
 			if o.InFlight != 0 || o.Waiting != 0 || o.Conns != (evenkeel.ConnStats{}) {
-				left.add("%s has %d in flight, %d waiting and the conns %+v", o.Origin, o.InFlight, o.Waiting, o.Conns)
+				leaks.add("%s has %d in flight, %d waiting and the conns %+v", o.Origin, o.InFlight, o.Waiting, o.Conns)
 			}
 		}
 	}
 	return after
 }
 
-func within(limit time.Duration, holds func() bool) bool {
+func eventually(limit time.Duration, holds func() bool) bool {
 	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Since(start) > limit {
 			return false

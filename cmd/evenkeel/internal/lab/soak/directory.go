@@ -34,15 +34,15 @@ func serveDirectory(fleet map[string][]*replica) (directory, error) {
 // loopback address is sure to exist.
 type directory string
 
-// asker keeps nothing open, which would count as the transport's.
-var asker = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
+// directoryClient keeps nothing open, which would count as the transport's.
+var directoryClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 
 func (d directory) LookupEndpoints(ctx context.Context, host string, _ uint16) (addrs []netip.AddrPort, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, string(d)+host, nil)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := asker.Do(req)
+	resp, err := directoryClient.Do(req)
 	if err != nil {
 		return nil, err
 	}

@@ -17,11 +17,11 @@ var fleetRole = child.NewRole("soak's servers", runFleet)
 
 // audit is the servers' side of the result.
 type audit struct {
-	Repeated, Wrong, Denied Faults
-	Upsets                  int64
+	Repeated, Wrong, Misreported Faults
+	Injected                     int64
 }
 
-// runFleet serves, and upsets the servers until it is sent the ids that the
+// runFleet serves, and injects faults until it is sent the ids that the
 // caller was told had not been processed.
 func runFleet(parent *child.Pipe) error {
 	var plan Plan
@@ -32,10 +32,10 @@ func runFleet(parent *child.Pipe) error {
 	if err != nil {
 		return err
 	}
-	book, fleet := new(ledger), map[string][]*replica{}
+	received, fleet := new(ledger), map[string][]*replica{}
 	for _, o := range origins {
 		for range replicasEach {
-			r := &replica{origin: o, seed: plan.Seed, ledger: book, cert: cert, conns: map[*conn]struct{}{}}
+			r := &replica{origin: o, seed: plan.Seed, ledger: received, cert: cert, conns: map[*conn]struct{}{}}
 			if err := r.listen(); err != nil {
 				return err
 			}
@@ -50,16 +50,16 @@ func runFleet(parent *child.Pipe) error {
 		return err
 	}
 
-	ctx, calm := context.WithCancel(context.Background())
-	defer calm()
-	var upsetting sync.WaitGroup
-	var upsets atomic.Int64
+	ctx, stopFaults := context.WithCancel(context.Background())
+	defer stopFaults()
+	var injecting sync.WaitGroup
+	var injected atomic.Int64
 	for i, o := range origins {
-		upsetting.Go(func() {
+		injecting.Go(func() {
 			random := rand.New(rand.NewPCG(plan.Seed, uint64(i)))
-			for pause(ctx, random, plan.Lull) {
-				upset(ctx, random, fleet[o.name], plan.Lull)
-				upsets.Add(1)
+			for pause(ctx, random, plan.FaultInterval) {
+				injectFault(ctx, random, fleet[o.name], plan.FaultInterval)
+				injected.Add(1)
 			}
 		})
 	}
@@ -70,43 +70,43 @@ func runFleet(parent *child.Pipe) error {
 	if err := parent.Receive(&unprocessed); err != nil {
 		return err
 	}
-	calm()
-	upsetting.Wait()
+	stopFaults()
+	injecting.Wait()
 
-	var denied faults
-	book.mu.Lock()
+	var misreported faults
+	received.mu.Lock()
 	for _, id := range unprocessed {
-		if book.has(id) {
-			denied.add("request %d reached a handler, but its record says that it was not processed", id)
+		if received.has(id) {
+			misreported.add("request %d reached a handler, but its record says that it was not processed", id)
 		}
 	}
-	book.mu.Unlock()
-	if err := parent.Send(audit{book.repeated.sum(), book.wrong.sum(), denied.sum(), upsets.Load()}); err != nil {
+	received.mu.Unlock()
+	if err := parent.Send(audit{received.repeated.sum(), received.wrong.sum(), misreported.sum(), injected.Load()}); err != nil {
 		return err
 	}
 	return parent.Receive(new(bool)) // The servers keep serving until the parent ends this process.
 }
 
-// pause waits for half of about to one and a half, and reports whether ctx lasted.
-func pause(ctx context.Context, random *rand.Rand, about time.Duration) bool {
+// pause waits for between 0.5 and 1.5 times mean, and reports whether ctx lasted.
+func pause(ctx context.Context, random *rand.Rand, mean time.Duration) bool {
 	select {
-	case <-time.After(about/2 + time.Duration(random.Int64N(int64(about)))):
+	case <-time.After(mean/2 + time.Duration(random.Int64N(int64(mean)))):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// upset does one thing to an origin's replicas, and undoes it after a while.
-// A calm origin only has its addresses changed.
-func upset(ctx context.Context, random *rand.Rand, replicas []*replica, lull time.Duration) {
+// injectFault applies one fault to an origin's replicas, and undoes it after a while.
+// A fault-free origin only has its addresses changed.
+func injectFault(ctx context.Context, random *rand.Rand, replicas []*replica, interval time.Duration) {
 	const move, crash, restart, blackhole, reset, kinds = 0, 1, 2, 3, 4, 5
 	kind, hit := random.IntN(kinds), replicas
 	if random.IntN(8) > 0 { // Otherwise every replica is hit, and a move empties the name.
 		hit = replicas[random.IntN(len(replicas)):]
 		hit = hit[:min(len(hit), 1+random.IntN(len(replicas)-1))]
 	}
-	if replicas[0].origin.calm {
+	if replicas[0].origin.faultFree {
 		kind, hit = move, hit[:min(len(hit), len(replicas)-1)]
 	}
 	for _, r := range hit {
@@ -118,7 +118,7 @@ func upset(ctx context.Context, random *rand.Rand, replicas []*replica, lull tim
 			r.stop(0)
 			defer r.start()
 		case restart:
-			r.stop(lull / 4)
+			r.stop(interval / 4)
 			defer r.start()
 		case blackhole:
 			r.silent.Store(true)
@@ -128,7 +128,7 @@ func upset(ctx context.Context, random *rand.Rand, replicas []*replica, lull tim
 		}
 	}
 	if kind == move {
-		lull *= 4 // This is long enough for some addresses to be drained.
+		interval *= 4 // This is long enough for some addresses to be drained.
 	}
-	pause(ctx, random, lull/2)
+	pause(ctx, random, interval/2)
 }

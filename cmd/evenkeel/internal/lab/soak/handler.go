@@ -55,18 +55,18 @@ func matches(r io.Reader, want, buffer []byte) (n int, same bool, err error) {
 	return n, true, err
 }
 
-// mostID keeps a garbled id from making the ledger huge.
-const mostID = 1 << 33
+// maxID keeps a garbled id from making the ledger huge.
+const maxID = 1 << 33
 
-// ServeHTTP checks a request against its order, and answers as that says.
+// ServeHTTP checks a request against its script, and answers as that says.
 func (r *replica) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	name := req.URL.RawQuery
 	id, err := strconv.ParseUint(name, 10, 64)
-	if err != nil || id > mostID || req.Host != r.origin.name {
+	if err != nil || id > maxID || req.Host != r.origin.name {
 		r.ledger.wrong.add("%s got a request for %s%s", r.origin.name, req.Host, req.URL)
 		return
 	}
-	o := newOrder(r.seed, id, r.origin.calm)
+	o := newScript(r.seed, id, r.origin.faultFree)
 	if r.ledger.deliver(id) && o.unsafe() {
 		r.ledger.repeated.add("%s got %s %d twice, the second time by %s", r.origin.name, o.method, id, req.Proto)
 	}
@@ -97,7 +97,7 @@ func (r *replica) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	o.answer(w, name)
 }
 
-func (o *order) answer(w http.ResponseWriter, name string) {
+func (o *script) answer(w http.ResponseWriter, name string) {
 	if o.hints {
 		w.WriteHeader(http.StatusEarlyHints)
 	}

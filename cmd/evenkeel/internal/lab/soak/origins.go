@@ -12,17 +12,17 @@ import (
 // An origin is one name, with replicas of its own.
 type origin struct {
 	name    string
-	speaks  dialect
+	speaks  protocolSet
 	through setup
-	// calm origins have no faults, so no request to one may fail unless its
+	// faultFree origins have no faults, so no request to one may fail unless its
 	// caller leaves.
-	calm bool
+	faultFree bool
 }
 
-type dialect uint8
+type protocolSet uint8
 
 const (
-	cleartextHTTP1 dialect = iota
+	cleartextHTTP1 protocolSet = iota
 	secureHTTP1
 	cleartextHTTP2
 	secureHTTP2 // It also offers HTTP/1.1, for uploads.
@@ -46,16 +46,16 @@ const (
 var origins = []origin{
 	{"plain.test", cleartextHTTP1, usual, false},
 	{"plain-tight.test", cleartextHTTP1, tight, false},
-	{"plain-calm.test", cleartextHTTP1, usual, true},
+	{"plain-healthy.test", cleartextHTTP1, usual, true},
 	{"h1.test", secureHTTP1, usual, false},
 	{"h1-tight.test", secureHTTP1, tight, false},
-	{"h1-calm.test", secureHTTP1, tight, true},
+	{"h1-healthy.test", secureHTTP1, tight, true},
 	{"h2.test", secureHTTP2, usual, false},
 	{"h2-tight.test", secureHTTP2, tight, false},
-	{"h2-calm.test", secureHTTP2, usual, true},
+	{"h2-healthy.test", secureHTTP2, usual, true},
 	{"h2c.test", cleartextHTTP2, priorKnowledge, false},
 	{"h3.test", alsoHTTP3, withHTTP3, false},
-	{"h3-calm.test", alsoHTTP3, withHTTP3, true},
+	{"h3-healthy.test", alsoHTTP3, withHTTP3, true},
 }
 
 func (s setup) transport(trust *tls.Config, resolver evenkeel.Resolver) *evenkeel.Transport {
@@ -64,7 +64,7 @@ func (s setup) transport(trust *tls.Config, resolver evenkeel.Resolver) *evenkee
 	case tight:
 		t.Hedge, t.MaxConnsPerHost = true, callersEach/2
 		t.MaxConnAge, t.IdleConnTimeout = 3*time.Second, 500*time.Millisecond
-		t.BodyIdleTimeout, t.ResponseHeaderTimeout = patience, patience
+		t.BodyIdleTimeout, t.ResponseHeaderTimeout = hangTimeout, hangTimeout
 	case withHTTP3:
 		t.HTTP3 = h3.New(h3.Always())
 	case priorKnowledge:

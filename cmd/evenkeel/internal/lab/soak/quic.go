@@ -12,8 +12,8 @@ import (
 	"github.com/quic-go/quic-go/http3"
 )
 
-// quicLife is the HTTP/3 side of a life, and its view of the replica's socket.
-type quicLife struct {
+// quicInstance is the HTTP/3 side of an instance, and its view of the replica's socket.
+type quicInstance struct {
 	net.PacketConn
 	replica   *replica
 	transport *quic.Transport
@@ -21,8 +21,8 @@ type quicLife struct {
 	crashed   atomic.Bool
 }
 
-func (r *replica) startQUIC() *quicLife {
-	q := &quicLife{PacketConn: r.datagrams, replica: r}
+func (r *replica) startQUIC() *quicInstance {
+	q := &quicInstance{PacketConn: r.datagrams, replica: r}
 	q.transport = &quic.Transport{Conn: q}
 	q.server = &http3.Server{
 		Handler: r, Logger: slog.New(slog.DiscardHandler),
@@ -38,7 +38,7 @@ func (r *replica) startQUIC() *quicLife {
 }
 
 // stop says nothing to the callers once the grace is over, as a crash does not.
-func (q *quicLife) stop(grace time.Duration) {
+func (q *quicInstance) stop(grace time.Duration) {
 	if grace > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
@@ -49,7 +49,7 @@ func (q *quicLife) stop(grace time.Duration) {
 	q.server.Close()
 }
 
-func (q *quicLife) ReadFrom(p []byte) (int, net.Addr, error) {
+func (q *quicInstance) ReadFrom(p []byte) (int, net.Addr, error) {
 	for {
 		if n, from, err := q.PacketConn.ReadFrom(p); err != nil || !q.replica.silent.Load() {
 			return n, from, err
@@ -57,7 +57,7 @@ func (q *quicLife) ReadFrom(p []byte) (int, net.Addr, error) {
 	}
 }
 
-func (q *quicLife) WriteTo(p []byte, to net.Addr) (int, error) {
+func (q *quicInstance) WriteTo(p []byte, to net.Addr) (int, error) {
 	if q.crashed.Load() || q.replica.silent.Load() {
 		return len(p), nil
 	}

@@ -30,29 +30,29 @@ type replica struct {
 	listed    atomic.Bool // It is true while the directory names the replica.
 	silent    atomic.Bool
 
-	mu    sync.Mutex // It guards the fields below.
-	life  *life      // It is nil while the replica is down.
-	conns map[*conn]struct{}
+	mu       sync.Mutex // It guards the fields below.
+	instance *instance  // It is nil while the replica is down.
+	conns    map[*conn]struct{}
 }
 
-// A life is a server from its start to its end, and that server's listener.
-type life struct {
+// An instance is a server from its start to its end, and that server's listener.
+type instance struct {
 	server   *http.Server
-	quic     *quicLife // It is nil without HTTP/3.
+	quic     *quicInstance // It is nil without HTTP/3.
 	addr     net.Addr
 	accepted chan net.Conn
 	over     context.Context
 	end      context.CancelFunc
 }
 
-func (l *life) Addr() net.Addr { return l.addr }
+func (l *instance) Addr() net.Addr { return l.addr }
 
-func (l *life) Close() error {
+func (l *instance) Close() error {
 	l.end()
 	return nil
 }
 
-func (l *life) Accept() (net.Conn, error) {
+func (l *instance) Accept() (net.Conn, error) {
 	select {
 	case c := <-l.accepted:
 		return c, nil
@@ -87,7 +87,7 @@ func (r *replica) accept() {
 		}
 		c := &conn{Conn: accepted, replica: r}
 		r.mu.Lock()
-		l := r.life
+		l := r.instance
 		r.conns[c] = struct{}{}
 		r.mu.Unlock()
 		if l == nil {
@@ -107,9 +107,9 @@ type connKey struct{}
 // streamLimit is too few for all of an origin's callers.
 const streamLimit = callersEach * 2 / 3
 
-// start begins a new life, which knows no TLS session of an earlier one.
+// start begins a new instance, which knows no TLS session of an earlier one.
 func (r *replica) start() {
-	l := &life{addr: r.port.Addr(), accepted: make(chan net.Conn), server: &http.Server{
+	l := &instance{addr: r.port.Addr(), accepted: make(chan net.Conn), server: &http.Server{
 		Handler: r, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{r.cert}},
 		// A small window sends uploads to conns of their own.
@@ -120,14 +120,14 @@ func (r *replica) start() {
 	l.server.Protocols.SetHTTP1(true)
 	l.server.Protocols.SetHTTP2(r.origin.speaks >= secureHTTP2)
 	l.server.Protocols.SetUnencryptedHTTP2(r.origin.speaks == cleartextHTTP2)
-	if !r.origin.calm {
+	if !r.origin.faultFree {
 		l.server.IdleTimeout = 300 * time.Millisecond // A timeout this short races with reuse.
 	}
 	if r.datagrams != nil {
 		l.quic = r.startQUIC()
 	}
 	r.mu.Lock()
-	r.life = l
+	r.instance = l
 	r.mu.Unlock()
 	if r.origin.secure() {
 		go l.server.ServeTLS(l, "", "") //nolint:errcheck // It ends when the instance stops.
@@ -139,8 +139,8 @@ func (r *replica) start() {
 // stop gives requests under way the grace to finish, and resets what is left.
 func (r *replica) stop(grace time.Duration) {
 	r.mu.Lock()
-	l := r.life
-	r.life = nil
+	l := r.instance
+	r.instance = nil
 	r.mu.Unlock()
 	var stopping sync.WaitGroup
 	defer stopping.Wait()

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// hasty ends a request that a fault has left without an answer.
-	hasty = 1500 * time.Millisecond
-	// patience is a limit that only a hang reaches, however loaded the machine.
-	patience = time.Minute
+	// shortTimeout ends a request that a fault has left without an answer.
+	shortTimeout = 1500 * time.Millisecond
+	// hangTimeout is a limit that only a hang reaches, however loaded the machine.
+	hangTimeout = time.Minute
 )
 
 // A stream is a request body that the transport cannot see into.
@@ -30,7 +30,7 @@ func (s stream) Close() error {
 	return nil
 }
 
-func (c *caller) build(ctx context.Context, to origin, name string, o *order) *http.Request {
+func (c *caller) build(ctx context.Context, to origin, name string, o *script) *http.Request {
 	var body io.Reader
 	if o.source != noBody {
 		body = bytes.NewReader(o.upload)
@@ -62,15 +62,15 @@ func (c *caller) build(ctx context.Context, to origin, name string, o *order) *h
 	return req
 }
 
-// request carries out one order, and returns the protocol of a whole reply or zero.
+// request carries out one script, and returns the protocol of a whole reply or zero.
 func (c *caller) request(to origin, id uint64, buffer []byte) (protocol int) {
-	o, name := newOrder(c.plan.Seed, id, to.calm), strconv.FormatUint(id, 10)
-	limit := hasty
+	o, name := newScript(c.plan.Seed, id, to.faultFree), strconv.FormatUint(id, 10)
+	limit := shortTimeout
 	switch {
 	case o.ending == expire:
 		limit = o.after
-	case to.calm:
-		limit = patience
+	case to.faultFree:
+		limit = hangTimeout
 	}
 	ctx, leave := context.WithTimeout(context.Background(), limit)
 	defer leave()
@@ -98,14 +98,14 @@ func (c *caller) request(to origin, id uint64, buffer []byte) (protocol int) {
 		c.unprocessed = append(c.unprocessed, id)
 		c.mu.Unlock()
 	}
-	if err != nil && to.calm && (o.ending == readWhole || o.ending == closeEarly) {
-		c.needless.add("%s %d to %s failed with no fault: %v", o.method, id, to.name, err)
+	if err != nil && to.faultFree && (o.ending == readWhole || o.ending == closeEarly) {
+		c.unexplained.add("%s %d to %s failed with no fault: %v", o.method, id, to.name, err)
 	}
 	return 0
 }
 
-// check reads as much of a reply as the order says, and closes it.
-func (c *caller) check(resp *http.Response, from origin, name string, o *order, buffer []byte) (whole bool, err error) {
+// check reads as much of a reply as the script says, and closes it.
+func (c *caller) check(resp *http.Response, from origin, name string, o *script, buffer []byte) (whole bool, err error) {
 	defer resp.Body.Close()
 	if got := resp.Header.Get(idField); got != from.name+name || resp.StatusCode != http.StatusOK {
 		c.wrong.add("request %s to %s got %q for %q by %s", name, from.name, resp.Status, got, resp.Proto)

@@ -22,9 +22,9 @@ type Plan struct {
 	Seed     uint64
 	Requests int64
 	Duration time.Duration
-	// Lull is about how long each origin is left alone between upsets.
-	Lull     time.Duration
-	Identity server.Identity
+	// FaultInterval is about how long each origin is left alone between injected faults.
+	FaultInterval time.Duration
+	Identity      server.Identity
 }
 
 // A Result is what came of a plan.
@@ -34,23 +34,23 @@ type Result struct {
 	// Whole counts replies read to their end, by major version of HTTP. Its
 	// first element counts the other requests.
 	Whole [4]int64
-	// Upsets counts changes of address, restarts, blackholes and resets of
+	// Injected counts changes of address, restarts, blackholes and resets of
 	// whole replicas.
-	Upsets int64
+	Injected int64
 
 	// Wrong are requests and replies that were not as they were sent.
 	Wrong Faults
 	// Repeated are unsafe requests that were delivered twice.
 	Repeated Faults
-	// Denied are delivered requests whose Record said otherwise.
-	Denied Faults
-	// Needless are failures that neither a fault nor the caller explains.
-	Needless Faults
-	// Left is what was still amiss when all was over.
-	Left Faults
+	// Misreported are delivered requests whose Record said otherwise.
+	Misreported Faults
+	// Unexplained are failures that neither a fault nor the caller explains.
+	Unexplained Faults
+	// Leaks are what had not been released, or had not recovered, at the end.
+	Leaks Faults
 
 	// Before and After are the caller's process.
-	Before, After child.Held
+	Before, After child.Resources
 	Stats         evenkeel.Stats
 }
 
@@ -117,6 +117,6 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 		}
 	}
 	r.Wrong = Faults{r.Wrong.Count + seen.Wrong.Count, slices.Concat(r.Wrong.First, seen.Wrong.First)}
-	r.Repeated, r.Denied, r.Upsets = seen.Repeated, seen.Denied, seen.Upsets
+	r.Repeated, r.Misreported, r.Injected = seen.Repeated, seen.Misreported, seen.Injected
 	return &r, nil
 }

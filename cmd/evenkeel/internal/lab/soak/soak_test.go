@@ -26,13 +26,13 @@ func TestShortSoak(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan := Plan{Seed: 1, Requests: 8000, Lull: 400 * time.Millisecond, Identity: identity}
+	plan := Plan{Seed: 1, Requests: 8000, FaultInterval: 400 * time.Millisecond, Identity: identity}
 	r, err := Run(t.Context(), plan)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Logf("%d upsets in %v; replies by protocol: %v", r.Upsets, r.Took, r.Whole)
-	for _, f := range []Faults{r.Wrong, r.Repeated, r.Denied, r.Needless, r.Left} {
+	t.Logf("%d injected faults in %v; replies by protocol: %v", r.Injected, r.Took, r.Whole)
+	for _, f := range []Faults{r.Wrong, r.Repeated, r.Misreported, r.Unexplained, r.Leaks} {
 		if f.Count > 0 {
 			t.Errorf("%d of this kind: %s", f.Count, f.First)
 		}
@@ -46,9 +46,9 @@ func TestShortSoak(t *testing.T) {
 }
 
 // plainPost finds a request with bodies both ways, and nothing else special.
-func plainPost() (name string, o order) {
+func plainPost() (name string, o script) {
 	for id := uint64(1); ; id++ {
-		o = newOrder(1, id, true)
+		o = newScript(1, id, true)
 		if o.unsafe() && o.source == inMemory && len(o.upload) > 9 && len(o.reply) > 9 && o.framing == sized && o.ending == readWhole {
 			return strconv.FormatUint(id, 10), o
 		}
@@ -57,7 +57,7 @@ func plainPost() (name string, o order) {
 
 func TestServersNoticeARepeatAndAWrongBody(t *testing.T) {
 	name, o := plainPost()
-	r := &replica{origin: origin{name: "a.test", calm: true}, seed: 1, ledger: new(ledger)}
+	r := &replica{origin: origin{name: "a.test", faultFree: true}, seed: 1, ledger: new(ledger)}
 	for i, body := range [][]byte{o.upload, o.upload[1:], o.upload[:9]} {
 		r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(o.method, "http://a.test/?"+name, bytes.NewReader(body)))
 		if repeated, wrong := r.ledger.repeated.sum().Count, r.ledger.wrong.sum().Count; repeated != i || wrong != i {
@@ -74,7 +74,7 @@ func TestCallerNoticesAWrongReply(t *testing.T) {
 	}{
 		"right":          {"a.test" + name, o.reply},
 		"another's head": {"a.test0", o.reply},
-		"another's body": {"a.test" + name, noise()[:len(o.reply)]},
+		"another's body": {"a.test" + name, randomBytes()[:len(o.reply)]},
 		"too short":      {"a.test" + name, o.reply[:9]},
 		"too long":       {"a.test" + name, o.reply[:len(o.reply)+1]},
 	} {

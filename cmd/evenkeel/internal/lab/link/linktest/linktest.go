@@ -1,4 +1,4 @@
-// Package linktest gives tests a wire.
+// Package linktest gives tests a link.
 package linktest
 
 import (
@@ -9,7 +9,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link"
 )
 
-// New returns a wire that is closed when the test ends. Where there can be
+// New returns a link that is closed when the test ends. Where there can be
 // none it skips the test with the reason, or fails it if CI=true.
 func New(t testing.TB, config link.Config) *link.Link {
 	t.Helper()

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// An order is all that is to happen to one request. Caller and server each work
+// A script is all that is to happen to one request. Caller and server each work
 // it out from the seed and the request's id.
-type order struct {
+type script struct {
 	method string
 	keyed  bool // The request has an Idempotency-Key.
 	source source
@@ -80,29 +80,29 @@ func pick(r *rand.Rand, weights ...int) int {
 	return len(weights)
 }
 
-// largest is above every window, buffer and limit of salvage that starts small.
-const largest = 600 << 10
+// maxBody is above every window, buffer and limit of salvage that starts small.
+const maxBody = 600 << 10
 
-// noise is what bodies are cut from. Each starts at a random place in it, so
+// randomBytes is what bodies are cut from. Each starts at a random place in it, so
 // that no part of one passes for another's.
-var noise = sync.OnceValue(func() []byte {
+var randomBytes = sync.OnceValue(func() []byte {
 	b := make([]byte, 4<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It cannot fail.
 	return b
 })
 
 func someBytes(r *rand.Rand) []byte {
-	size := r.IntN([]int{largest, 80 << 10, 8 << 10, 1, 500}[pick(r, 5, 60, 800, 300)])
-	return noise()[r.IntN(len(noise())-largest):][:size]
+	size := r.IntN([]int{maxBody, 80 << 10, 8 << 10, 1, 500}[pick(r, 5, 60, 800, 300)])
+	return randomBytes()[r.IntN(len(randomBytes())-maxBody):][:size]
 }
 
 func somePause(r *rand.Rand) time.Duration {
 	return time.Duration(r.Int64N(int64([]time.Duration{300 * time.Millisecond, 5 * time.Millisecond, 1}[pick(r, 5, 500)])))
 }
 
-func newOrder(seed, id uint64, calm bool) order {
+func newScript(seed, id uint64, faultFree bool) script {
 	r := rand.New(rand.NewPCG(seed, id*0x9e3779b97f4a7c15)) // Neighbouring ids get distant states.
-	o := order{
+	o := script{
 		method:  []string{http.MethodPost, http.MethodPut, http.MethodHead, http.MethodGet}[pick(r, 3000, 500, 200)],
 		record:  r.IntN(4) == 0,
 		reply:   someBytes(r),
@@ -122,13 +122,13 @@ func newOrder(seed, id uint64, calm bool) order {
 	if o.method == http.MethodHead {
 		o.reply, o.framing = nil, sized
 	}
-	if !calm {
+	if !faultFree {
 		o.fault = []fault{resetBeforeHead, resetInBody, dropConn, noFault}[pick(r, 10, 10, 2)]
 	}
 	return o
 }
 
 // unsafe reports whether the server must not get the request twice.
-func (o *order) unsafe() bool {
+func (o *script) unsafe() bool {
 	return (o.method == http.MethodPost || o.method == http.MethodPut) && !o.keyed
 }

@@ -7,7 +7,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/link/linktest"
 )
 
-// Across returns a site at the far end of a new emulated wire. Only the site's
+// Across returns a site at the far end of a new emulated link. Only the site's
 // Dial reaches it.
 func Across(t testing.TB, config link.Config) Site {
 	t.Helper()

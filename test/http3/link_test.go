@@ -34,7 +34,7 @@ import (
 const originVariable = "EVENKEEL_TEST_ORIGIN"
 
 // A dialer of one's own turns HTTP/3 off, so the transport under test runs in a
-// copy of this program at the near end of the wire. It forwards what comes on
+// copy of this program at the near end of the link. It forwards what comes on
 // the listener that it inherits, until its input ends.
 func TestMain(m *testing.M) {
 	origin := os.Getenv(originVariable)
@@ -54,12 +54,12 @@ func TestMain(m *testing.M) {
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
-// A path is that transport, the wire, and an origin that offers HTTP/3.
+// A path is that transport, the link, and an origin that offers HTTP/3.
 type path struct {
 	*testing.T
-	wire   *link.Link
-	quic   *quic.Transport
-	caller *http.Transport
+	network *link.Link
+	quic    *quic.Transport
+	caller  *http.Transport
 }
 
 // answer takes the size of its reply, and a delay for HTTP/3, from the query.
@@ -76,15 +76,15 @@ func answer(w http.ResponseWriter, r *http.Request) {
 }
 
 func newPath(t *testing.T, delay time.Duration) *path {
-	p := &path{T: t, wire: linktest.New(t, link.Config{Delay: delay})}
-	cert := peer.NewCert(t, p.wire.B.Addr)
+	p := &path{T: t, network: linktest.New(t, link.Config{Delay: delay})}
+	cert := peer.NewCert(t, p.network.B.Addr)
 	config := &tls.Config{Certificates: []tls.Certificate{cert.Pair}}
 
-	tcp, err := p.wire.B.Listen(443)
+	tcp, err := p.network.B.Listen(443)
 	must(t, err)
 	server := &http.Server{Handler: http.HandlerFunc(answer), TLSConfig: config.Clone(), ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.ServeTLS(tcp, "", "") }()
-	udp, err := p.wire.B.ListenUDP(443)
+	udp, err := p.network.B.ListenUDP(443)
 	must(t, err)
 	p.quic = &quic.Transport{Conn: engine.Quiet(udp)}
 	listener, err := p.quic.Listen(http3.ConfigureTLSConfig(config), nil)
@@ -101,7 +101,7 @@ func newPath(t *testing.T, delay time.Duration) *path {
 	near.ExtraFiles, near.Stderr = []*os.File{inherited}, os.Stderr
 	input, err := near.StdinPipe()
 	must(t, err)
-	must(t, p.wire.A.Do(near.Start))
+	must(t, p.network.A.Do(near.Start))
 	p.caller = &http.Transport{MaxIdleConnsPerHost: 100, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", door.Addr().String())
 	}}
@@ -171,7 +171,7 @@ func TestShortPathTakesQUICOnlyUnderLoss(t *testing.T) {
 	if dials := p.stats().Origins[0].Dials; dials != 1 {
 		t.Errorf("%d dials", dials)
 	}
-	p.wire.SetLoss(0.03)
+	p.network.SetLoss(0.03)
 	p.until(inUse, "size=3000")
 	p.wantOn("HTTP/3.0")
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Held is what a process holds.
-type Held struct {
+// Resources are what a process holds.
+type Resources struct {
 	Goroutines int
 	// Descriptors is zero where the system does not list them.
 	Descriptors int
@@ -15,13 +15,13 @@ type Held struct {
 	Heap int64
 }
 
-// Holdings measures this process, after collecting its garbage.
-func Holdings() Held {
+// MeasureResources measures this process, after collecting its garbage.
+func MeasureResources() Resources {
 	time.Sleep(time.Millisecond) // The runtime opens its poller for the first timer.
 	runtime.GC()
 	runtime.GC() // A sync.Pool takes two collections to empty.
 	var mem runtime.MemStats
 	runtime.ReadMemStats(&mem)
 	open, _ := os.ReadDir("/dev/fd")
-	return Held{runtime.NumGoroutine(), len(open), int64(mem.HeapAlloc)}
+	return Resources{runtime.NumGoroutine(), len(open), int64(mem.HeapAlloc)}
 }
