@@ -10,7 +10,8 @@
 // the network poller and the scheduler, where counting requests in flight
 // cannot see it. This package sends a marker through that same queue and times
 // it. Handlers that wait, for a backend or on a stream, do not delay the
-// marker, so they never cause a refusal.
+// marker, so they never cause a refusal. Nor does the time that background jobs
+// take, since refusing requests would not shorten it.
 package admit
 
 import (
@@ -46,7 +47,7 @@ func OnRefuse(observe func(*http.Request)) Option {
 // Wrap a server's whole handler once, outside any costly middleware. There is
 // nothing to close: no goroutine or timer remains while no requests arrive.
 func Handler(next http.Handler, options ...Option) http.Handler {
-	h := &handler{next: next, gate: newGate(new(marker).lap, runnable, procs)}
+	h := &handler{next: next, gate: newGate(thisProcess())}
 	for _, option := range options {
 		if option.exempt != nil {
 			h.exempt = append(h.exempt, option.exempt)
@@ -70,8 +71,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r)
 		return
 	}
-	h.gate.serving.Add(1)
-	defer h.gate.serving.Add(-1)
+	start := h.gate.enter()
+	defer h.gate.leave(start)
 	h.next.ServeHTTP(w, r)
 }
 
@@ -92,5 +93,5 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request) {
 	header["Retry-After"] = []string{"1"}
 	header["Content-Type"] = []string{"text/plain; charset=utf-8"}
 	w.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = io.WriteString(w, "server overloaded\n") // fails only if the caller has gone
+	_, _ = io.WriteString(w, "server overloaded\n") // It fails only if the caller has gone.
 }

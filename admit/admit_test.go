@@ -13,14 +13,17 @@ import (
 	"time"
 )
 
-// overloaded returns next behind a gate that finds every request late and every
-// place taken. It stands in for the marker, so the policy never changes.
+// overloaded returns next behind a gate that finds every request late and no
+// room in the batch. It stands in for the marker, so the policy never changes.
 func overloaded(next http.Handler, options ...Option) http.Handler {
 	h := Handler(next, options...).(*handler)
 	g := h.gate
-	g.running, g.policy = true, policy{shedUntil: time.Hour, previous: time.Second}
+	g.watching.Store(true)
+	g.stopwatch.restart(time.Now())
+	g.policy = policy{shedUntil: time.Hour, previous: time.Second}
 	g.runnable = func() int { return 1 << 20 }
-	g.serving.Store(1 << 20)
+	g.activity = new(activity)
+	g.activity.serving.Store(1 << 20)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		done := make(chan struct{})
 		go func() {
@@ -111,10 +114,11 @@ func TestThirtyTwoCallersAreNeverRefused(t *testing.T) {
 	}
 }
 
-func TestPanicFreesItsPlace(t *testing.T) {
+func TestHandlerThatPanicsIsNoLongerCounted(t *testing.T) {
 	h := Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	h.(*handler).gate.activity = new(activity)
 	defer func() {
-		if p, n := recover(), h.(*handler).gate.serving.Load(); p == nil || n != 0 {
+		if p, n := recover(), h.(*handler).gate.activity.serving.Load(); p == nil || n != 0 {
 			t.Errorf("recovered %v with %d still being served", p, n)
 		}
 	}()

@@ -11,58 +11,76 @@ import (
 //
 // A late request is not refused outright. It waits for the lap to end, by when
 // everything that was queued has reached the gate, and is refused only if there
-// are more such requests than places. So a few callers are never refused,
+// are more such requests than one batch. So a few callers are never refused,
 // whatever else slows the process, and each lap serves some requests.
 type gate struct {
-	lap      func()     // sends the marker round once
-	runnable func() int // goroutines that are waiting for a processor
-	procs    func() int
-	epoch    time.Time
+	process
+	epoch time.Time
 
 	calmUntil atomic.Int64 // time since epoch before which requests skip mu
-	serving   atomic.Int64 // requests in the next handler
+	watching  atomic.Bool  // watch is running; changed only under mu
 
-	mu      sync.Mutex // guards the rest
-	policy  policy
-	places  int      // as of this lap's first late request
-	running bool     // watch is running
-	visited bool     // a request came during this lap
-	counted []ticket // requests held for the census
-	rivals  []ticket // the newest of this lap's late requests, oldest first
-	crowded bool     // this lap has had more late requests than places
+	mu         sync.Mutex // guards the rest
+	stopwatch  stopwatch
+	policy     policy
+	busy       bool     // one of the last two laps was longer than target, for any reason
+	visited    bool     // a request came during this lap
+	counted    []ticket // requests held for the census
+	late       []ticket // the newest of this lap's late requests, oldest first
+	overflowed bool     // this lap has had more late requests than maxBatch
 }
 
 // A ticket tells one held request whether it is to be served.
 type ticket chan bool
 
-func newGate(lap func(), runnable, procs func() int) *gate {
-	return &gate{lap: lap, runnable: runnable, procs: procs, epoch: time.Now()}
+func newGate(p process) *gate {
+	return &gate{process: p, epoch: time.Now(), stopwatch: stopwatch{activity: p.activity, cpu: p.cpu}}
 }
-
-func (g *gate) now() time.Duration { return time.Since(g.epoch) }
 
 // arrive returns the verdict on a request that has just reached the handler.
 func (g *gate) arrive() verdict {
-	if int64(g.now()) < g.calmUntil.Load() {
+	if int64(time.Since(g.epoch)) < g.calmUntil.Load() {
 		return pass
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.now()
+	now := time.Now()
 	g.visit(now)
-	return g.policy.arrive(now)
+	return g.policy.arrive(now.Sub(g.epoch), g.stopwatch.read(now).wait())
+}
+
+// enter counts a handler that is about to start. The result is for leave.
+func (g *gate) enter() (start eventID) {
+	if g.watching.Load() {
+		start = g.activity.handlerStarts(time.Now())
+	}
+	g.activity.serving.Add(1)
+	return start
+}
+
+// leave counts a handler that has returned.
+func (g *gate) leave(start eventID) {
+	if g.watching.Load() {
+		g.activity.handlerReturns(time.Now(), start)
+	}
+	g.activity.serving.Add(-1)
 }
 
 // visit makes sure that a lap is under way. The caller holds mu.
-func (g *gate) visit(now time.Duration) {
+func (g *gate) visit(now time.Time) {
 	g.visited = true
-	if g.running {
+	if g.watching.Load() {
 		return
 	}
-	g.running = true
-	g.policy.start(now)
-	if !g.policy.shedding(now) {
-		g.calmUntil.Store(int64(now + target))
+	if !g.busy {
+		g.activity.calm()
+	}
+	g.stopwatch.restart(now)
+	g.watching.Store(true)
+	at := now.Sub(g.epoch)
+	g.policy.start(at)
+	if !g.policy.shedding(at) {
+		g.calmUntil.Store(int64(at + target))
 	}
 	go g.watch()
 }
@@ -72,42 +90,46 @@ func (g *gate) visit(now time.Duration) {
 func (g *gate) wait(v verdict) bool {
 	t := make(ticket, 1)
 	g.mu.Lock()
-	g.visit(g.now()) // the lap may have ended since the verdict
+	g.visit(time.Now()) // The lap may have ended since the verdict.
 	if v == count {
 		g.counted = append(g.counted, t)
 	} else {
-		g.enter(t)
+		g.addLate(t)
 	}
 	g.mu.Unlock()
 	return <-t
 }
 
-// enter adds a rival. If the places are full it displaces the oldest, which has
-// the least chance of a timely reply. The caller holds mu.
-func (g *gate) enter(t ticket) {
-	if len(g.rivals) == 0 {
-		g.places = places(g.procs())
+// addLate holds a late request. If the batch is full it displaces the oldest,
+// which has the least chance of a timely reply. The caller holds mu.
+func (g *gate) addLate(t ticket) {
+	if len(g.late) == maxBatch {
+		g.late[0] <- false
+		g.late, g.overflowed = g.late[1:], true
 	}
-	if len(g.rivals) == g.places {
-		g.rivals[0] <- false
-		g.rivals, g.crowded = g.rivals[1:], true
-	}
-	g.rivals = append(g.rivals, t)
+	g.late = append(g.late, t)
 }
 
 // watch runs laps back to back. It ends when the process is no longer busy, or
 // with the second lap in a row that no request visits.
 func (g *gate) watch() {
-	for wasVisited, again := true, true; again; {
+	wasVisited, wasLong := true, false
+	for again := true; again; {
 		g.lap()
 
 		g.mu.Lock()
-		now := g.now()
-		busy := g.policy.lap(now)
-		held := g.release(now)
-		again = held || g.policy.counting() || busy && (g.visited || wasVisited)
-		wasVisited = g.visited
-		g.running, g.visited = again, false
+		now := time.Now()
+		lap, at := g.stopwatch.lap(now), now.Sub(g.epoch)
+		g.policy.lap(at, max(0, lap.wait()))
+		held := g.release(at)
+		// The marker may come round ahead of the work that was polled with it, so
+		// one short lap proves nothing.
+		long := lap.length > target
+		g.busy = long || wasLong
+		again = held || g.policy.counting() || g.busy && (g.visited || wasVisited)
+		wasVisited, wasLong = g.visited, long
+		g.visited = false
+		g.watching.Store(again)
 		g.mu.Unlock()
 	}
 }
@@ -115,18 +137,19 @@ func (g *gate) watch() {
 // release answers the requests whose wait is over, and reports whether any
 // were held. The caller holds mu.
 func (g *gate) release(now time.Duration) (held bool) {
-	losers := 0
-	if len(g.rivals) > 0 {
-		losers = len(g.rivals) - vacant(g.places, int(g.serving.Load()), g.runnable(), g.crowded)
+	excess := 0
+	if len(g.late) > 0 {
+		computing := min(g.activity.mayBeComputing(), g.runnable())
+		excess = len(g.late) - batchSize(computing, g.overflowed)
 	}
-	if losers > 0 {
+	if excess > 0 {
 		g.policy.refused(now)
 	}
-	for i, t := range slices.Backward(g.rivals) {
-		t <- i >= losers
+	for i, t := range slices.Backward(g.late) {
+		t <- i >= excess
 	}
-	held = len(g.rivals)+len(g.counted) > 0
-	g.rivals, g.crowded = nil, false
+	held = len(g.late)+len(g.counted) > 0
+	g.late, g.overflowed = nil, false
 	if !g.policy.counting() {
 		for _, t := range g.counted {
 			t <- true

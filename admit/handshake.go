@@ -10,13 +10,20 @@ import (
 )
 
 const (
-	// handshakesPerLap is for each processor. Two RSA-2048 handshakes add about
-	// 2.5 ms to a lap, which is within target.
-	handshakesPerLap = 2
+	// handshakeBudget is how long the handshakes of one lap should take. It leaves
+	// the other half of target to requests.
+	handshakeBudget = target / 2
 
-	// stale is the wait after which the newest handshakes go first: their
-	// clients are the likeliest to be still there.
-	stale = 500 * time.Millisecond
+	// minTurns is how many handshakes may begin in a lap however long it is. Two
+	// with RSA-2048 take about handshakeBudget.
+	minTurns = 2
+
+	// turnsExpiry is how long a number of turns is trusted after the last lap.
+	turnsExpiry = time.Second
+
+	// newestFirstAfter is the wait after which the newest handshakes go first:
+	// their clients are the likeliest to be still there.
+	newestFirstAfter = 500 * time.Millisecond
 
 	// handshakePatience bounds the wait, and so the descriptors that waiters
 	// hold. It is the handshake timeout of http.DefaultTransport.
@@ -36,17 +43,24 @@ var errHandshakeRefused = errors.New("admit: server overloaded: no CPU for this 
 // The copy's GetConfigForClient does the pacing and then calls config's, if it
 // has one; do not replace it. A nil config stands for an empty one.
 func PaceHandshakes(config *tls.Config) *tls.Config {
-	return (&pacer{lap: new(marker).lap}).configure(config)
+	return newPacer(thisProcess()).configure(config)
 }
 
-// A pacer lets a fixed number of handshakes begin in each lap of the marker.
+// A pacer lets as many handshakes begin in each lap of the marker as keep the
+// laps short.
 type pacer struct {
-	lap func()
+	process
 
-	mu      sync.Mutex // guards the rest
-	running bool       // watch is running
-	turns   int        // left in this lap; 0 if there are waiters
-	waiters list.List  // of *waiter, oldest first
+	mu        sync.Mutex // guards the rest
+	stopwatch stopwatch
+	watching  bool      // watch is running
+	turns     int       // handshakes that may begin in this lap
+	used      int       // those that have; equal to turns if there are waiters
+	waiters   list.List // of *waiter, oldest first
+}
+
+func newPacer(p process) *pacer {
+	return &pacer{process: p, stopwatch: stopwatch{activity: p.activity, cpu: p.cpu}}
 }
 
 type waiter struct {
@@ -61,8 +75,12 @@ func (p *pacer) configure(config *tls.Config) *tls.Config {
 	}
 	next := paced.GetConfigForClient
 	paced.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if err := p.wait(hello.Context()); err != nil || next == nil {
+		if err := p.wait(hello.Context()); err != nil {
 			return nil, err
+		}
+		p.activity.handshakeStarts(time.Now())
+		if next == nil {
+			return nil, nil
 		}
 		return next(hello)
 	}
@@ -72,16 +90,22 @@ func (p *pacer) configure(config *tls.Config) *tls.Config {
 // wait returns nil when it is the caller's turn.
 func (p *pacer) wait(ctx context.Context) error {
 	p.mu.Lock()
-	if !p.running {
-		p.running, p.turns = true, turnsPerLap()
+	now := time.Now()
+	if !p.watching {
+		if now.Sub(p.stopwatch.start) > turnsExpiry {
+			p.turns = minTurns
+		}
+		p.stopwatch.restart(now)
+		p.watching = true
 		go p.watch()
 	}
-	if p.turns > 0 {
-		p.turns--
+	p.activity.mark(now)
+	if p.used < p.turns {
+		p.used++
 		p.mu.Unlock()
 		return nil
 	}
-	w := &waiter{since: time.Now(), turn: make(chan struct{})}
+	w := &waiter{since: now, turn: make(chan struct{})}
 	element := p.waiters.PushBack(w)
 	p.mu.Unlock()
 
@@ -92,7 +116,7 @@ func (p *pacer) wait(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		p.mu.Lock()
-		p.waiters.Remove(element) // does nothing if its turn has just come
+		p.waiters.Remove(element) // This does nothing if its turn has just come.
 		p.mu.Unlock()
 		return context.Cause(ctx)
 	}
@@ -104,11 +128,13 @@ func (p *pacer) watch() {
 		p.lap()
 
 		p.mu.Lock()
+		now := time.Now()
+		p.turns = nextTurns(p.turns, p.used, p.stopwatch.lap(now))
 		again = p.waiters.Len() > 0
-		p.running = again
-		for p.turns = turnsPerLap(); p.turns > 0 && p.waiters.Len() > 0; p.turns-- {
+		p.watching = again
+		for p.used = 0; p.used < p.turns && p.waiters.Len() > 0; p.used++ {
 			next := p.waiters.Front()
-			if time.Since(next.Value.(*waiter).since) > stale {
+			if now.Sub(next.Value.(*waiter).since) > newestFirstAfter {
 				next = p.waiters.Back()
 			}
 			close(p.waiters.Remove(next).(*waiter).turn)
@@ -117,4 +143,10 @@ func (p *pacer) watch() {
 	}
 }
 
-func turnsPerLap() int { return handshakesPerLap * procs() }
+// nextTurns is how many handshakes fit in the next lap, given how many began in
+// the last. A lap may end before the handshakes that began in it, so a short one
+// earns no more than twice the turns that it used.
+func nextTurns(turns, used int, lap lapTime) int {
+	fit := time.Duration(used) * (handshakeBudget + lap.allowance) / max(lap.own, time.Microsecond)
+	return max(minTurns, int(min(fit, time.Duration(max(turns, 2*used)))))
+}

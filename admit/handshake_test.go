@@ -19,7 +19,7 @@ import (
 
 // A track is a pacer whose laps end when the test says so.
 type track struct {
-	pacer
+	*pacer
 	end chan struct{}
 
 	mu    sync.Mutex
@@ -28,8 +28,19 @@ type track struct {
 
 func newTrack() *track {
 	k := &track{end: make(chan struct{})}
-	k.lap = func() { <-k.end }
+	k.pacer = newPacer(process{
+		lap:      func() { <-k.end },
+		cpu:      func() time.Duration { return 0 },
+		activity: new(activity),
+	})
 	return k
+}
+
+// endLap ends a lap that had no room for more handshakes.
+func (k *track) endLap() {
+	k.activity.mark(time.Now())
+	time.Sleep(handshakeBudget)
+	k.end <- struct{}{}
 }
 
 // hello starts handshakes numbered from 0, in order.
@@ -57,25 +68,55 @@ func (k *track) expect(t *testing.T, first, n int) {
 	k.order = nil
 }
 
-func TestHandshakesTakeTurnsOldestFirstUntilStale(t *testing.T) {
+func TestHandshakesTakeTurnsOldestFirstThenNewestFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k, n := newTrack(), turnsPerLap()
+		k, n := newTrack(), minTurns
 		defer close(k.end)
 		k.hello(t.Context(), 4*n)
 		k.expect(t, 0, n)
-		k.end <- struct{}{}
+		k.endLap()
 		k.expect(t, n, n)
-		time.Sleep(stale + ms)
-		k.end <- struct{}{}
+		time.Sleep(newestFirstAfter + ms)
+		k.endLap()
 		k.expect(t, 3*n, n)
-		k.end <- struct{}{}
+		k.endLap()
 		k.expect(t, 2*n, n)
+	})
+}
+
+func TestTurnsFollowTheLengthOfLaps(t *testing.T) {
+	for _, test := range []struct {
+		name        string
+		turns, used int
+		lap         lapTime
+		want        int
+	}{
+		{"a short lap doubles them", 16, 16, lapTime{own: ms / 10}, 32},
+		{"unused turns earn none", 16, 3, lapTime{own: ms / 10}, 16},
+		{"a long lap cuts them to fit", 64, 64, lapTime{own: 4 * handshakeBudget}, 16},
+		{"some always remain", 64, 64, lapTime{own: time.Second}, minTurns},
+		{"a job's time is no reason for fewer", 16, 16, lapTime{length: 60 * ms, own: 20 * ms, allowance: 80 * ms}, 32},
+	} {
+		if got := nextTurns(test.turns, test.used, test.lap); got != test.want {
+			t.Errorf("%s: %d turns, want %d", test.name, got, test.want)
+		}
+	}
+}
+
+func TestTurnsExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := newTrack()
+		defer close(k.end)
+		k.turns, k.stopwatch.start = 100, time.Now()
+		time.Sleep(turnsExpiry + ms)
+		k.hello(t.Context(), 10)
+		k.expect(t, 0, minTurns)
 	})
 }
 
 func TestHandshakeThatGivesUpUsesNoTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		k, n := newTrack(), turnsPerLap()
+		k, n := newTrack(), minTurns
 		defer close(k.end)
 		ctx, cancel := context.WithCancel(t.Context())
 		k.hello(ctx, 2*n)
@@ -86,7 +127,7 @@ func TestHandshakeThatGivesUpUsesNoTurn(t *testing.T) {
 			t.Errorf("after %v: %v", time.Since(start), err)
 		}
 		k.hello(t.Context(), n)
-		k.end <- struct{}{}
+		k.endLap()
 		k.expect(t, 0, n)
 	})
 }
@@ -97,7 +138,7 @@ type muteConn struct {
 }
 
 func (c muteConn) Read(b []byte) (int, error) {
-	_, _ = c.Conn.Read(b) // the server has taken its turn
+	_, _ = c.Conn.Read(b) // The server has taken its turn.
 	return 0, io.EOF
 }
 
@@ -117,14 +158,14 @@ func TestStalledHandshakesDelayNobody(t *testing.T) {
 			server.StartTLS()
 			defer server.Close()
 
-			stalled := 2 * turnsPerLap()
+			stalled := 2 * minTurns
 			for i := range 2 * stalled {
 				conn, err := net.Dial("tcp", server.Listener.Addr().String())
 				if err != nil {
 					t.Fatal(err)
 				}
 				defer conn.Close()
-				if i < stalled { // the others stall before their ClientHello
+				if i < stalled { // The others stall before their ClientHello.
 					_ = tls.Client(muteConn{conn}, &tls.Config{ServerName: "example.com"}).Handshake()
 				}
 			}

@@ -1,143 +1,12 @@
 package admit
 
 import (
-	"sync"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 )
-
-const (
-	ms       = time.Millisecond
-	readCost = 20 * time.Microsecond
-)
-
-// A model is a one-processor server in simulated time, behind a real gate.
-type model struct {
-	work     time.Duration // processor time per request
-	blocked  time.Duration // time a handler then spends waiting
-	oneConn  bool          // requests are read one by one, as from an HTTP/2 connection
-	gate     *gate
-	cpu      chan struct{} // full while in use; its senders queue in order
-	conn     chan struct{}
-	runnable atomic.Int64
-	laps     atomic.Int64
-	group    sync.WaitGroup
-
-	mu                      sync.Mutex
-	served, inTime, refused int
-}
-
-func simulate(t *testing.T, work time.Duration, script func(*testing.T, *model)) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		m := &model{work: work, cpu: make(chan struct{}, 1), conn: make(chan struct{}, 1)}
-		m.gate = newGate(m.lap, func() int { return int(m.runnable.Load()) }, func() int { return 1 })
-		defer time.Sleep(time.Minute) // the bubble then fails if any goroutine remains
-		script(t, m)
-	})
-}
-
-// lap follows the runtime, which polls the network when it has nothing else to
-// do, and otherwise every 10 ms.
-func (m *model) lap() {
-	m.laps.Add(1)
-	select {
-	case m.conn <- struct{}{}:
-		<-m.conn
-	case <-time.After(10 * ms):
-	}
-	m.compute(time.Microsecond)
-}
-
-func (m *model) acquire() {
-	m.runnable.Add(1)
-	m.cpu <- struct{}{}
-	m.runnable.Add(-1)
-}
-
-// compute takes the processor for d, in the scheduler's time slices.
-func (m *model) compute(d time.Duration) {
-	for ; d > 0; d -= 10 * ms {
-		m.stall(min(d, 10*ms))
-	}
-}
-
-func (m *model) stall(d time.Duration) {
-	m.acquire()
-	time.Sleep(d)
-	<-m.cpu
-}
-
-func (m *model) request() {
-	start := time.Now()
-	if m.oneConn {
-		m.conn <- struct{}{}
-	}
-	m.acquire()
-	time.Sleep(readCost)
-	v, rest := m.gate.arrive(), m.work
-	if v == pass {
-		time.Sleep(min(rest, 10*ms))
-		rest -= 10 * ms
-	}
-	<-m.cpu
-	if m.oneConn {
-		<-m.conn
-	}
-	ok := v == pass || m.gate.wait(v)
-	if ok {
-		m.gate.serving.Add(1)
-		m.compute(rest)
-		time.Sleep(m.blocked)
-		m.gate.serving.Add(-1)
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !ok {
-		m.refused++
-		return
-	}
-	m.served++
-	if time.Since(start) <= 30*ms {
-		m.inTime++
-	}
-}
-
-// capacity is how many requests the processor can serve in d.
-func (m *model) capacity(d time.Duration) int { return int(d / (m.work + readCost)) }
-
-// offer sends the given multiple of capacity for d, in an open loop.
-func (m *model) offer(load float64, d time.Duration) {
-	gap := time.Duration(float64(m.work+readCost) / load)
-	for range d / gap {
-		m.group.Go(m.request)
-		time.Sleep(gap)
-	}
-}
-
-// callers starts n closed loops that last for d and retry a refusal at once.
-func (m *model) callers(n int, d time.Duration) {
-	end := time.Now().Add(d)
-	for range n {
-		m.group.Go(func() {
-			for time.Now().Before(end) {
-				m.request()
-			}
-		})
-	}
-}
-
-// take returns the counts since it was last called.
-func (m *model) take() (served, inTime, refused int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	served, inTime, refused = m.served, m.inTime, m.refused
-	m.served, m.inTime, m.refused = 0, 0, 0
-	return served, inTime, refused
-}
 
 func TestRefusesNothing(t *testing.T) {
 	const work = 200 * time.Microsecond
@@ -223,7 +92,7 @@ func TestOverloadIsServedInTime(t *testing.T) {
 				m.oneConn = test.oneConn
 				m.offer(test.load, 2*time.Second)
 				m.take()
-				const span = term + time.Second // so that one term ends
+				const span = shedTerm + time.Second // One term ends in it.
 				m.offer(test.load, span)
 				if _, inTime, _ := m.take(); float64(inTime) < test.want*float64(m.capacity(span)) {
 					t.Errorf("%d in time, of a capacity of %d", inTime, m.capacity(span))
@@ -240,11 +109,141 @@ func TestOverloadIsServedInTime(t *testing.T) {
 	}
 }
 
+func TestNothingIsRefusedBesideBackgroundJobs(t *testing.T) {
+	for name, prepare := range map[string]func(*model){
+		"quick handlers": func(*model) {},
+		"idle streams":   func(m *model) { m.streams(500) },
+		"slow handlers":  func(m *model) { m.blocked = 150 * ms },
+		"long polls":     func(m *model) { m.blocked = 20 * time.Second },
+		"one connection": func(m *model) { m.oneConn = true },
+		"half a core":    func(m *model) { m.quota = quotaPeriod / 2 },
+	} {
+		for _, jobs := range []int{0, 1, 3, 12} {
+			for _, load := range []float64{0.1, 0.5} {
+				t.Run(fmt.Sprintf("%s, %d jobs, load %v", name, jobs, load), func(t *testing.T) {
+					simulate(t, 300*time.Microsecond, func(t *testing.T, m *model) {
+						prepare(m)
+						m.jobs(jobs)
+						m.offer(load, 3*time.Second)
+						m.group.Wait()
+						if served, _, refused := m.take(); refused > 0 || served == 0 {
+							t.Errorf("served %d, refused %d", served, refused)
+						}
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestIdleStreamsAreNotTakenForDozensOfJobs(t *testing.T) {
+	simulate(t, 20*time.Microsecond, func(t *testing.T, m *model) {
+		m.streams(100)
+		m.jobs(80)
+		m.offer(0.004, 10*time.Second)
+		if served, _, refused := m.take(); refused > 0 || served == 0 {
+			t.Errorf("served %d, refused %d", served, refused)
+		}
+	})
+}
+
+func TestRefusalsEndWithTheOverloadThoughJobsGoOn(t *testing.T) {
+	simulate(t, 300*time.Microsecond, func(t *testing.T, m *model) {
+		m.offer(2, time.Second)
+		m.jobs(5)
+		m.offer(0.4, 500*ms)
+		if _, _, refused := m.take(); refused == 0 {
+			t.Fatal("the overload went unnoticed")
+		}
+		m.offer(0.4, 2*shedTerm)
+		if _, _, refused := m.take(); refused > 0 {
+			t.Errorf("%d refused after the overload", refused)
+		}
+	})
+}
+
+// Each of these overloads has silences that could be taken for harmless ones.
+func TestOverloadIsShedWhateverElseTakesTime(t *testing.T) {
+	for _, test := range []struct {
+		name           string
+		prepare        func(*model)
+		deadline, span time.Duration
+		want           float64 // of capacity
+	}{
+		{"jobs", func(m *model) { m.jobs(3) }, 200 * ms, 3 * time.Second, 0.5},
+		{"idle streams", func(m *model) { m.streams(500) }, 30 * ms, 3 * time.Second, 0.8},
+		{"half a core", func(m *model) { m.quota = quotaPeriod / 2 }, 100 * ms, 3 * time.Second, 0.8},
+		{"half a core and a backend", func(m *model) { m.quota, m.blocked = quotaPeriod/2, ms }, 100 * ms, 3 * time.Second, 0.8},
+		{"a few costly handlers", func(m *model) { m.everyNth, m.extra = 10, 8*ms }, 100 * ms, 5 * time.Second, 0.8},
+		{"a few very costly handlers", func(m *model) { m.everyNth, m.extra = 50, 100*ms }, 1500 * ms, 30 * time.Second, 0.8},
+		{"handlers that take three turns", func(m *model) { m.work = 25 * ms }, 1800 * ms, 30 * time.Second, 0.8},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			simulate(t, 400*time.Microsecond, func(t *testing.T, m *model) {
+				m.deadline = test.deadline
+				test.prepare(m)
+				m.offer(2, test.span/3)
+				m.take()
+				m.offer(2, test.span)
+				if _, inTime, _ := m.take(); float64(inTime) < test.want*float64(m.capacity(test.span)) {
+					t.Errorf("%d in time, of a capacity of %d", inTime, m.capacity(test.span))
+				}
+			})
+		})
+	}
+}
+
+// These handlers all start at once, as cheap ones do, and only return slowly.
+func TestWorkAfterABackendCallIsNoJob(t *testing.T) {
+	simulate(t, 8*ms, func(t *testing.T, m *model) {
+		m.blocked, m.workLast = ms, true
+		m.offer(5, 10*time.Second)
+		if _, _, refused := m.take(); refused == 0 {
+			t.Error("the overload went unnoticed")
+		}
+		if total := m.activity.mark(time.Now()); total.certain+total.likely > time.Second {
+			t.Errorf("%+v of 10 s was taken for other work", total)
+		}
+	})
+}
+
+func TestHandshakesKeepUpBesideBackgroundJobs(t *testing.T) {
+	for _, jobs := range []int{1, 4} {
+		simulate(t, 50*time.Microsecond, func(t *testing.T, m *model) {
+			m.jobs(jobs)
+			m.group.Go(func() { m.offer(0.05, 3*time.Second) })
+			m.handshakes(ms, 3*ms, 3*time.Second)
+			m.group.Wait()
+			if m.slowestHandshake > 400*ms {
+				t.Errorf("beside %d jobs a handshake took %v", jobs, m.slowestHandshake)
+			}
+		})
+	}
+}
+
+func TestHandshakeFloodLeavesRequestsInTime(t *testing.T) {
+	for _, test := range []struct{ cost, quota, deadline time.Duration }{
+		{cost: ms / 4, deadline: 15 * ms},
+		{cost: ms, deadline: 15 * ms},
+		{cost: 8 * ms, deadline: 70 * ms},
+		{cost: ms, quota: quotaPeriod / 2, deadline: 70 * ms},
+	} {
+		simulate(t, 200*time.Microsecond, func(t *testing.T, m *model) {
+			m.quota, m.deadline = test.quota, test.deadline
+			m.group.Go(func() { m.handshakes(test.cost, test.cost/3, 2*time.Second) })
+			m.offer(0.3, 2*time.Second)
+			if served, inTime, refused := m.take(); inTime < (served+refused)*9/10 {
+				t.Errorf("%+v: served %d, %d in time, refused %d", test, served, inTime, refused)
+			}
+		})
+	}
+}
+
 func TestCostlyHandlersDoNotPileUp(t *testing.T) {
 	simulate(t, 100*ms, func(t *testing.T, m *model) {
 		m.offer(2, time.Minute)
 		served, _, _ := m.take()
-		if n := m.gate.serving.Load(); n > 2*minPlaces || served < m.capacity(50*time.Second) {
+		if n := m.activity.serving.Load(); n > 2*maxBatch || served < m.capacity(50*time.Second) {
 			t.Errorf("%d requests are running, and %d were served", n, served)
 		}
 	})
@@ -257,11 +256,32 @@ func TestEagerRetriesDoNotProlongShedding(t *testing.T) {
 		if _, _, refused := m.take(); refused == 0 {
 			t.Fatal("the overload went unnoticed")
 		}
-		time.Sleep(term + 100*ms)
+		time.Sleep(shedTerm + 100*ms)
 		m.take()
 		m.group.Wait()
 		if _, _, refused := m.take(); refused > 0 {
 			t.Errorf("%d refused long after the overload", refused)
+		}
+	})
+}
+
+func TestOneShortLapDoesNotEndTheWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var laps atomic.Int64
+		g := newGate(process{
+			lap: func() {
+				if laps.Add(1) == 1 {
+					time.Sleep(tolerable)
+				}
+			},
+			cpu: func() time.Duration { return 0 }, activity: new(activity),
+		})
+		g.arrive()
+		time.Sleep(2 * target)
+		g.arrive()
+		time.Sleep(time.Second)
+		if laps.Load() != 3 {
+			t.Errorf("%d laps, want a long one and two short ones", laps.Load())
 		}
 	})
 }

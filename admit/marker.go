@@ -1,9 +1,6 @@
 package admit
 
-import (
-	"runtime"
-	"runtime/metrics"
-)
+import "runtime"
 
 // A marker travels the way a request does, from the network poller through the
 // scheduler's run queues, so that one lap lasts as long as a request that
@@ -24,16 +21,3 @@ func (m *marker) lap() {
 		runtime.Gosched()
 	}
 }
-
-// runnable counts the goroutines that are waiting for a processor.
-func runnable() int {
-	sample := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(sample)
-	if sample[0].Value.Kind() != metrics.KindUint64 {
-		return 0
-	}
-	return int(sample[0].Value.Uint64())
-}
-
-// procs is asked for each time, as the runtime follows a changed CPU limit.
-func procs() int { return runtime.GOMAXPROCS(0) }

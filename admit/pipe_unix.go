@@ -22,7 +22,7 @@ func openPipe() *pipe {
 	}
 	raw, err := r.SyscallConn()
 	if err == nil {
-		err = r.SetReadDeadline(time.Time{}) // fails if the poller did not take r
+		err = r.SetReadDeadline(time.Time{}) // This fails if the poller did not take r.
 	}
 	if err != nil {
 		_, _ = r.Close(), w.Close()
@@ -38,7 +38,7 @@ func (p *pipe) echo() bool {
 	written := false
 	err := p.raw.Read(func(fd uintptr) (done bool) {
 		if written {
-			_, _ = syscall.Read(int(fd), b[:]) // only empties the pipe
+			_, _ = syscall.Read(int(fd), b[:]) // This only empties the pipe.
 			return true
 		}
 		_, err := p.w.Write(b[:])

@@ -24,43 +24,43 @@ const (
 	// censusEvery leaves room for several censuses within grace.
 	censusEvery = 50 * time.Millisecond
 
-	// term is how long shedding lasts before the need for it is tested again.
+	// shedTerm is how long shedding lasts before the need for it is tested again.
 	// Callers that retry at once would otherwise keep it going for ever.
-	term = 2 * time.Second
+	shedTerm = 2 * time.Second
 
-	// wary is how long after a refusal one intolerable wait is enough to resume
+	// resumeWindow is how long after a refusal one intolerable wait is enough to resume
 	// shedding, so that the test at the end of a term costs only that wait.
-	wary = 500 * time.Millisecond
+	resumeWindow = 500 * time.Millisecond
 )
 
 // A verdict says what becomes of a request that has reached the handler.
 type verdict int
 
 const (
-	pass    verdict = iota // serve it now
-	count                  // serve it when the census ends
-	compete                // serve it when the lap ends, if there is a place for it
+	pass  verdict = iota // serve it now
+	count                // serve it when the census ends
+	late                 // serve it when the lap ends, if it fits in the batch
 )
 
 // A policy decides from the laps of the marker and the arrivals of requests. It
 // has no clock: times are offsets from any fixed moment before the first call.
 //
-// A lap's length is the wait in the poller and the scheduler. It misses requests
+// A lap measures the wait in the poller and the scheduler. It misses requests
 // that stand unread behind others on one connection, as HTTP/2's do. So when the
 // process stays busy and laps show nothing worse, it takes a census.
 type policy struct {
 	sent     time.Duration // when the current lap began
-	previous time.Duration // length of the lap that led straight into this one, or 0
-	busyAt   time.Duration // end of the last lap that was longer than target
+	previous time.Duration // wait of the lap that led straight into this one, or 0
+	busyAt   time.Duration // end of the last lap whose wait was over target
 
-	arrivals  int           // since countedAt
-	countedAt time.Duration // the last measurement of the wait, or the last calm
-	census    census        // the one under way, if any
-	known     bool          // this lap works off a census, so its length is no news
+	arrivals    int           // since countedAt
+	countedAt   time.Duration // the last measurement of the wait, or the last calm
+	census      census        // the one under way, if any
+	afterCensus bool          // this lap works off a census, so its length is no news
 
-	queue     queue
-	shedUntil time.Duration
-	waryUntil time.Duration
+	queue       queue
+	shedUntil   time.Duration
+	resumeUntil time.Duration
 }
 
 // start begins a lap after a pause, about which nothing is known.
@@ -71,30 +71,26 @@ func (p *policy) start(now time.Duration) {
 	p.begin(now)
 }
 
-// lap ends the current lap and begins the next. It reports whether the process
-// is busy enough to be watched without a pause.
-func (p *policy) lap(now time.Duration) (busy bool) {
-	length := now - p.sent
-	// The marker may come round ahead of the work that was polled with it, so
-	// one short lap proves nothing.
-	busy = length > target || p.previous > target
-	if length > target {
+// lap ends the current lap and begins the next. Wait is the part of the lap that
+// refusals could have removed.
+func (p *policy) lap(now, wait time.Duration) {
+	if wait > target {
 		p.busyAt = now
 	}
+	p.countedAt += now - p.sent - wait // The rest is no part of the time that a request takes.
 	counted := p.counting()
 	switch {
-	case counted && !p.shedding(now) && p.census.continues(length):
-		p.sent, p.previous = now, length
-		return true
+	case counted && !p.shedding(now) && p.census.continues(wait):
+		p.sent, p.previous = now, wait
+		return
 	case counted:
-		p.measured(now, max(length, p.census.wait()))
-		p.arrivals = p.census.held // they are served from now on
-	case length > tolerable:
-		p.measured(now, length)
+		p.measured(now, max(wait, p.census.wait()))
+		p.arrivals = p.census.held // They are served from now on.
+	case wait > tolerable:
+		p.measured(now, wait)
 	}
-	p.previous, p.census, p.known = length, census{}, counted
+	p.previous, p.census, p.afterCensus = wait, census{}, counted
 	p.begin(now)
-	return busy
 }
 
 func (p *policy) begin(now time.Duration) {
@@ -103,7 +99,7 @@ func (p *policy) begin(now time.Duration) {
 	case now-p.busyAt > tolerable || p.shedding(now):
 		p.queue = queue{}
 		p.arrivals, p.countedAt = 0, now
-	case now-p.countedAt >= censusEvery && p.arrivals > minPlaces:
+	case now-p.countedAt >= censusEvery && p.arrivals > maxBatch:
 		p.census = census{perRequest: (now - p.countedAt) / time.Duration(p.arrivals)}
 	}
 }
@@ -114,14 +110,15 @@ func (p *policy) measured(now, wait time.Duration) {
 	p.arrivals, p.countedAt = 0, now
 }
 
-// arrive decides on a request that reaches the handler during a lap. It came in
-// after the previous lap began, so that lap and this one bound its wait.
-func (p *policy) arrive(now time.Duration) verdict {
+// arrive decides on a request that reaches the handler during a lap whose wait so
+// far is given. It came in after the previous lap began, so that lap and this one
+// bound its own wait.
+func (p *policy) arrive(now, wait time.Duration) verdict {
 	p.arrivals++
-	p.judge(now, now-p.sent)
+	p.judge(now, wait)
 	switch {
-	case p.shedding(now) && p.previous+now-p.sent > target:
-		return compete
+	case p.shedding(now) && p.previous+wait > target:
+		return late
 	case p.counting():
 		p.census.held++
 		return count
@@ -134,8 +131,8 @@ func (p *policy) judge(now, wait time.Duration) {
 	if wait <= tolerable || p.shedding(now) {
 		return
 	}
-	if p.sent < p.waryUntil || !p.known && p.queue.grows(p.sent, wait) {
-		p.shedUntil = now + term
+	if p.sent < p.resumeUntil || !p.afterCensus && p.queue.grows(p.sent, wait) {
+		p.shedUntil = now + shedTerm
 	}
 }
 
@@ -144,23 +141,21 @@ func (p *policy) counting() bool { return p.census.perRequest > 0 }
 func (p *policy) shedding(now time.Duration) bool { return now < p.shedUntil }
 
 // refused records that a request was refused.
-func (p *policy) refused(now time.Duration) { p.waryUntil = now + wary }
+func (p *policy) refused(now time.Duration) { p.resumeUntil = now + resumeWindow }
 
-// minPlaces is above 32 so that so many callers are never refused, even if a few
-// send again before their last handler has returned.
-const minPlaces = 36
+// maxBatch is the most late requests that are served after a lap. It is above 32
+// so that so many callers are never refused, even if a few send again before their
+// last handler has returned. It need not grow with the CPU on offer: where a batch
+// is quickly done, the lap is short and the next requests are not late.
+const maxBatch = 36
 
-// places is how many late requests may be served after each lap. It is as low as
-// will keep every processor busy, since it sets the length of a lap in overload.
-func places(procs int) int { return max(minPlaces, 8*procs) }
-
-// vacant is how many of those places are free. Handlers that compute for longer
-// than a lap still hold theirs. Handlers that are blocked do not, and nor do
-// goroutines that serve no request. A crowd, more late requests than places,
-// cannot be a few callers, and gets half: shorter laps mean quicker replies.
-func vacant(places, serving, runnable int, crowd bool) int {
-	free := max(0, places-min(serving, runnable))
-	if crowd {
+// batchSize is how many late requests to serve now. Handlers that compute for
+// longer than a lap still count against it. An overflow, more late requests than
+// maxBatch, cannot come from a few callers, and gets half: shorter laps mean
+// quicker replies.
+func batchSize(computing int, overflowed bool) int {
+	free := max(0, maxBatch-computing)
+	if overflowed {
 		return free / 2
 	}
 	return free

@@ -10,7 +10,7 @@ func (p *policy) run(now time.Duration, laps ...int) time.Duration {
 	p.start(now)
 	for _, length := range laps {
 		now += time.Duration(length) * ms
-		p.lap(now)
+		p.lap(now, time.Duration(length)*ms)
 	}
 	return now
 }
@@ -37,45 +37,64 @@ func TestWhichLapsStartShedding(t *testing.T) {
 	}
 }
 
-func TestOnlyLateRequestsCompete(t *testing.T) {
+func TestOnlyLateRequestsAreHeld(t *testing.T) {
 	var p policy
 	now := p.run(0, 30, 60, 120, 240)
-	if p.arrive(now) != compete {
+	if p.arrive(now, 0) != late {
 		t.Error("a request that may have waited through a long lap passed")
 	}
 	now = p.run(now, 1)
-	if p.arrive(now+target-ms) != pass || p.arrive(now+target) != compete {
+	if p.arrive(now+target-ms, target-ms) != pass || p.arrive(now+target, target) != late {
 		t.Error("the two laps together must be held to the target")
 	}
-	if p.arrive(now+term) != pass {
+	if p.arrive(now+shedTerm, shedTerm) != pass {
 		t.Error("shedding outlasted its term")
 	}
 }
 
 func TestSheddingResumesAtOnceOnlyAfterRecentRefusals(t *testing.T) {
-	for since, want := range map[time.Duration]verdict{wary - ms: compete, wary: pass} {
+	for since, want := range map[time.Duration]verdict{resumeWindow - ms: late, resumeWindow: pass} {
 		var p policy
 		p.refused(time.Second)
 		now := p.run(time.Second + since)
-		if got := p.arrive(now + tolerable + ms); got != want {
+		if got := p.arrive(now+tolerable+ms, tolerable+ms); got != want {
 			t.Errorf("%v after a refusal: verdict %d, want %d", since, got, want)
 		}
 	}
 }
 
-func TestPlaces(t *testing.T) {
-	for procs := 1; procs <= 256; procs++ {
-		n := places(procs)
-		if free := vacant(n, 0, 0, true); free < 2*procs {
-			t.Errorf("%d processors get %d requests a lap", procs, free)
+func TestCensusLeavesOutTimeThatRequestsDidNotTake(t *testing.T) {
+	var p policy
+	const requests, wait = 100, 10 * ms
+	for lap := time.Duration(1); lap < 10 && !p.counting(); lap++ {
+		for range requests {
+			p.arrive(p.sent, 0)
 		}
-		for busy := range 32 {
-			if free := vacant(n, busy, 1000, false); free < 32-busy {
-				t.Errorf("%d processors: %d places for the other %d of 32 callers", procs, free, 32-busy)
-			}
+		p.lap(lap*6*wait, wait)
+	}
+	if got := p.census.perRequest; got != wait/requests {
+		t.Errorf("a request is taken to cost %v, want %v", got, wait/requests)
+	}
+}
+
+// The census has measured the held requests already. The lap that serves them is
+// longer, as it reads new ones too, but that is no growth.
+func TestLapThatWorksOffACensusStartsNoShedding(t *testing.T) {
+	p := policy{sent: grace, busyAt: grace, census: census{perRequest: ms, held: 80, before: 80 * ms}}
+	p.queue.add(0, 100*ms)
+	p.lap(grace+ms, ms)
+	if p.arrive(grace+96*ms, 95*ms) != pass {
+		t.Error("a queue that drains started shedding")
+	}
+}
+
+func TestBatchHasRoomForThirtyTwoCallersAndHalvesForMore(t *testing.T) {
+	for computing := range 32 {
+		if free := batchSize(computing, false); free < 32-computing {
+			t.Errorf("room for %d of the other %d of 32 callers", free, 32-computing)
 		}
-		if free := vacant(n, 10000, 0, false); free != n {
-			t.Errorf("%d processors: blocked handlers leave %d of %d places", procs, free, n)
-		}
+	}
+	if free := batchSize(0, true); free != maxBatch/2 {
+		t.Errorf("an overflow gets %d", free)
 	}
 }
