@@ -83,7 +83,7 @@ func (a *activity) handlerReturns(now time.Time, start eventID) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	slow := now.Sub(a.last) >= minSilence
-	if start == a.events || slow && a.slowReturn {
+	if slow && (start == a.events || a.slowReturn) {
 		a.last = now
 	}
 	a.slowReturn = slow
@@ -120,7 +120,10 @@ func (a *activity) record(now time.Time) {
 	if a.inHandshake {
 		a.slowHandshake = gap >= minSilence
 	}
-	a.last, a.inHandshake = now, false
+	if gap > 0 { // An event is out of order if its thread was held up on the way here.
+		a.last = now
+	}
+	a.inHandshake = false
 	a.events++
 }
 

@@ -120,6 +120,7 @@ func (g *gate) watch() {
 		g.mu.Lock()
 		now := time.Now()
 		lap, at := g.stopwatch.lap(now), now.Sub(g.epoch)
+		g.policy.paused(lap.paused)
 		g.policy.lap(at, max(0, lap.wait()))
 		held := g.release(at)
 		// The marker may come round ahead of the work that was polled with it, so

@@ -93,6 +93,10 @@ func (p *policy) lap(now, wait time.Duration) {
 	p.begin(now)
 }
 
+// paused records that the process did not run for d. No queue drains in such a
+// time, so it must not pass for calm.
+func (p *policy) paused(d time.Duration) { p.busyAt += d }
+
 func (p *policy) begin(now time.Duration) {
 	p.sent = now
 	switch {

@@ -37,6 +37,21 @@ func TestWhichLapsStartShedding(t *testing.T) {
 	}
 }
 
+func TestQueueGrowsAcrossPauses(t *testing.T) {
+	var p policy
+	var now time.Duration
+	for _, wait := range []time.Duration{30 * ms, 40 * ms, 50 * ms, 60 * ms} {
+		now += wait
+		p.lap(now, wait)
+		now += 70 * ms
+		p.paused(69 * ms)
+		p.lap(now, ms)
+	}
+	if !p.shedding(now) {
+		t.Error("the pauses of a CPU quota hid a growing queue")
+	}
+}
+
 func TestOnlyLateRequestsAreHeld(t *testing.T) {
 	var p policy
 	now := p.run(0, 30, 60, 120, 240)

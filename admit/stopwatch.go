@@ -33,6 +33,7 @@ type stopwatch struct {
 type lapTime struct {
 	length    time.Duration
 	own       time.Duration // the part of length that went to requests and handshakes
+	paused    time.Duration // the part of length that went to nothing; set when the lap ends
 	allowance time.Duration // the part of own that is their fair share beside background jobs
 }
 
@@ -61,6 +62,7 @@ func (s *stopwatch) lap(now time.Time) lapTime {
 	// A silence in which the process used no CPU was not a job's. It was a pause,
 	// such as a quota imposes, and more requests would only make it longer.
 	jobs := max(0, min(l.length, cpu-s.cpuStart)-l.own)
+	l.paused = l.length - l.own - jobs
 	l.allowance = min(requestShare*jobs, maxAllowance)
 	s.start, s.silence, s.cpuStart, s.allowance = now, total, cpu, l.allowance
 	return l

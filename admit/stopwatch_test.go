@@ -34,8 +34,20 @@ func TestWhatALapOverlooks(t *testing.T) {
 			a.handlerReturns(now, start)
 		}
 		cpu = test.cpuInGap + work
-		if got, want := s.lap(now), (lapTime{test.gap + work, test.own, test.allowance}); got != want {
+		if got, want := s.lap(now), (lapTime{test.gap + work, test.own, test.gap - test.cpuInGap, test.allowance}); got != want {
 			t.Errorf("%s: %+v, want %+v", test.name, got, want)
 		}
+	}
+}
+
+func TestEventOutOfOrderMakesNoSilence(t *testing.T) {
+	start := time.Now()
+	a := activity{last: start}
+	for d := range time.Duration(20) {
+		a.mark(start.Add(d * ms))
+	}
+	a.mark(start)
+	if total := a.mark(start.Add(20 * ms)); total != (silence{}) {
+		t.Errorf("%+v among events 1 ms apart", total)
 	}
 }
