@@ -246,7 +246,7 @@ func (m *model) cost() time.Duration {
 		cost += m.extra / time.Duration(m.everyNth)
 	}
 	if m.quota > 0 {
-		cost = cost * quotaPeriod / m.quota
+		cost = time.Duration(float64(cost) * float64(quotaPeriod) / float64(m.quota))
 	}
 	return cost
 }

@@ -81,11 +81,11 @@ func TestSheddingResumesAtOnceOnlyAfterRecentRefusals(t *testing.T) {
 func TestCensusLeavesOutTimeThatRequestsDidNotTake(t *testing.T) {
 	var p policy
 	const requests, wait = 100, 10 * ms
-	for lap := time.Duration(1); lap < 10 && !p.counting(); lap++ {
+	for !p.counting() && p.sent < time.Second {
 		for range requests {
 			p.arrive(p.sent, 0)
 		}
-		p.lap(lap*6*wait, wait)
+		p.lap(p.sent+6*wait, wait)
 	}
 	if got := p.census.perRequest; got != wait/requests {
 		t.Errorf("a request is taken to cost %v, want %v", got, wait/requests)

@@ -43,8 +43,8 @@ func TestWhatALapOverlooks(t *testing.T) {
 func TestEventOutOfOrderMakesNoSilence(t *testing.T) {
 	start := time.Now()
 	a := activity{last: start}
-	for d := range time.Duration(20) {
-		a.mark(start.Add(d * ms))
+	for d := ms; d < 20*ms; d += ms {
+		a.mark(start.Add(d))
 	}
 	a.mark(start)
 	if total := a.mark(start.Add(20 * ms)); total != (silence{}) {
