@@ -153,19 +153,19 @@ func (c *call) classifyBody() (learn tune.Kind) {
 	kind := tune.KindOf(message.Method(c.req), message.First(c.req.Header, "Content-Type"), sized)
 	stored := sized && c.body.Stored()
 	// A body that can be had again most likely exists already.
-	look, muxed := c.origin.Look(kind, stored || c.req.GetBody != nil)
+	class, muxed := c.origin.Classify(kind, stored || c.req.GetBody != nil)
 	if !muxed {
 		return learn
 	}
 	var have int
 	var whole bool
-	if (look == tune.File || look == tune.Unclear && !sized) && !stored && !message.ExpectsContinue(c.req) {
+	if (class == tune.File || class == tune.Unclear && !sized) && !stored && !message.ExpectsContinue(c.req) {
 		have, whole = c.body.Peek(c.ctx, tune.SmallBody+1, tune.PromptBody)
 	}
 	if sized {
-		c.want.Upload = look.JudgeSized(size, have)
+		c.want.Upload = class.JudgeSized(size, have)
 	} else {
-		c.want.Upload = look.Judge(have, whole)
+		c.want.Upload = class.Judge(have, whole)
 	}
 	if kind.Streams() {
 		return learn

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -92,7 +93,7 @@ func newCore(t *Transport) *core {
 			}
 			return h1.New(r.Link, keeper, settings)
 		},
-		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr, QUIC: quic,
+		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr, QUIC: quic, HandshakeCPU: sync.OnceValue(dial.HandshakeCPU),
 		OwnResolver: !names.isDNS(), WholeFleet: wholeFleet, OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
 		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0)),
 		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),

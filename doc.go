@@ -19,7 +19,7 @@
 // goes on HTTP/1.1.
 //
 // Connections belong to addresses. Names are resolved again in the background,
-// load is spread over the answers, and an address that fails or falls silent is
+// requests that overlap are spread over the answers, and an address that fails or falls silent is
 // left until it works again.
 //
 // # Errors and retries

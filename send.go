@@ -34,7 +34,7 @@ func (c *call) send() (*http.Response, error) {
 		var resp *http.Response
 		resp, outcome, err = c.attempt(&lease)
 		if outcome == exchange.Answered {
-			if !misdirected(&lease, resp) || !c.retryOnTCP(resp) {
+			if !misdirected(&lease, resp) || !c.retryOnTCP(&lease, resp) {
 				return resp, nil
 			}
 			continue
@@ -86,9 +86,10 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		if c.origin.Key().QUIC {
 			result.Length, result.AltSvc, result.Age = resp.ContentLength, resp.Header["Alt-Svc"], age(resp.Header)
 		}
-	} else if !c.body.Failed() {
+	} else if c.cause != exchange.CauseRequest {
 		timeout, ok := err.(interface{ Timeout() bool })
 		result.TimedOut = ok && outcome == exchange.Failed && timeout.Timeout()
+		result.GaveUp = result.TimedOut || c.ctx.Err() != nil
 		result.Lost = c.ctx.Err() == nil && outcome != exchange.Stale && outcome != exchange.Withdrawn
 	}
 	lease.Report(result)
@@ -114,14 +115,14 @@ func misdirected(lease *pool.Lease, resp *http.Response) bool {
 
 // retryOnTCP discards resp and prepares another attempt, unless the body cannot
 // be sent again.
-func (c *call) retryOnTCP(resp *http.Response) (prepared bool) {
+func (c *call) retryOnTCP(lease *pool.Lease, resp *http.Response) (prepared bool) {
 	body, err := c.body.Rewind()
 	if err != nil {
 		return false
 	}
 	resp.Body.Close()
 	c.body, c.want.TCP = body, true
-	c.origin.Retry(true)
+	lease.Retry(true)
 	c.record.countSent(-1) // A 421 says that nothing was done.
 	c.recorder.retrying()
 	return true
@@ -196,7 +197,7 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		return err
 	}
 	c.body = body
-	if !foundDead && !c.origin.Retry(free) {
+	if !foundDead && !lease.Retry(free) {
 		return failure
 	}
 	c.recorder.retrying()

@@ -86,7 +86,8 @@ type Transport struct {
 
 	// DisableSalvage closes an HTTP/1.1 connection as soon as its request is
 	// cancelled or its response body is closed early. That tells the server
-	// up to a second sooner, at the price of a new handshake each time.
+	// some 30 ms sooner, and in a storm up to a second, at the price of a new
+	// handshake each time.
 	DisableSalvage bool
 
 	// DisableShedding lets every request wait for a connection until its

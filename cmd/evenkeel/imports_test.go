@@ -23,6 +23,7 @@ func brokenRule(pkg, dep string) string {
 	case under(dep, library+"/internal", "leaktest", "memnet", "testcert", "simtest") && !strings.HasSuffix(pkg, "test"):
 		return "only tests use the test helpers"
 	case pkg == module+"/internal/lab/server": // It plays the other end of a connection.
+	case pkg == module+"/internal/proxy/inbound" && dep == library+"/internal/pool": // It reclaims descriptors.
 	case under(dep, library+"/internal", "h1", "h2", "h3", "pool"):
 		return "the commands use the public API"
 	}

@@ -76,8 +76,6 @@ type Result struct {
 	exchange.Link
 	QUIC     exchange.QUICLink // in place of the link's two conns, for HTTP/3
 	Protocol exchange.Protocol
-	// CPU is the time that our handshakes spent computing, if known.
-	CPU time.Duration
 	// UserTimeout is true if we have limited how long data may go unacknowledged.
 	UserTimeout bool
 	// UserTLS is true if the user's GetClientCertificate or DialTLSContext had a

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"net/http/httptrace"
 	"slices"
-	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
-	"evenkeel.example/evenkeel/internal/sock"
 )
 
 const (
@@ -129,15 +127,6 @@ func (s *setup) secure(ctx context.Context, host, hostPort string, offer []strin
 	config := s.configFor(host, hostPort, offer)
 	c := tls.Client(s.Conn, config)
 	s.Conn = c
-
-	if metered, ok := s.Raw.(*sock.Conn); ok {
-		metered.Meter(true)
-		start, blocked := time.Now(), metered.Blocked()
-		defer func() {
-			s.CPU += time.Since(start) - (metered.Blocked() - blocked)
-			metered.Meter(false)
-		}()
-	}
 	s.UserTLS = config.GetClientCertificate != nil
 	return s.handshake(ctx, c)
 }

@@ -85,6 +85,9 @@ type Status struct {
 	Taken int
 	// Stalled is true while the peer is silent to a probe or takes no bytes.
 	Stalled bool
+	// Starved is true while a body has long been waiting for the conn's window.
+	// A request without a body is not held up by that.
+	Starved bool
 	// Pinging is true while a PING is unanswered.
 	Pinging bool
 	// Resets counts the streams that we have reset.
@@ -110,7 +113,7 @@ type Keeper interface {
 	// Release follows in either case.
 	Salvage(Abandoned) time.Duration
 
-	// Changed reports a change in Streams, Settled, Retired or Stalled.
+	// Changed reports a change in Streams, Settled, Retired, Stalled or Starved.
 	Changed()
 
 	// MayPing asks for one PING from the origin's budget.

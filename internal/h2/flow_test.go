@@ -31,10 +31,10 @@ func TestSendWindows(t *testing.T) {
 
 		time.Sleep(time.Second)
 		s.peer.Acknowledge(s.expect(http2.FramePing))
-		s.stalled(true) // no body could be sent here
+		s.starved(true) // No body could be sent here.
 		s.check(s.peer.WriteWindowUpdate(0, 1<<20))
 		s.expectData(100_000-initialWindow, true)
-		s.stalled(false)
+		s.starved(false)
 		if n := s.told().windowStalls; n != 1 {
 			s.Errorf("%d stalls were reported for one body", n)
 		}

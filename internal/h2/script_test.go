@@ -235,6 +235,15 @@ func (s *script) closedFor(reason exchange.Reason) {
 	}
 }
 
+// starved checks both Status and that the keeper has been told of it.
+func (s *script) starved(want bool) {
+	s.Helper()
+	synctest.Wait()
+	if is, told := s.conn.Status(), s.told().seen; is.Starved != want || told.Starved != want || is.Stalled {
+		s.Fatalf("status is %+v, and %+v for the keeper; want Starved to be %t", is, told, want)
+	}
+}
+
 // stalled checks both Status and that the keeper has been told of it.
 func (s *script) stalled(want bool) {
 	s.Helper()

@@ -30,7 +30,8 @@ func (c *conn) publish() {
 		Settled: c.peer.settled,
 		Window:  min(c.peer.streamWindow, c.outflow.granted),
 		Retired: c.retired,
-		Stalled: c.watch.silent || c.watch.blocked || c.watch.windowStalled,
+		Stalled: c.watch.silent || c.watch.blocked,
+		Starved: c.watch.windowStalled,
 	}
 	if g := c.goAway; g != nil && g.code == http2.ErrCodeNo && g.lastID < c.nextID {
 		s.Taken = int(g.lastID+1) / 2

@@ -4,10 +4,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -16,43 +14,74 @@ import (
 type address struct {
 	ip        netip.AddrPort
 	preferred bool
-	listed    bool      // the resolver names it
-	removedAt time.Time // when it ceased to
-	eligible  bool      // it is in the best rank that has any
-	fullUntil time.Time
+	listed    bool      // The resolver names it.
+	removedAt time.Time // It ceased to then.
 
-	idle     [connLanes][]*Conn // the one used last is last
-	shared   []*Conn
-	conns    int
-	general  int // conns in that lane
-	inFlight int
-	lost     int  // conns that cancels have cost it, and no dial has made up for
-	promised bool // the next place in a full pool
-	missed   bool // it was chosen, and had no conn free
+	conns addressConns // Only the conn set changes these.
+	dials addressDials // Only the dial set changes these.
 
-	dialing      int
-	overdue      int            // of those
-	proven       bool           // its last dial did not fail or hang
-	err          error          // of its last dial
-	cause        exchange.Cause // of err
-	failedWaiter uint64         // the newest waiter that there was then
+	health      tune.Health
+	state       addressState
+	ejections   int // There have been so many, with no long healthy spell between them.
+	ejectedTill time.Time
+	fullTill    time.Time // A preferred address shares its load until then.
+	bestLatency tune.WindowedMin
+
+	heads    int // So many attempts wait for the head of their reply.
+	errors   int // So many have ended in an error since the last that did not.
+	heardAt  time.Time
+	owed     int       // So many attempts have been sent since heardAt.
+	owedFrom time.Time // The first of them was sent then.
+	timeouts int       // So many of them have timed out.
+
 	connectedAt  time.Time
-	tendAt       time.Time // the earliest for a dial that nobody waits for
+	setup        time.Duration // Its last successful dial took so long.
+	dialFailures int           // So many have failed since then.
+	hung         bool          // One has become overdue since then.
+	troubleAt    time.Time     // A dial last failed or hung then.
+	dialErr      error
 
-	health        tune.Health
-	silentFrom    time.Time // when it last stopped answering, until old conns answer again
-	heardAt       time.Time
-	latency       tune.Typical
-	bestLatency   tune.Least
-	sampledAt     time.Time
-	requests      uint64
-	usedAt        time.Time
-	usedAtRequest uint64
+	requests uint64
+	usedAt   time.Time
+	turn     uint64 // This was the set's count of requests at usedAt.
+	missed   int    // It was picked so often lately, and had no conn free.
 }
 
-func (a *address) load() tune.Load {
-	return tune.Load{InFlight: a.inFlight, Latency: a.latency.Value()}
+type addressState uint8
+
+const (
+	healthy   addressState = iota
+	returning              // It is back, and carries one request at a time until it answers.
+	silent                 // It is set aside, because nothing comes from it.
+	ejected                // It is set aside, because its dials or requests fail.
+)
+
+func (s addressState) String() string {
+	return [...]string{"healthy", "returning", "silent", "ejected"}[s]
 }
+
+const (
+	// An ejection lasts firstEjection, and doubles up to longestEjection.
+	firstEjection, longestEjection = time.Second, 30 * time.Second
+	// troubleLife ends the suspicion of an address that nothing has dialled again.
+	troubleLife = time.Minute
+	// fullFor is how long a preferred address shares its load after a sign of strain.
+	fullFor = time.Second
+	// Long polls seldom explain manyOwed attempts in a row with no reply.
+	manyOwed = 4
+	// deadAfter is longer than a pause of the server after which all is well again.
+	deadAfter = 1200 * time.Millisecond
+)
+
+func (a *address) setAside() bool { return a.state >= silent }
+func (a *address) hanging() bool  { return a.hung && a.dials.overdue > 0 }
+
+// suspect reports whether a dial to the address is likely to fail or hang.
+func (a *address) suspect(now time.Time) bool {
+	return a.hanging() || (a.hung || a.dialFailures > 0) && now.Sub(a.troubleAt) < troubleLife
+}
+
+func (a *address) full(now time.Time) bool { return a.preferred && now.Before(a.fullTill) }
 
 func (a *address) attr() slog.Attr {
 	if !a.ip.IsValid() {
@@ -61,201 +90,215 @@ func (a *address) attr() slog.Attr {
 	return slog.String("addr", a.ip.String())
 }
 
-// The ranks of addresses, best first. Only the best rank that has any is used,
-// so it is never all of them that are set aside.
+// evidence is something that has happened at an address.
+type evidence struct {
+	kind   evidenceKind
+	status int           // It is set for replied.
+	took   time.Duration // The attempt or the dial had been under way for so long.
+	err    error         // It is set for dialFailed.
+}
+
+type evidenceKind uint8
+
 const (
-	rankPreferred = iota
-	rankListed
-	rankRemoved // still working, when nothing that replaced it does
-	rankFailing
-	rankNone
+	replied        evidenceKind = iota // The head of a reply came.
+	heard                              // A reply came whose time says nothing, as to an upload or to a caller that had left.
+	timedOut                           // An attempt was given up, later than replies usually come.
+	lost                               // An attempt ended in an error that the caller did not cause.
+	outOfStreams                       // Every multiplexed conn is at the server's limit.
+	connected                          // A dial succeeded.
+	dialFailed                         // A dial failed, as any other would have.
+	dialHung                           // A dial is overdue.
+	unacknowledged                     // The peer's kernel acknowledges nothing.
 )
 
-func (a *address) rank(now time.Time) int {
-	switch failing := a.health.State >= tune.Silent; {
-	case !a.listed && (failing || a.conns == 0):
-		return rankNone
-	case failing:
-		return rankFailing
-	case !a.listed:
-		return rankRemoved
-	case a.preferred && !now.Before(a.fullUntil):
-		return rankPreferred
-	}
-	return rankListed
-}
-
-// rechoose works out the eligible addresses after any change in them.
-func (o *Origin) rechoose(now time.Time) {
-	best := rankFailing
-	for _, a := range o.addrs {
-		best = min(best, a.rank(now))
-	}
-	o.choices = o.choices[:0]
-	for _, a := range o.addrs {
-		// A preferred address that is full stays in use beside the others.
-		a.eligible = a.rank(now) == best || best == rankPreferred && a.preferred && a.rank(now) == rankListed
-		if a.eligible && a.general > 0 {
-			o.choices = append(o.choices, a)
+// observe is the one way in for all that is learned about an address. The conns
+// there that have been idle since deadSince are likely to be dead, unless that is zero.
+func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince time.Time) {
+	now := fx.now
+	began := now.Add(-e.took)
+	switch e.kind {
+	case replied:
+		s.hear(fx, a)
+		if a.health.Replied(now, e.status, e.took) {
+			s.failed(fx, a)
+		} else {
+			a.errors = 0
+		}
+		if e.status < http.StatusBadRequest {
+			s.latency.Add(e.took)
+		}
+		if a.errors == 0 && a.state == returning {
+			s.enter(fx, a, healthy)
+		}
+		if a.preferred && strained(a, e.status, now) {
+			s.markFull(a, now)
+		}
+	case heard:
+		s.hear(fx, a)
+	case timedOut:
+		a.health.TimedOut(now)
+		if a.heardAt.After(began) {
+			break // An address that still answers is at most busy, and its load shows that.
+		}
+		a.timeouts++
+		// The host may be gone, or a NAT may have forgotten the conns. A dial will tell.
+		if a.timeouts >= 2 && (s.heardAt.After(a.owedFrom) || now.Sub(a.owedFrom) >= deadAfter) {
+			deadSince, a.timeouts = a.owedFrom, 0
+		}
+		if a.owed > manyOwed {
+			s.judge(fx, a, tune.Timeouts)
+		}
+	case lost:
+		a.health.Lost(now)
+		s.failed(fx, a)
+		s.markFull(a, now)
+	case outOfStreams:
+		s.markFull(a, now)
+	case connected:
+		if a.dialFailures > 0 && len(s.all) == 1 {
+			fx.log(slog.LevelInfo, "origin is reachable again")
+		}
+		s.update(now)
+		if a.dialFailures > 0 && s.bestRank == rankFailing {
+			// The whole origin was down, which says nothing against any one address.
+			for _, b := range s.all {
+				if !b.hung {
+					s.reachable(fx, b)
+				}
+			}
+		}
+		a.connectedAt, a.setup = now, e.took
+		s.reachable(fx, a)
+	case dialFailed:
+		if a.dialFailures == 0 && len(s.all) == 1 {
+			fx.log(slog.LevelWarn, "origin is unreachable", slog.String("error", e.err.Error()))
+		}
+		a.dialFailures++
+		a.troubleAt, a.dialErr, s.troubled = now, e.err, true
+		if a.conns.total == 0 { // Conns that work say more than a dial that did not.
+			s.eject(fx, a, ejected, e.err.Error())
+		}
+	case dialHung:
+		if a.connectedAt.After(began) {
+			break
+		}
+		a.hung, a.troubleAt, s.troubled = true, now, true
+		if !a.heardAt.After(began) {
+			s.eject(fx, a, silent, "")
+		}
+	case unacknowledged:
+		if a.heardAt.Before(began) && a.connectedAt.Before(began) {
+			deadSince, s.troubled = now, true
+			s.eject(fx, a, silent, "")
 		}
 	}
-	o.tendAt = time.Time{}
+	return deadSince
 }
 
-// mayWiden reports whether there is traffic enough for one more address.
-func (o *Origin) mayWiden(now time.Time) bool {
-	used := 0
-	for _, a := range o.addrs {
-		if a.eligible && a.general+a.dialing > 0 && !now.Before(a.fullUntil) {
-			used++
-		}
-	}
-	return used < tune.Spread(o.requests.Sum(now, tune.SpreadSpan))
-}
-
-// sameFamily keeps load to the IP version that is in use, since the other's
-// addresses are usually the same machines.
-func (o *Origin) sameFamily(a *address) bool {
-	return len(o.choices) == 0 || o.choices[0].ip.Addr().Is4() == a.ip.Addr().Is4()
-}
-
-// fullFor is how long a preferred address shares its load after a sign of strain.
-const fullFor = time.Second
-
-func (o *Origin) markFull(a *address, now time.Time) {
-	if !a.preferred {
-		return
-	}
-	was := now.Before(a.fullUntil)
-	if a.fullUntil = now.Add(fullFor); !was {
-		o.rechoose(now)
+// reachable forgets the trouble with an address's dials.
+func (s *addressSet) reachable(fx *effects, a *address) {
+	a.dialFailures, a.hung, a.dialErr = 0, false, nil
+	if a.state != healthy && !a.health.MayBeFailing() {
+		s.enter(fx, a, healthy)
 	}
 }
 
-// observe takes the time to a reply's head, or to a timeout if status is zero.
-func (o *Origin) observe(a *address, took time.Duration, status int, now time.Time) {
-	if len(o.addrs) > 1 && (status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout) {
-		// A replica that refuses quickly must not look like the best.
-		took = max(took, 4*o.reply.Value(), 5*time.Millisecond)
-		o.markFull(a, now)
+func (s *addressSet) hear(fx *effects, a *address) {
+	a.heardAt, s.heardAt, a.owed, a.timeouts = fx.now, fx.now, 0, 0
+	if a.state == silent {
+		s.enter(fx, a, healthy)
 	}
-	if now.Sub(a.sampledAt) > 200*time.Millisecond {
-		a.latency.Jump(took)
-	} else {
-		a.latency.Add(took)
+}
+
+// strained reports whether a preferred address is working at its limit.
+func strained(a *address, status int, now time.Time) bool {
+	if status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
+		return true
 	}
-	a.sampledAt = now
+	latency := a.health.Latency()
+	if latency > 0 {
+		a.bestLatency.Add(now, latency)
+	}
+	return a.conns.inFlight > 1 && latency > 4*a.bestLatency.Value()+5*time.Millisecond
+}
+
+func (s *addressSet) markFull(a *address, now time.Time) {
 	if a.preferred {
-		a.bestLatency.Add(now, a.latency.Value())
-		if tune.Full(a.load(), a.bestLatency.Value()) {
-			o.markFull(a, now)
-		}
+		s.stale = s.stale || !a.full(now)
+		a.fullTill = now.Add(fullFor)
 	}
 }
 
-// heard records a reply on c.
-func (o *Origin) heard(c *Conn, now time.Time) {
-	a := c.addr
-	a.heardAt = now
-	switch from := a.silentFrom; {
-	case from.IsZero():
-	case !c.madeAt.After(from):
-		a.silentFrom = time.Time{}
-	case now.Sub(from) > deadAfter:
-		// New conns work where the old ones did not, so it is they that are
-		// dead: a NAT has forgotten them, perhaps.
-		a.silentFrom = time.Time{}
-		o.closeIdleAt(a, exchange.Dead, from)
-	}
-	if a.health.Heard(now) {
-		o.stateChanged(a, now)
+// failed follows an error. Errors come back sooner than replies, so a run of them
+// shows nothing while more attempts than that may still succeed.
+func (s *addressSet) failed(fx *effects, a *address) {
+	a.errors++
+	if a.errors >= min(a.heads, a.conns.inFlight) {
+		s.judge(fx, a, tune.Errors)
 	}
 }
 
-// deadAfter is longer than a pause of the server after which all is well again.
-const deadAfter = 1200 * time.Millisecond
-
-// closeIdleAt closes the address's conns that have been idle since before then.
-func (o *Origin) closeIdleAt(a *address, reason exchange.Reason, then time.Time) {
-	for _, c := range slices.Clone(o.conns) {
-		if c.addr == a && c.inFlight == 0 && !c.idleAt.After(then) {
-			c.close(reason)
-		}
-	}
-}
-
-// failed records an attempt that timed out or lost its conn. That ejects an
-// address only while others answer, and never more than half of them: failures
-// everywhere are the requests' doing, or the fleet's.
-func (o *Origin) failed(a *address, now time.Time) {
-	o.sweepSoon(now, true)
-	if !a.health.Failed() || len(o.addrs) == 1 {
+// judge ejects an address that fails more than its peers. Failures everywhere are
+// the requests' doing or the fleet's, so they never eject more than half.
+func (s *addressSet) judge(fx *effects, a *address, fault tune.Fault) {
+	if len(s.all) == 1 || a.setAside() || !a.health.Failing(fault, 0) {
 		return
 	}
-	listed, ejected, answering := 0, 1, false
-	for _, b := range o.addrs {
-		if !b.listed {
-			continue
+	var peers, out int
+	var failures float64
+	for _, b := range s.all {
+		switch {
+		case b == a || !b.listed:
+		case b.setAside():
+			out++
+		default:
+			peers++
+			failures += b.health.Share(fx.now, fault)
 		}
-		if listed++; b.health.State == tune.Ejected {
-			ejected++
-		} else if b != a && (b.heardAt.After(a.heardAt) || b.requests == 0 || b.general == 0) {
-			answering = true
+	}
+	if peers > out && a.health.Failing(fault, failures/float64(peers)) {
+		s.troubled = true
+		s.eject(fx, a, ejected, "its requests fail more than its peers' do")
+	}
+}
+
+// eject sets an address aside, for longer each time. An only address never is.
+func (s *addressSet) eject(fx *effects, a *address, state addressState, why string) {
+	if len(s.all) == 1 {
+		return
+	}
+	if !a.setAside() && fx.now.Sub(a.ejectedTill) > longestEjection {
+		a.ejections = 0
+	}
+	if !a.setAside() || !fx.now.Before(a.ejectedTill) {
+		first := firstEjection
+		if !a.health.MayBeFailing() {
+			first = stagger // A dial will show that it is back, and costs no request.
 		}
+		a.ejectedTill = fx.now.Add(tune.Doubled(first, a.ejections, longestEjection))
+		a.ejections++
 	}
-	if answering && 2*ejected <= listed {
-		o.eject(a, "its requests keep failing", now)
+	if a.state >= state {
+		return
 	}
+	if state == silent {
+		s.enter(fx, a, silent)
+		return
+	}
+	a.state, s.stale = ejected, true
+	fx.counts.Ejections++
+	fx.log(slog.LevelWarn, "address ejected", a.attr(), slog.String("reason", why))
 }
 
-func (o *Origin) eject(a *address, why string, now time.Time) {
-	again := a.health.State == tune.Ejected
-	a.health.Eject(now)
-	if !again {
-		o.counts.Ejections++
-		o.log(slog.LevelWarn, "address ejected", a.attr(), slog.String("reason", why))
-		o.lookup.eager = true
-		o.rechoose(now)
+func (s *addressSet) takeBack(fx *effects, a *address) {
+	if a.health.MayBeFailing() {
+		a.health.OnTrial()
 	}
+	s.enter(fx, a, returning)
 }
 
-// suspect moves new requests away from an address until a probe has reached it.
-// proof is for more than the slowness of replies.
-func (o *Origin) suspect(a *address, proof bool, now time.Time) {
-	if a.health.Suspect(now, proof) {
-		o.lookup.eager = true
-		o.stateChanged(a, now)
-	}
-}
-
-func (o *Origin) stateChanged(a *address, now time.Time) {
-	if len(o.addrs) > 1 {
-		o.log(slog.LevelInfo, "address is "+a.health.State.String(), a.attr())
-	}
-	o.rechoose(now)
-}
-
-// reached records a successful dial.
-func (o *Origin) reached(a *address, now time.Time) {
-	if a.err != nil && len(o.addrs) == 1 {
-		o.log(slog.LevelInfo, "origin is reachable again")
-	}
-	a.proven, a.err, a.connectedAt = true, nil, now
-	if a.health.Connected(now) {
-		a.latency = tune.Typical{}
-		o.stateChanged(a, now)
-	}
-}
-
-// unreachable records a dial whose failure was the address's.
-func (o *Origin) unreachable(a *address, err error, now time.Time) {
-	if a.err == nil && len(o.addrs) == 1 {
-		o.log(slog.LevelWarn, "origin is unreachable", slog.String("error", err.Error()))
-	}
-	a.proven, a.err, a.failedWaiter = false, err, o.waiters
-	a.health.DialFailed(now)
-	o.lookup.eager = true
-	if len(o.addrs) > 1 {
-		o.eject(a, err.Error(), now)
-	}
+func (s *addressSet) enter(fx *effects, a *address, state addressState) {
+	a.state, s.stale = state, true
+	fx.log(slog.LevelInfo, "address is "+state.String(), a.attr())
 }

@@ -2,211 +2,300 @@ package pool
 
 import (
 	"cmp"
-	"slices"
+	"errors"
+	"net"
+	"runtime"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
-	"evenkeel.example/evenkeel/internal/tune"
 )
 
-// demand is what an origin knows about its need for conns, and their cost.
-type demand struct {
-	setup     tune.Setup
-	releases  tune.Tally // over setup.Patience
-	salvaging int
+// errNoRoom ends the wait of a hedged copy, for which a full pool is no place.
+var errNoRoom = errors.New("evenkeel: MaxConnsPerHost is reached")
 
-	queueSince time.Time  // since when there have been waiters without a break
-	queued     tune.Tally // seconds with waiters, over queueSpan
+// lookupWait is how long a waiter whose dials have failed hopes for a new answer.
+const lookupWait = time.Second
 
-	grownAt     time.Time // when a dial last took the pool above level
-	pausedUntil time.Time // before which nothing can have ended a pause
-	level       int       // the size that the pool may regain without a pause
-	abandoned   int       // hanging dials, since one succeeded
-	permits     int       // handshakes that the gate has granted
-	atGate      bool
-	failed      steps // of the last dial that failed
-	failedAt    time.Time
-	starvedAt   time.Time // when one last failed for want of a descriptor
+// limits is the part of a dial's view that is the same for all of a path's addresses.
+func (d *dispatcher) limits(fx *effects, p *path) dialView {
+	v := dialView{now: fx.now, room: d.room(p)}
+	v.fewDescriptors = p.conns.all.len > 0 && (process.nearlyOut() || fx.now.Sub(p.dials.starvedAt) < descriptorPause)
+	if p.secure() && p.dials.timely.len >= leastWindow {
+		v.handshakeCPU, v.rtt, v.cores = d.config.HandshakeCPU(), p.roundTrip(), runtime.GOMAXPROCS(0)
+	}
+	if fx.now.Sub(d.gaveUpAt) < stormLife {
+		v.patience = d.overload.Patience()
+	}
+	if limit := d.overload.Limit(); limit > 0 {
+		v.overloaded, v.headroom = true, limit-p.conns.inFlight
+	}
+	return v
 }
 
-const (
-	// An origin that has had waiters for more than a quarter of queueSpan
-	// has too few conns, however briefly each of them waited.
-	queueSpan = time.Second
-	// pauseReview is how often a pause in growth is reconsidered.
-	pauseReview = 5 * time.Millisecond
-)
-
-func (d *demand) freed(now time.Time) { d.releases.Add(now, d.setup.Patience(), 1) }
-
-func (d *demand) queueEnded(now time.Time) {
-	d.queued.Add(now, queueSpan, min(now.Sub(d.queueSince), queueSpan).Seconds())
-}
-
-// standing is the length of the present queue's life, plus that of the others in
-// the last queueSpan.
-func (d *demand) standing(now time.Time) time.Duration {
-	return time.Duration(d.queued.Sum(now, queueSpan)*float64(time.Second)) + now.Sub(d.queueSince)
-}
-
-func (d *demand) chronic(now time.Time) bool { return d.standing(now) > queueSpan/4 }
-
-// dialForWaiters starts as many dials as the waiters need and the rules allow.
-func (o *Origin) dialForWaiters(now time.Time) {
-	if o.waiting == 0 {
+// dialForWaiters starts as many dials as the waiters need and the planner allows.
+func (d *dispatcher) dialForWaiters(fx *effects) {
+	p, q := d.path, &d.queue
+	s := &p.addrs
+	if limit := d.overload.Limit(); limit > 0 && p.conns.inFlight >= limit && d.held == holdOverload && fx.now.Before(d.heldTill) {
+		fx.wake(d.heldTill)
+		return // The last plan stands, as it does for nearly every event of an overload.
+	}
+	switch {
+	case s.query != nil:
+	case len(s.all) == 0:
+		s.ask(fx, q.some().ctx, d.config.DialTimeout, p.order.Route, false)
+	case p.dials.overdue.len > 0 && s.unresolved == "":
+		// The name may have moved, and no other request may come to ask.
+		if fx.now.Sub(s.askedAt) >= time.Second {
+			s.ask(fx, untraced{q.some().ctx}, lookupTimeout, p.order.Route, false)
+		}
+		fx.wake(s.askedAt.Add(time.Second))
+	}
+	if len(s.all) == 0 {
 		return
 	}
-	if len(o.addrs) == 0 {
-		o.resolveForWaiters(now)
-		return
+	if q.exhausted.len > 0 && fx.now.Sub(s.askedAt) >= lookupWait {
+		d.lookupEnded(fx)
+	} else if q.exhausted.len > 0 {
+		fx.wake(s.askedAt.Add(lookupWait))
 	}
-	if d := &o.demand; len(o.dials) == 0 && len(o.conns) >= d.level && now.Before(d.pausedUntil) && o.waiting == o.queues[general].len+o.queues[lapsed].len {
-		o.wake(now, d.pausedUntil)
-		return // as in nearly every call during an overload
-	}
-	o.markOverdue(now)
-	if o.unresolved == "" && slices.ContainsFunc(o.dials, func(d *dialing) bool { return d.overdue }) {
-		o.lookup.eager = true // the name may have moved, and no request may come to ask
-		o.refresh(o.anyWaiter().ctx, now)
-		o.wake(now, now.Add(time.Second))
-	}
-	o.failHopeless(now)
 	for l := range undecided {
-		for n := o.shortfall(l, now); n > 0 && o.dialFor(l, now); n-- {
+		for _, line := range [...]*list[waiter]{&q.redial[l], &q.undialled[l]} {
+			for line.len > 0 && d.dialFor(fx, l, line.oldest()) {
+			}
 		}
 	}
 }
 
-// shortfall is how many more dials a lane's waiters need: they must outnumber
-// both what is being dialled and the conns that are about to become free.
-func (o *Origin) shortfall(l lane, now time.Time) int {
-	q := &o.queues[l]
-	waiters := q.len
-	if l == general && len(o.conns) == 0 {
-		waiters += o.queues[undecided].len
+// dialFor takes one step towards a conn for w, and reports whether it could.
+func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
+	p, now := d.path, fx.now
+	p.addrs.update(now)
+	demand := d.demand(l, w)
+	if demand.count <= demand.expected {
+		return false
 	}
-	if waiters == 0 {
-		return 0
+	a := p.addrs.target(now, w, d.alone(1))
+	if a == nil {
+		d.dialAgain(fx, w)
+		return true
 	}
-	each := 1
-	if l == general && o.speaks == exchange.HTTP2 {
-		each = cmp.Or(o.mux.streams, assumedStreams)
-		if o.config.StrictStreams {
-			if o.anyShared(func(c *Conn) bool { return c.usable(c.muxed.Status()) }) {
-				return 0
-			}
-			each = waiters
+	v := p.view(d.limits(fx, p), a)
+	v.waiters = demand
+	if len(w.dials) > 0 {
+		began := w.dials[0].steps[Connect]
+		v.waiters.racing = !a.connectedAt.After(began) || now.Sub(began) < 3*a.setup
+		v.waiters.racedAt = p.dials.racedAt
+	}
+	if (l == bulkHTTP1 || l == bulkHTTP2) && !p.anyShared(func(exchange.Status) bool { return true }) {
+		v.room-- // Small requests must not have to wait for uploads.
+	}
+	plan := planDials(&v)
+	if plan.dials == 0 {
+		d.held, d.heldTill = plan.hold, plan.wake
+		return d.holdBack(fx, l, w, a, plan)
+	}
+	if l < connLanes && d.queue.inTurn(w, l) && !v.overloaded {
+		if c := p.takeAt(fx, a, l, nil, false); c != nil {
+			d.hand(fx, w, c) // No address is dialled while it has a conn free.
+			return true
+		}
+	}
+	if v.waiters.racing {
+		p.dials.racedAt = now
+	}
+	var lookedUp time.Time
+	if now.Equal(p.addrs.firstAt) {
+		lookedUp = p.addrs.askedAt
+	}
+	dial := p.startDial(fx, w.ctx, a, l, lookedUp)
+	dial.owner, w.dials = w, append(w.dials, dial)
+	w.forDial.unlink()
+	return true
+}
+
+// demand describes a lane's waiters, of which w is the next to get a dial.
+func (d *dispatcher) demand(l lane, w *waiter) waiterDemand {
+	p, q := d.path, &d.queue
+	demand := waiterDemand{count: q.waiting(l), expected: p.dials.expected[l], perConn: 1, since: w.since, budget: w.budget}
+	switch l {
+	case private:
+		demand.count, demand.expected = 1, 0
+	case general:
+		demand.resting = p.conns.resting
+		if p.conns.all.len == 0 {
+			demand.count += q.waiting(undecided)
+		}
+		if p.speaks == exchange.HTTP1 {
+			break
+		}
+		strict := d.config.StrictStreams
+		demand.perConn = cmp.Or(p.mux.streams, assumedStreams)
+		switch {
+		case p.dials.failed >= keepsFailing:
+			demand.perConn = 1 // Each waiter has to fail by a dial of its own.
+		case strict || p.speaks == 0:
+			demand.perConn = max(demand.count, 1) // The first dial tells the protocol, and leaves a session to resume.
 		}
 		// A server that allows no stream would allow none on another conn.
-		if o.anyShared(func(c *Conn) bool { s := c.muxed.Status(); return s.Streams == 0 && c.usable(s) }) {
-			return 0
-		}
-		each = min(each, waiters)
-	}
-	// With few descriptors left, none goes to a second dial to the same address.
-	thrifty := len(o.addrs) == 1 && o.pool.short()
-	for _, d := range o.dials {
-		if d.lane == l && (!d.overdue || thrifty) && (!o.config.NoKeepAlive || d.waiter() != nil) {
-			waiters -= each
+		if p.anyShared(func(s exchange.Status) bool { return strict || s.Streams == 0 }) {
+			demand.count = 0
 		}
 	}
-	if waiters > 0 && l == general && q.len > 0 {
-		waiters -= o.soonFree(q, now)
-	}
-	return (max(waiters, 0) + each - 1) / each
+	return demand
 }
 
-func (o *Origin) anyShared(is func(*Conn) bool) bool {
-	for _, a := range o.choices {
-		for _, c := range a.shared {
-			if is(c) {
-				return true
-			}
-		}
+// holdBack follows a plan with no dial, and reports whether it has changed
+// something so that the next may have one.
+func (d *dispatcher) holdBack(fx *effects, l lane, w *waiter, target *address, plan dialPlan) bool {
+	if plan.hold == holdMaxConns && d.makeRoom(fx, l, w, target) {
+		return true
 	}
+	if plan.hold == holdDescriptors {
+		fx.afterUnlock(process.reclaimIfShort)
+	}
+	if n := holdNotes[plan.hold]; n.choice != "" {
+		n.until = fx.now.Add(noteLife)
+		fx.notes[aboutDialing] = n
+	}
+	fx.wake(plan.wake)
 	return false
 }
 
-// soonFree expects as many conns to be released in the time of a dial as were in
-// the last such time. It stops expecting when that has not come true.
-func (o *Origin) soonFree(q *queue, now time.Time) int {
-	patience := o.demand.setup.Patience()
-	until := q.oldest.Since.Add(patience)
-	if !now.Before(until) {
-		return 0
+// makeRoom frees a place within MaxConns for a dial to target. It gives up, in
+// this order, a dial that hangs at a worse address, an idle conn, and a salvage.
+// A waiter that wanted a special conn falls back to a general one.
+func (d *dispatcher) makeRoom(fx *effects, l lane, w *waiter, target *address) bool {
+	p, now := d.path, fx.now
+	if hung := p.dials.overdue.oldest(); hung != nil && hung.addr != target && !target.suspect(now) {
+		// Each gets longer than the last, in case all addresses are just far.
+		at := hung.steps[Connect].Add(stagger << min(p.dials.givenUp, 5))
+		if !now.Before(at) {
+			p.dials.givenUp++
+			fx.afterUnlock(hung.cancel)
+			d.stillWaiting(p.dials.end(hung, now))
+			return true
+		}
+		fx.wake(at)
 	}
-	soon := o.resting
-	if !o.demand.chronic(now) {
-		soon = max(soon, min(int(o.demand.releases.Sum(now, patience)), o.inFlight-o.demand.salvaging))
-	}
-	if soon > 0 {
-		o.wake(now, until)
-	}
-	return soon
-}
-
-// dialFor starts one dial for a lane, if it may.
-func (o *Origin) dialFor(l lane, now time.Time) bool {
-	a := o.dialTarget(now)
-	if a == nil {
+	if len(w.dials) > 0 {
 		return false
 	}
-	if !o.room() && !o.makeRoom(l, a, now) || o.sparesDescriptors(now) {
-		return false
-	}
-	w := o.ownerFor(l, now)
-	if w == nil || !o.paced(w, now) || !o.admitted(now) {
-		return false
-	}
-	o.startDial(w.ctx, a, l, now).own(w)
-	return true
-}
-
-// ownerFor is the first waiter in line that has no dial of its own under way.
-func (o *Origin) ownerFor(l lane, now time.Time) *waiter {
-	q := &o.queues[l]
-	if q.len == 0 && l == general {
-		q = &o.queues[undecided]
-	}
-	if q.len == 0 {
-		return nil
-	}
-	w, newest := q.oldest, q.newestFirst(now)
-	if newest {
-		w = q.newest
-	}
-	for first := w; ; {
-		if w.dial == nil || w.dial.overdue {
-			return w
-		}
-		if newest {
-			w = w.older
-		} else {
-			w = w.newer
-		}
-		if w == nil {
-			return first // all have one, for another lane
+	if l == general || l == private {
+		if c := p.conns.firstIdle(func(*Conn) bool { return true }); c != nil {
+			p.close(fx, c, exchange.Surplus)
+			return true
 		}
 	}
-}
-
-// paced reports whether the pool may grow now. When either end is short of CPU,
-// more conns only move the queue to where the newest cannot be served first.
-func (o *Origin) paced(w *waiter, now time.Time) bool {
-	d, size := &o.demand, len(o.conns)+len(o.dials)
-	var budget time.Duration
-	if !w.Deadline.IsZero() {
-		budget = w.Deadline.Sub(w.Since)
-	}
-	pause := d.setup.Pause(size, o.reply.Value(), budget)
-	if pause > 0 && size < d.level {
+	switch {
+	case w.want.Avoid != nil:
+		d.fail(fx, w, exchange.CauseCanceled, errNoRoom)
+		return true
+	case l != general && !d.config.NoKeepAlive:
+		d.queue.move(w, general)
+		fx.wake(now)
 		return true
 	}
-	if at := d.grownAt.Add(pause); now.Before(at) {
-		d.pausedUntil = now.Add(min(at.Sub(now), pauseReview))
-		o.wake(now, at)
+	c := p.conns.salvages.oldest()
+	if c == nil {
 		return false
 	}
-	d.grownAt, d.level = now, size+1
+	// In a storm a salvage is worth more than a dial, while other conns serve the queue.
+	if d.storm.raging(now) && p.conns.salvages.len < p.conns.all.len {
+		fx.wake(now.Add(stormLife))
+		return false
+	}
+	p.close(fx, c, exchange.Surplus)
 	return true
+}
+
+// stillWaiting follows the end of a waiter's dial, if that gave it neither a
+// conn nor an error. w may be nil.
+func (d *dispatcher) stillWaiting(w *waiter) {
+	if w != nil && len(w.dials) == 0 {
+		d.queue.undialled[w.dialLane()].push(&w.forDial, w)
+	}
+}
+
+// dialOverdue lets the dial's waiter try another address meanwhile.
+func (d *dispatcher) dialOverdue(dial *dialing) {
+	if w := dial.owner; w != nil && len(d.path.addrs.all) > 1 {
+		d.queue.redial[w.dialLane()].push(&w.forDial, w)
+	}
+}
+
+// dialFailed follows a failed dial, which was made for w unless that is nil.
+func (d *dispatcher) dialFailed(fx *effects, w *waiter, dial *dialing) {
+	if w != nil {
+		if w.failure == nil {
+			w.failure, w.failedAt = dial, map[*address]bool{}
+		}
+		w.failedAt[dial.addr] = true
+		d.path.dials.failed++
+		d.dialAgain(fx, w)
+	}
+	// Those who were kept from dialling, because this dial hung, have now waited
+	// for as long as a dial of their own could have taken.
+	if dial.cause != exchange.CauseConnectTimeout || d.path.conns.all.len > 0 || d.held != holdHanging && d.held != holdFailing {
+		return
+	}
+	for _, w := range d.queue.all() {
+		if len(w.dials) == 0 && w.since.Before(dial.steps[Connect]) {
+			w.failure = cmp.Or(w.failure, dial)
+			d.fail(fx, w, w.failure.cause, w.failure.err)
+		}
+	}
+}
+
+// dialAgain decides the fate of a waiter whose dials have failed or hang. It goes
+// on to another address, and fails by its own first error once none is left and
+// the name has been resolved since it came.
+func (d *dispatcher) dialAgain(fx *effects, w *waiter) {
+	s, q := &d.path.addrs, &d.queue
+	w.forDial.unlink()
+	s.update(fx.now)
+	next, failure := s.target(fx.now, w, false), w.failure
+	if next != nil && failure != nil {
+		switch failure.cause {
+		case exchange.CauseConnect:
+		case exchange.CauseConnectTimeout:
+			if next.suspect(fx.now) {
+				next = nil
+			}
+		default: // The server was reached, so its peers are likely to say the same.
+			if len(w.failedAt) > 1 {
+				next = nil
+			}
+		}
+	}
+	switch {
+	case next != nil:
+		q.redial[w.dialLane()].push(&w.forDial, w)
+	case len(w.dials) > 0:
+	case s.unresolved == "" && !w.lookedAgain && s.answeredAt.Before(w.since):
+		w.lookedAgain = true
+		q.exhausted.push(&w.forDial, w)
+		if s.query == nil {
+			s.ask(fx, untraced{w.ctx}, lookupTimeout, d.path.order.Route, false)
+		}
+		fx.wake(s.askedAt.Add(lookupWait))
+	case s.err != nil && d.path.conns.all.len == 0:
+		d.fail(fx, w, exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: s.err})
+	default:
+		d.fail(fx, w, failure.cause, failure.err)
+	}
+}
+
+// lookupEnded goes on with the waiters that have run out of addresses.
+func (d *dispatcher) lookupEnded(fx *effects) {
+	s := &d.path.addrs
+	if len(s.all) == 0 {
+		d.failAll(fx, exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: s.err})
+		return
+	}
+	for _, w := range d.queue.all() {
+		if w.forDial.in == &d.queue.exhausted || len(w.dials) > 0 && w.dials[len(w.dials)-1].inSet.in == &d.path.dials.overdue {
+			d.dialAgain(fx, w)
+		}
+	}
 }

@@ -2,9 +2,7 @@
 
 package pool
 
-import (
-	"syscall"
-)
+import "syscall"
 
 // mostDescriptors stands in for a limit that is unknown or none.
 const mostDescriptors = 1 << 20

@@ -1,10 +1,7 @@
 package pool
 
 import (
-	"context"
-	"log/slog"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,86 +10,72 @@ import (
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
-// family is what an origin has in common with its HTTP/3 twin.
-type family struct {
-	mu     sync.Mutex // guards the rest, both origins, and their addresses, conns, dials and waiters
-	later  []func()   // what must not run under mu, for unlock
-	counts Counts
-}
-
-// Origin is the conns, waiters and knowledge of one Key.
+// Origin is the conns, waiters and knowledge of one Key. Every event takes its
+// lock, changes one of its parts, and is followed by reconcile.
 type Origin struct {
-	*family
-	pool       *Pool
-	config     *Config
-	key        Key
-	route      dial.Route    // only a twin's ever changes
-	unresolved string        // why the pool does not see this origin's addresses
-	alt        *alternative  // nil unless HTTP/3 may be used
-	warming    chan struct{} // holds a token during Warm
-	home       *Origin       // nil unless this is its twin
+	pool    *Pool
+	config  *Config
+	key     Key
+	route   dial.Route
+	warming chan struct{} // It holds a token during Warm.
+	unused  node[Origin]  // The pool's lock guards this.
 
-	forgotten bool // the pool no longer lists it
-	shutting  bool // CloseIdle was called, and no request has come since
+	mu sync.Mutex // It guards the rest, and all that the parts hold.
+	fx effects
 
-	conns    []*Conn
-	dials    []*dialing
-	queues   [lanes]queue
-	waiting  int
-	spare    []*waiter
-	waiters  uint64 // there have been
-	inFlight int
-	draining int // multiplexed conns that are retired
-	resting  int // conns that will be free in a moment: being drained or polled
-
-	addrs   []*address
-	choices []*address // the eligible ones that have a conn for general use
-	lookup  lookup
-
-	timer   *time.Timer
-	wakeAt  time.Time // of timer, or zero
-	sweepAt time.Time // zero if there is nothing to sweep
-	tendAt  time.Time
-	usedAt  time.Time
-
-	demand   demand
-	speaks   exchange.Protocol // what the server last chose when offered all that is allowed
-	mux      muxing
-	uploads  uploads
-	salvages [2]tune.Salvage // by exchange.Abandoned
-	hangUp   tune.HangUp
-	hint     time.Duration // the server's Keep-Alive timeout, or zero
-	rtt      tune.Least    // of TCP, to the first hop
-	echo     tune.Least    // of PINGs, to the server
-	reply    tune.Typical  // time to a reply's head
-	replies  tune.Recent   // the same, kept only for nudges and hedges
-	requests tune.Tally    // over tune.SpreadSpan
+	paths    []*path // TCP comes first, and then QUIC once it has been offered.
+	tcp      *path
+	alt      *alternative // It is nil unless HTTP/3 may be used.
+	waiters  dispatcher
+	salvages [2]tune.Salvage // There is one for each exchange.Abandoned.
 	retries  tune.Budget
 	hedges   tune.Budget
+
+	timer     *time.Timer
+	timerAt   time.Time // It is zero while the timer is not running.
+	open      int       // The process counts so many descriptors as ours.
+	resting   bool      // The pool lists it as unused.
+	forgotten bool      // The pool no longer lists it at all.
+	shutting  bool      // CloseIdle was called, and no request has come since.
 }
 
 func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
-	o := &Origin{family: new(family), warming: make(chan struct{}, 1), pool: p, config: &p.config, key: key, route: dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}}
+	config := &p.config
+	o := &Origin{pool: p, config: config, key: key, warming: make(chan struct{}, 1)}
+	o.route = dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}
 	if proxy != nil {
 		o.route.Proxy = new(*proxy)
 	}
-	if key.Protocols != exchange.HTTP1|exchange.HTTP2 {
-		o.speaks = key.Protocols
+	fx := &o.fx
+	fx.logger, fx.origin = config.Logger, originName(&o.route)
+	o.tcp = newPath(fx, config, dial.Order{Route: o.route, Protocols: key.Protocols})
+	o.paths = []*path{o.tcp}
+	o.waiters = dispatcher{config: config, path: o.tcp, storm: &p.storm}
+	o.waiters.uploads.mayUseHTTP1 = key.TLS && key.Protocols&exchange.HTTP1 != 0 && !config.OwnTLS
+
+	if why := o.tcp.addrs.unresolved; why != "" {
+		fx.notes[aboutBalancing] = note{choice: "off", reason: why}
 	}
-	o.unresolved = p.config.Unresolved(o.route)
-	o.forgetAddresses()
+	if config.NoSalvage {
+		fx.notes[aboutSalvage] = note{choice: "off", reason: "DisableSalvage is set"}
+	}
 	if key.QUIC {
-		o.startAlternative()
+		o.alt = newAlternative(fx, o.tcp)
+		o.adoptQUIC()
+	} else if config.QUIC != nil && key.TLS {
+		fx.notes[aboutHTTP3] = note{choice: "off", reason: whyNoQUIC(config, proxy != nil)}
 	}
 	return o
 }
 
-// sibling is the other origin of the family, or nil.
-func (o *Origin) sibling() *Origin {
-	if o.alt != nil {
-		return o.alt.twin
+func originName(r *dial.Route) string {
+	switch {
+	case r.Forwarded():
+		return "http://*"
+	case r.TLS:
+		return "https://" + r.Target()
 	}
-	return o.home
+	return "http://" + r.Target()
 }
 
 // Key is what the pool knows the origin by.
@@ -101,127 +84,188 @@ func (o *Origin) Key() Key { return o.key }
 // Route is how the origin is reached.
 func (o *Origin) Route() *dial.Route { return &o.route }
 
-func (o *Origin) lock() (now time.Time) {
-	o.mu.Lock()
-	return time.Now()
-}
-
-func (o *Origin) unlock() {
-	later := o.later
-	o.later = nil
-	o.mu.Unlock()
-	for _, f := range later {
-		f()
+// adoptQUIC lists the alternative's path, once it has one.
+func (o *Origin) adoptQUIC() {
+	if len(o.paths) == 1 && o.alt.path != nil {
+		o.paths, o.waiters.other = append(o.paths, o.alt.path), o.alt.path
 	}
 }
 
-func (o *Origin) empty() bool {
-	return len(o.conns)+len(o.dials)+o.waiting+o.inFlight == 0 && o.lookup.cancel == nil
+func (o *Origin) pathOf(quic bool) *path {
+	if quic {
+		return o.alt.path
+	}
+	return o.tcp
 }
 
-// forgettable reports whether the pool could drop the origin and lose no conn.
-func (o *Origin) forgettable() bool {
-	twin := o.sibling()
-	return o.home == nil && !o.forgotten && o.empty() && (twin == nil || twin.empty())
+// lock begins an event.
+func (o *Origin) lock() *effects {
+	o.mu.Lock()
+	o.fx.now = time.Now()
+	return &o.fx
 }
 
-// secure reports whether a dial makes a TLS handshake.
-func (o *Origin) secure() bool {
-	return o.route.TLS || o.route.Proxy != nil && o.route.Proxy.Scheme == "https"
+// unlock ends an event, and then carries out its effects.
+func (o *Origin) unlock() {
+	fx := &o.fx
+	o.reconcile(fx)
+	o.account(fx)
+	later, dials, lookups := fx.later, fx.dials, fx.lookups
+	fx.ctx, fx.later, fx.dials, fx.lookups = nil, nil, nil, nil
+	for _, d := range dials {
+		d.identity = o.pool.identity.Load()
+	}
+	o.mu.Unlock()
+
+	for _, f := range later {
+		f()
+	}
+	for _, q := range lookups {
+		go q.run(o.config, func(a answer) { o.resolved(q, a) }) // It ends with its context, if the resolver heeds that.
+	}
+	for _, d := range dials {
+		go o.runDial(d) // It ends with its context, if the user's dialer heeds that.
+	}
+}
+
+// reconcile gives waiters the conns that are free, dials for the rest, and starts
+// what has fallen due. With no waiter and nothing due it takes constant time.
+func (o *Origin) reconcile(fx *effects) {
+	for _, p := range o.paths {
+		for p.dials.timely.len > 0 && !fx.now.Before(p.dials.dueAt()) {
+			d := p.dials.markOverdue()
+			p.observe(fx, d.addr, evidence{kind: dialHung, took: fx.now.Sub(d.steps[Connect])})
+			o.waiters.dialOverdue(d)
+		}
+	}
+	o.waiters.dispatch(fx)
+	for _, p := range o.paths {
+		if !fx.now.Before(p.maintainAt) && o.mayMaintain(fx, p) {
+			p.maintain(fx, o.waiters.limits(fx, p))
+			if p.quic() == (o.alt != nil && o.alt.carrying) {
+				p.noteChoices(fx)
+			}
+		}
+		fx.wake(p.dials.dueAt())
+	}
+}
+
+// mayMaintain reports whether there is reason to work ahead of a path's requests.
+// The user's dialer gets the values of a request's context, as it does in
+// net/http, so it is not called with none at hand.
+func (o *Origin) mayMaintain(fx *effects, p *path) bool {
+	if o.stopped() {
+		return false
+	}
+	if o.config.WholeFleet && p.conns.all.len > 0 {
+		return true // A rare request is to meet neither an old answer, nor only addresses that have gone.
+	}
+	return fx.now.Sub(p.usedAt) < recentUse && (fx.ctx != nil || !o.config.OwnDialer)
+}
+
+// account sets the timer, and tells the process and the pool what the origin holds.
+func (o *Origin) account(fx *effects) {
+	open, empty := 0, o.waiters.queue.len == 0
+	for _, p := range o.paths {
+		open += p.open()
+		empty = empty && p.empty()
+	}
+	if open != o.open {
+		process.count(o, o.open, open)
+		o.open = open
+	}
+	if empty && !o.resting {
+		fx.afterUnlock(func() { o.pool.rest(o) })
+	}
+	o.resting = empty
+	if empty {
+		fx.wakeAt = time.Time{}
+		for _, p := range o.paths {
+			p.sweepAt = time.Time{}
+		}
+	}
+
+	switch {
+	case fx.wakeAt.Equal(o.timerAt):
+	case fx.wakeAt.IsZero():
+		o.timer.Stop()
+	case o.timer == nil:
+		o.timer = time.AfterFunc(fx.wakeAt.Sub(fx.now), o.woken)
+	default:
+		o.timer.Reset(fx.wakeAt.Sub(fx.now))
+	}
+	o.timerAt = fx.wakeAt
+}
+
+func (o *Origin) woken() {
+	fx := o.lock()
+	fx.wakeAt, o.timerAt = time.Time{}, time.Time{}
+	if o.pool.closed.Load() {
+		o.shut(fx)
+	}
+	var inspect []*Conn
+	for _, p := range o.paths {
+		if !p.sweepAt.IsZero() && !fx.now.Before(p.sweepAt) {
+			inspect = append(inspect, p.sweep(fx)...)
+		}
+		fx.wake(p.sweepAt)
+	}
+	if fx.now.Sub(o.tcp.usedAt) > busySweep {
+		o.waiters.queue.spare = nil
+	}
+	o.unlock()
+	for _, c := range inspect {
+		keeper{o, c}.inspect()
+	}
 }
 
 // stopped reports whether conns are to be closed as they fall idle.
 func (o *Origin) stopped() bool { return o.shutting || o.pool.closed.Load() }
 
-// roundTrip is the path's round-trip time, or zero.
-func (o *Origin) roundTrip() time.Duration {
-	if rtt := o.rtt.Value(); rtt > 0 {
-		return rtt
-	}
-	return o.echo.Value()
-}
-
 // shut ends all that no request needs, and in a closed pool the waiters too.
-func (o *Origin) shut(time.Time) {
+func (o *Origin) shut(fx *effects) {
 	if o.pool.closed.Load() {
-		o.failWaiters(exchange.CauseCanceled, ErrClosed, func(*waiter) bool { return true })
+		o.waiters.failAll(fx, exchange.CauseCanceled, ErrClosed)
 	}
-	for _, c := range slices.Clone(o.conns) {
-		if c.inFlight == 0 || c.salvaging {
-			c.close(exchange.Shutdown)
+	for _, p := range o.paths {
+		for _, c := range p.conns.all.values() {
+			if c.state != busy {
+				p.close(fx, c, exchange.Shutdown)
+			}
 		}
-	}
-	for _, d := range slices.Clone(o.dials) {
-		if o.waiting == 0 {
-			o.abandonDial(d)
+		if p.quic() || o.waiters.queue.len == 0 {
+			p.abandonWork(fx)
 		}
-	}
-	if o.waiting == 0 {
-		o.abandonLookup()
 	}
 }
 
-// wake has the timer fire no later than at.
-func (o *Origin) wake(now, at time.Time) {
-	if !o.wakeAt.IsZero() && !at.Before(o.wakeAt) {
+// resolved takes the result of a lookup.
+func (o *Origin) resolved(q *query, a answer) {
+	fx := o.lock()
+	defer o.unlock()
+	p := o.pathOf(q.quic)
+	if p.addrs.query != q {
 		return
 	}
-	o.wakeAt = at
-	if o.timer == nil {
-		o.timer = time.AfterFunc(at.Sub(now), o.woken)
-	} else {
-		o.timer.Reset(at.Sub(now))
+	p.addrs.answered(fx, a, o.config.WholeFleet)
+	p.maintainAt = time.Time{}
+	if !q.quic {
+		o.waiters.lookupEnded(fx)
 	}
 }
 
-func (o *Origin) woken() {
-	now := o.lock()
-	o.wakeAt = time.Time{}
-	var poll []*Conn
-	if !o.sweepAt.IsZero() && !now.Before(o.sweepAt) {
-		poll = o.sweep(now)
-	}
-	o.revive(now)
-	o.dispatch(now)
-	if !o.sweepAt.IsZero() {
-		o.wake(now, o.sweepAt)
-	}
-	o.unlock()
-	for _, c := range poll {
-		c.inspect()
-	}
+// Classify judges a large body before any of it is read: see tune.Bodies. ok is
+// false if every body goes the same way, because the origin speaks HTTP/1.1.
+func (o *Origin) Classify(kind tune.Kind, stored bool) (class tune.BodyClass, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.waiters.uploads.bodies.Classify(time.Now(), kind, stored), o.tcp.speaks != exchange.HTTP1 || o.alt != nil
 }
 
-// Name is the origin's scheme, host and port.
-func (o *Origin) Name() string {
-	switch {
-	case o.home != nil:
-		return o.home.Name()
-	case o.route.Forwarded():
-		return "http://*"
-	case o.route.TLS:
-		return "https://" + o.route.Target()
-	}
-	return "http://" + o.route.Target()
-}
-
-// log reports a change of state, once the lock is released.
-func (o *Origin) log(level slog.Level, event string, attrs ...slog.Attr) {
-	logger := o.config.Logger
-	if logger == nil {
-		return
-	}
-	all := append([]slog.Attr{slog.String("origin", o.Name())}, attrs...)
-	o.later = append(o.later, func() { logger.LogAttrs(context.Background(), level, event, all...) })
-}
-
-// remove deletes v from s, keeping the order. It looks from the end, where the
-// pool's lists have what was used last.
-func remove[T comparable](s []T, v T) []T {
-	for i := len(s) - 1; i >= 0; i-- {
-		if s[i] == v {
-			return slices.Delete(s, i, i+1)
-		}
-	}
-	return s
+// BodyEnded teaches Classify.
+func (o *Origin) BodyEnded(kind tune.Kind, sent int64, whole bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	u := &o.waiters.uploads
+	u.bodies.Ended(time.Now(), kind, sent, whole, u.window)
 }

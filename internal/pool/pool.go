@@ -1,9 +1,21 @@
 // Package pool keeps conns, and decides which one a request gets, when to dial
-// and where. It knows conns only through package exchange, and takes its
-// policies from package tune.
+// and where. It knows conns only through package exchange.
 //
-// Each Origin has one mutex and one timer. A request touches nothing that other
-// origins share, unless it causes a dial.
+// An [Origin] has one mutex and one timer. Its parts own their state, are handed
+// the time, and hold no pointer back to it:
+//
+//	Origin          the lock, the timer, budgets, and reconcile after every event
+//	  dispatcher    brings requests and TCP conns together
+//	    waitQueue   the waiters, and their order
+//	  alternative   whether a request goes on QUIC
+//	  path          one for TCP and one for QUIC, with RTT and loss
+//	    addressSet  lookups, health against peers, and picking
+//	    connSet     conns in their states
+//	    dialSet     dials under way
+//	planDials       every reason to dial and every brake on it, as a pure function
+//
+// A request touches nothing that other origins share, unless it causes a dial or
+// is given up.
 package pool
 
 import (
@@ -12,7 +24,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,76 +45,67 @@ type Config struct {
 	// which says what else does that, is empty.
 	Lookup     func(ctx context.Context, host, port string) ([]netip.AddrPort, error)
 	Unresolved func(dial.Route) string
-	Prefer     func(netip.AddrPort) bool // may be nil
-	QUIC       *exchange.QUIC            // nil without HTTP/3
+	Prefer     func(netip.AddrPort) bool // It may be nil.
+	QUIC       *exchange.QUIC            // It is nil without HTTP/3.
+	// HandshakeCPU is the CPU time that one TLS handshake takes.
+	HandshakeCPU func() time.Duration
 
-	OwnResolver bool // Lookup is the user's, and is asked every second
-	WholeFleet  bool // each of its answers names every address
-	OwnDialer   bool // the user's dialer may need a request's context values
-	OwnTLS      bool // the user's dialer decides what ALPN offers
+	OwnResolver bool // Lookup is the user's, and is asked every second.
+	WholeFleet  bool // Each of its answers names every address.
+	OwnDialer   bool // The user's dialer may need a request's context values.
+	OwnTLS      bool // The user's dialer decides what ALPN offers.
 
 	DialTimeout, IdleTimeout, MaxAge time.Duration
 	MaxConns                         int
 	NoKeepAlive, StrictStreams       bool
 	Hedge, NoSalvage, NoShedding     bool
-	Logger                           *slog.Logger // may be nil
+	Logger                           *slog.Logger // It may be nil.
 }
 
 // Key is everything that two requests must have in common to share a conn.
 type Key struct {
 	Host, Port string
-	Proxy      string // the whole URL, with credentials
+	Proxy      string // This is the whole URL, with credentials.
 	TLS        bool
-	Protocols  exchange.Protocol // on TCP
-	QUIC       bool              // HTTP/3 may be used too
+	Protocols  exchange.Protocol // These are allowed on TCP.
+	QUIC       bool              // HTTP/3 may be used too.
 }
 
 // Pool is the conns of one transport.
 type Pool struct {
-	config  Config
-	origins sync.Map // of Key to *Origin
-	gate    gate
-	rescue  rescue
+	config   Config
+	origins  sync.Map // It maps each Key to its *Origin.
+	storm    storm
+	identity atomic.Int64 // This counts client certificates.
+	closed   atomic.Bool
 
-	known       atomic.Int64 // origins
-	forgetAbove atomic.Int64
-	open        atomic.Int64 // conns and dials
-	identity    atomic.Int64 // counts client certificates
-	reclaimedAt atomic.Int64 // in Unix nanoseconds
-	closed      atomic.Bool
+	mu     sync.Mutex   // It guards unused, and no origin's lock is taken under it.
+	unused list[Origin] // These have had nothing open, the longest so first. Some may have again.
 }
 
 // New returns an empty pool, which runs nothing.
-func New(config Config) *Pool {
-	p := &Pool{config: config, rescue: rescue{turn: make(chan struct{}, 1)}}
-	p.forgetAbove.Store(rememberedOrigins)
-	return p
-}
+func New(config Config) *Pool { return &Pool{config: config} }
 
 // Origin returns the origin for a key. proxy is the URL in the key, or nil.
 func (p *Pool) Origin(key Key, proxy *url.URL) *Origin {
-	if o, ok := p.origins.Load(key); ok {
-		return o.(*Origin)
-	}
-	if p.known.Load() >= p.forgetAbove.Load() {
-		p.forget()
-	}
-	o, found := p.origins.LoadOrStore(key, newOrigin(p, key, proxy))
-	if !found {
-		p.known.Add(1)
+	o, ok := p.origins.Load(key)
+	if !ok {
+		o, _ = p.origins.LoadOrStore(key, newOrigin(p, key, proxy))
 	}
 	return o.(*Origin)
 }
 
-// each runs f on every origin and twin, under its lock.
-func (p *Pool) each(f func(o *Origin, now time.Time)) {
-	for _, v := range p.origins.Range {
-		o := v.(*Origin)
-		now := o.lock()
-		f(o, now)
-		if twin := o.sibling(); twin != nil {
-			f(twin, now)
-		}
+func (p *Pool) all() (all []*Origin) {
+	for _, o := range p.origins.Range {
+		all = append(all, o.(*Origin))
+	}
+	return all
+}
+
+// each runs f as an event of every origin.
+func (p *Pool) each(f func(*Origin, *effects)) {
+	for _, o := range p.all() {
+		f(o, o.lock())
 		o.unlock()
 	}
 }
@@ -111,39 +113,34 @@ func (p *Pool) each(f func(o *Origin, now time.Time)) {
 // rememberedOrigins, at a few kilobytes each, bounds those that have no conn.
 const rememberedOrigins = 4096
 
-// forget drops the longest unused of the origins that have nothing open.
-func (p *Pool) forget() {
-	type unused struct {
-		origin *Origin
-		since  time.Time
+// rest lists an origin that has come to have nothing open, and forgets the one
+// that has been so for longest if there are too many.
+func (p *Pool) rest(o *Origin) {
+	p.mu.Lock()
+	p.unused.push(&o.unused, o)
+	oldest := p.unused.oldest()
+	tooMany := p.unused.len > rememberedOrigins
+	if tooMany {
+		oldest.unused.unlink()
 	}
-	var all []unused
-	p.each(func(o *Origin, _ time.Time) {
-		if o.forgettable() {
-			all = append(all, unused{o, o.usedAt})
-		}
-	})
-	slices.SortFunc(all, func(a, b unused) int { return a.since.Compare(b.since) })
-	for _, u := range all[:max(len(all)-rememberedOrigins/2, 0)] {
-		o := u.origin
-		o.lock()
-		if o.forgettable() {
-			o.forgotten = true
-			p.origins.Delete(o.key)
-			p.known.Add(-1)
-		}
-		o.unlock()
+	p.mu.Unlock()
+	if !tooMany {
+		return
 	}
-	known := p.known.Load()
-	p.forgetAbove.Store(known + max(known/4, rememberedOrigins/2))
+	oldest.mu.Lock()
+	defer oldest.mu.Unlock()
+	if oldest.resting {
+		oldest.forgotten = true
+		p.origins.CompareAndDelete(oldest.key, oldest)
+	}
 }
 
 // CloseIdle closes what carries no request, and what comes to carry none before
 // its origin's next request.
 func (p *Pool) CloseIdle() {
-	p.each(func(o *Origin, now time.Time) {
+	p.each(func(o *Origin, fx *effects) {
 		o.shutting = true
-		o.shut(now)
+		o.shut(fx)
 	})
 }
 
@@ -154,19 +151,17 @@ func (p *Pool) Close() {
 }
 
 // Abandon is Close for a pool that nobody can use any more. It leaves the work
-// to each origin's next sweep, and so is safe on any goroutine.
+// to each origin's timer, and so is safe on any goroutine.
 func (p *Pool) Abandon() { p.closed.Store(true) }
 
 // Rotate drains the conns made so far, after a change of client certificate.
 func (p *Pool) Rotate() {
 	p.identity.Add(1)
-	p.each(func(o *Origin, now time.Time) {
-		if !o.secure() {
-			return
+	p.each(func(o *Origin, fx *effects) {
+		for _, path := range o.paths {
+			if path.secure() {
+				path.retireAll(fx, exchange.Rotated)
+			}
 		}
-		for _, c := range slices.Clone(o.conns) {
-			c.retire(exchange.Rotated)
-		}
-		o.dispatch(now)
 	})
 }

@@ -1,197 +1,221 @@
 package pool
 
 import (
+	"context"
+	"slices"
 	"time"
-
-	"evenkeel.example/evenkeel/internal/exchange"
-	"evenkeel.example/evenkeel/internal/message"
-	"evenkeel.example/evenkeel/internal/tune"
 )
 
 // lane is a kind of conn that a request can wait for.
 type lane uint8
 
 const (
-	general   lane = iota // the best protocol that the server selects
-	bulkHTTP1             // for a body that a window would throttle
-	bulkHTTP2             // multiplexed, but carrying one body at a time
-	fresh                 // straight from a dial; the conn is general afterwards
-	undecided             // a large body, until the server's window is known
-	lapsed                // past its deadline, until its context wakes it
+	general   lane = iota // These conns speak the best protocol that the server selects.
+	bulkHTTP1             // These are for a body that a window would throttle.
+	bulkHTTP2             // These are multiplexed, but carry one body at a time.
+	private               // Such a conn comes straight from the waiter's own dial, and is general afterwards.
+	undecided             // A large body waits here until the server's window is known.
 	lanes
 
-	// connLanes are the ones that conns belong to.
-	connLanes = fresh
+	// Conns belong to the lanes below connLanes.
+	connLanes = private
 )
 
-// queue is a list of waiters in the order of their coming.
-type queue struct {
-	oldest, newest *waiter
-	len            int
-	turn           uint
+// waiter is a request without a conn. Whoever takes it off the queue sets lease
+// or err and signals ready, unless that is the request itself.
+type waiter struct {
+	ctx      context.Context
+	want     Want
+	since    time.Time
+	deadline time.Time     // It is zero if there is none.
+	budget   time.Duration // This is the time from since to deadline.
+	ready    chan struct{}
+	lease    Lease
+	err      error
+
+	lane            lane
+	inLine, forDial node[waiter]
+
+	dials       []*dialing        // These were made for it, and are under way.
+	failedAt    map[*address]bool // Its own dials to these have failed.
+	failure     *dialing          // This was the first of them.
+	lookedAgain bool
 }
 
-func (o *Origin) enqueue(w *waiter, l lane, now time.Time) {
-	q := &o.queues[l]
-	w.lane, w.queued, w.older, w.newer = l, true, q.newest, nil
-	if q.newest == nil {
-		q.oldest = w
+func (w *waiter) queued() bool { return w.inLine.in != nil }
+
+func (w *waiter) expired(now time.Time) bool { return !w.deadline.IsZero() && !now.Before(w.deadline) }
+
+// spent reports whether the wait has taken over one in so many parts of the request's time.
+func (w *waiter) spent(now time.Time, parts time.Duration) bool {
+	return w.budget > 0 && now.Sub(w.since) > w.budget/parts
+}
+
+// tried reports whether the waiter has dialled a.
+func (w *waiter) tried(a *address) bool {
+	return w.failedAt[a] || slices.ContainsFunc(w.dials, func(d *dialing) bool { return d.addr == a })
+}
+
+// waitQueue holds an origin's waiters, and decides their order. That is the
+// order of their coming, except for those that have no time left for a reply and
+// in an overload.
+type waitQueue struct {
+	len   int
+	lines [lanes]list[waiter]
+	// late has the waiters of the general lane that have lost their turn. They
+	// are served when nobody else waits.
+	late list[waiter]
+
+	// A waiter is in at most one of these. It needs its first dial, it could use
+	// a dial to another address, or it has tried them all and waits for a lookup.
+	undialled, redial [lanes]list[waiter]
+	exhausted         list[waiter]
+
+	missedAt time.Time // A request last missed its deadline through waiting then.
+	spare    []*waiter
+}
+
+const (
+	// A deadline that has ended nothing after lapse is not one: some detached
+	// contexts still report that of the context that they were made from.
+	lapse = 250 * time.Millisecond
+	// missLife is how long a missed deadline shows that the queue is too long.
+	missLife = time.Second
+	// spareWaiters are kept for reuse. In an overload most requests only wait,
+	// and what that costs is taken from the others.
+	spareWaiters = 256
+)
+
+// add puts a request at the end of a lane.
+func (q *waitQueue) add(ctx context.Context, want Want, l lane, now time.Time) *waiter {
+	var w *waiter
+	if last := len(q.spare) - 1; last >= 0 {
+		w, q.spare = q.spare[last], q.spare[:last]
 	} else {
-		q.newest.newer = w
+		w = &waiter{ready: make(chan struct{}, 1)}
 	}
-	q.newest = w
+	w.ctx, w.want, w.since = ctx, want, now
+	if deadline, ok := ctx.Deadline(); ok && now.Sub(deadline) < lapse {
+		w.deadline, w.budget = deadline, deadline.Sub(now)
+	}
 	q.len++
-	if o.waiting++; o.waiting == 1 {
-		o.demand.queueSince = now
-	}
+	q.move(w, l)
+	return w
 }
 
-func (o *Origin) dequeue(w *waiter) {
-	q := &o.queues[w.lane]
-	if w.older == nil {
-		q.oldest = w.newer
-	} else {
-		w.older.newer = w.newer
+// move puts a waiter at the end of another lane, in which it has no dial.
+func (q *waitQueue) move(w *waiter, l lane) {
+	w.disown()
+	w.lane = l
+	q.lines[l].push(&w.inLine, w)
+	q.undialled[w.dialLane()].push(&w.forDial, w)
+}
+
+// dialLane is the lane of the waiter's dials. It is a general conn that tells
+// the server's window.
+func (w *waiter) dialLane() lane {
+	if w.lane == undecided {
+		return general
 	}
-	if w.newer == nil {
-		q.newest = w.older
-	} else {
-		w.newer.older = w.older
+	return w.lane
+}
+
+func (w *waiter) disown() {
+	for _, d := range w.dials {
+		d.owner = nil
 	}
-	w.queued, w.older, w.newer = false, nil, nil
+	w.dials = nil
+}
+
+// remove ends a wait.
+func (q *waitQueue) remove(w *waiter) {
+	w.inLine.unlink()
+	w.forDial.unlink()
+	w.disown()
 	q.len--
-	if o.waiting--; o.waiting == 0 {
-		o.demand.queueEnded(time.Now())
+}
+
+// recycle takes back a waiter whose request has read its result.
+func (q *waitQueue) recycle(w *waiter) {
+	if len(w.ready) == 0 && len(q.spare) < spareWaiters {
+		*w = waiter{ready: w.ready}
+		q.spare = append(q.spare, w)
 	}
 }
 
-// anyWaiter is the oldest of the first lane that has one, or nil.
-func (o *Origin) anyWaiter() *waiter {
-	for l := range o.queues {
-		if w := o.queues[l].oldest; w != nil {
+// waiting counts the waiters of a lane.
+func (q *waitQueue) waiting(l lane) int {
+	if l == general {
+		return q.lines[l].len + q.late.len
+	}
+	return q.lines[l].len
+}
+
+// all is a copy of every waiter.
+func (q *waitQueue) all() []*waiter {
+	all := q.late.values()
+	for l := range q.lines {
+		all = append(all, q.lines[l].values()...)
+	}
+	return all
+}
+
+// some is any waiter, or nil.
+func (q *waitQueue) some() *waiter {
+	for l := range q.lines {
+		if w := q.lines[l].oldest(); w != nil {
 			return w
 		}
+	}
+	return q.late.oldest()
+}
+
+// tooLate is the oldest general waiter if a conn would be wasted on it, or nil.
+// reply is how long replies take. That counts only once deadlines are being
+// missed, because a long wait may still fit. In an overload of the CPU every step
+// of a request is slow, so it needs most of its time.
+func (q *waitQueue) tooLate(now time.Time, reply time.Duration, overloaded bool) *waiter {
+	w := q.lines[general].oldest()
+	switch {
+	case w == nil:
+	case w.expired(now), overloaded && w.spent(now, 4):
+		return w
+	case w.spent(now, 2) && now.Sub(q.missedAt) < missLife && w.deadline.Sub(now) < reply+reply/2:
+		return w
 	}
 	return nil
 }
 
-// move puts a waiter in another lane.
-func (o *Origin) move(w *waiter, l lane, now time.Time) {
-	o.dequeue(w)
-	o.enqueue(w, l, now)
-}
-
-// finish ends a wait, with or without a conn.
-func (o *Origin) finish(w *waiter, now time.Time) {
-	o.dequeue(w)
-	o.counts.Queued++
-	o.counts.QueueTime += now.Sub(w.Since)
-	if w.want.Timed {
-		w.lease.Wait = o.explain(w, now)
-	}
-	w.dial = nil
-}
-
-func (o *Origin) fail(w *waiter, cause exchange.Cause, err error, now time.Time) {
-	o.finish(w, now)
-	w.lease.Cause, w.err = cause, err
-	w.ready <- struct{}{}
-}
-
-func (o *Origin) failWaiters(cause exchange.Cause, err error, which func(*waiter) bool) {
-	now := time.Now()
-	for l := range o.queues {
-		for w := o.queues[l].oldest; w != nil; {
-			next := w.newer
-			if which(w) {
-				o.fail(w, cause, err, now)
-			}
-			w = next
-		}
+// passOver lets the waiters behind w go first.
+func (q *waitQueue) passOver(w *waiter) {
+	q.late.push(&w.inLine, w)
+	if line := w.forDial.in; line != nil {
+		line.push(&w.forDial, w)
 	}
 }
 
-// newestFirst reports from which end a queue that is not empty is served.
-func (q *queue) newestFirst(now time.Time) bool {
-	return tune.NewestFirst(now, q.oldest.Waiting, q.newest.Waiting, q.turn)
-}
+// inTurn reports whether w waits in a lane, and has not been passed over.
+func (q *waitQueue) inTurn(w *waiter, l lane) bool { return w.inLine.in == &q.lines[l] }
 
-// A deadline that has ended nothing after lapse is not one: some detached contexts
-// still report that of the context they were made from.
-const lapse = 250 * time.Millisecond
-
-// revive gives such waiters their turn after all.
-func (o *Origin) revive(now time.Time) {
-	for q := &o.queues[lapsed]; q.len > 0; {
-		w := q.oldest
-		if at := w.Deadline.Add(lapse); now.Before(at) {
-			o.wake(now, at)
-			return
-		}
-		w.Deadline = time.Time{}
-		o.move(w, o.laneFor(&w.want), now)
+// next is the waiter whose turn it is, or nil. In an overload that is the newest,
+// which has the best chance, unless the oldest is of a more patient kind and would
+// starve. One whose deadline has passed is about to leave, and gets a turn only if
+// it has not done so by again.
+func (q *waitQueue) next(l lane, now time.Time, overloaded bool) (w *waiter, again time.Time) {
+	w = q.lines[l].oldest()
+	if newest := q.lines[l].newest(); overloaded && l == general && w != nil && !w.deadline.IsZero() && !w.deadline.After(newest.deadline) {
+		w = newest
 	}
-}
-
-// next is the waiter whose turn it is. It sets aside those that have expired, whose
-// goroutines may not run for a while in a process that is short of CPU.
-func (o *Origin) next(l lane, now time.Time) *waiter {
-	q, standing := &o.queues[l], o.overload(now)
-	for q.len > 0 {
-		w := q.oldest
-		buried := q.len > 1 && w.Buried(now, standing)
-		if !buried && !w.expired(now) && q.newestFirst(now) {
-			w = q.newest
-		}
-		switch {
-		case w.expired(now):
-			o.move(w, lapsed, now)
-			o.wake(now, now.Add(lapse))
-		case buried || w.TooLate(now, standing, o.reply.Value()):
-			o.counts.Shed++
-			o.fail(w, exchange.CauseTimeout, errShed, now)
-		default:
-			return w
-		}
+	if l != general || q.late.len == 0 {
+		return w, again
 	}
-	return nil
-}
-
-const errShed = message.Timeout("evenkeel: timeout: overloaded, and no reply could come before the deadline")
-
-// overload is how long there has been a queue, if the pool is kept from growing
-// for want of CPU. Then each request that waits in vain takes some from the rest.
-func (o *Origin) overload(now time.Time) time.Duration {
-	if o.config.NoShedding || o.waiting == 0 || now.Sub(o.demand.pausedUntil) > overloadLasts {
-		return 0
+	oldest, newest := q.late.oldest(), q.late.newest()
+	again = oldest.deadline.Add(lapse)
+	switch {
+	case !now.Before(again):
+		return oldest, time.Time{}
+	case w == nil && !newest.expired(now):
+		w = newest
 	}
-	return o.demand.standing(now)
-}
-
-// overloadLasts bridges the stalls of a process that is short of CPU.
-const overloadLasts = 50 * time.Millisecond
-
-// dispatch gives waiters the conns that are free, and dials for the rest.
-func (o *Origin) dispatch(now time.Time) {
-	if o.waiting == 0 {
-		return
-	}
-	o.routeUploads(now)
-	for l := range connLanes {
-		for w := o.next(l, now); w != nil; w = o.next(l, now) {
-			c := o.take(l, &w.want, now)
-			if c == nil {
-				break
-			}
-			o.queues[l].turn++
-			o.hand(w, c, now)
-		}
-	}
-	o.dialForWaiters(now)
-}
-
-func (o *Origin) hand(w *waiter, c *Conn, now time.Time) {
-	o.grant(c, &w.want, &w.lease, now)
-	o.finish(w, now)
-	w.ready <- struct{}{}
+	return w, again
 }

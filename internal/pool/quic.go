@@ -2,8 +2,6 @@ package pool
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -15,69 +13,69 @@ import (
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
-// alternative is an origin's HTTP/3 side. Its conns belong to a twin Origin,
-// which shares the lock and the counts but has its own addresses, so that blocked
-// UDP says nothing against TCP. The twin never has waiters: it dials ahead, and
-// a request that finds no QUIC conn ready goes on TCP.
+// alternative decides which of an origin's requests go on HTTP/3. Nobody waits
+// for its path: that dials ahead, and a request that finds no conn ready goes on TCP.
 type alternative struct {
-	twin *Origin // nil until there has been an offer
+	config *Config
+	tcp    *path
+	path   *path // It is nil until there has been an offer.
 
-	known     bool // by the user's word, which no header changes
+	known     bool // The user says that there is one, and no header changes that.
 	header    []string
-	offer     altsvc.Offer // in header
+	offer     altsvc.Offer // This is what header says.
 	expires   time.Time
-	movedAt   time.Time // when the twin was last pointed elsewhere
-	bulkyTill time.Time // a large reply keeps a clean path on TCP
+	movedAt   time.Time // The path was last pointed elsewhere then.
+	bulkyTill time.Time // A large reply keeps a clean path on TCP until then.
 	trial     tune.Trial
-	carrying  bool   // requests have gone on QUIC since it was last left
-	complaint string // why that was
+	carrying  bool // Requests have gone on QUIC since it was last left.
+	tcpNote   note // This was the decision about the protocol before they did.
 }
 
 // moveEvery keeps replicas that name different alternatives from causing churn.
 const moveEvery = 10 * time.Second
 
-func (o *Origin) startAlternative() {
-	o.alt = new(alternative)
-	if port, ok := o.config.QUIC.Known[o.route.Target()]; ok {
-		o.alt.known = true
-		o.pointTwin(o.route.Host, port, time.Time{})
+func newAlternative(fx *effects, tcp *path) *alternative {
+	q := &alternative{config: tcp.config, tcp: tcp}
+	if port, ok := q.config.QUIC.Known[tcp.order.Target()]; ok {
+		q.known = true
+		q.point(fx, tcp.order.Host, port)
+	}
+	return q
+}
+
+func (q *alternative) point(fx *effects, host, port string) {
+	order := dial.Order{Route: dial.Route{Host: host, Port: port, TLS: true}, Authority: q.tcp.order.Host, Protocols: exchange.HTTP3}
+	if q.path == nil {
+		q.path = newPath(fx, q.config, order)
+		return
+	}
+	q.movedAt = fx.now
+	q.stop(fx, exchange.AddressGone)
+	q.path.point(fx, order)
+}
+
+// stop drains the path's conns, and has it start again from a lookup.
+func (q *alternative) stop(fx *effects, reason exchange.Reason) {
+	q.path.retireAll(fx, reason)
+	q.path.abandonWork(fx)
+	q.path.addrs.reset(fx)
+	q.path.usedAt, q.tcp.balance = time.Time{}, balance{}
+	if q.carrying {
+		q.carrying, fx.notes[aboutProtocol] = false, q.tcpNote
 	}
 }
 
-func (o *Origin) pointTwin(host, port string, now time.Time) {
-	q := o.alt
-	if q.twin == nil {
-		q.twin = &Origin{family: o.family, pool: o.pool, config: o.config, home: o, speaks: exchange.HTTP3}
-		q.twin.key = Key{TLS: true, Protocols: exchange.HTTP3}
-	} else {
-		q.movedAt = now
-	}
-	t := q.twin
-	t.route = dial.Route{Host: host, Port: port, TLS: true}
-	t.unresolved = o.config.Unresolved(t.route)
-	q.clear(exchange.AddressGone)
-}
-
-// clear drains the twin's conns, and has it start again from a lookup.
-func (q *alternative) clear(reason exchange.Reason) {
-	t := q.twin
-	for _, c := range slices.Clone(t.conns) {
-		c.retire(reason)
-	}
-	for _, d := range slices.Clone(t.dials) {
-		t.abandonDial(d)
-	}
-	t.abandonLookup()
-	t.forgetAddresses()
-	q.carrying = false
+// leave stops for a while, after QUIC has done badly.
+func (q *alternative) leave(fx *effects, why string) {
+	q.trial.Leave(fx.now)
+	q.stop(fx, exchange.Surplus)
+	rest := q.trial.Resting(fx.now)
+	fx.notes[aboutHTTP3] = note{choice: "off for", reason: why, amount: rest}
+	fx.log(slog.LevelWarn, "leaving HTTP/3", slog.String("reason", why), slog.Duration("for", rest))
 }
 
 // advertised takes the Alt-Svc of a reply.
-func (o *Origin) advertised(header []string, age time.Duration, now time.Time) {
-	q := o.alt
-	if q.known {
-		return
-	}
+func (q *alternative) advertised(fx *effects, header []string, age time.Duration) {
 	if !slices.Equal(header, q.header) {
 		offer, ok := altsvc.Parse(header)
 		if !ok {
@@ -85,178 +83,138 @@ func (o *Origin) advertised(header []string, age time.Duration, now time.Time) {
 		}
 		q.header, q.offer = slices.Clone(header), offer
 	}
-	host, t := cmp.Or(q.offer.Host, o.route.Host), q.twin
+	host, p := cmp.Or(q.offer.Host, q.tcp.order.Host), q.path
 	switch {
 	case q.offer.MaxAge <= age:
-		if q.expires = (time.Time{}); t != nil {
-			q.clear(exchange.AddressGone)
+		q.expires = time.Time{}
+		if p != nil {
+			q.stop(fx, exchange.AddressGone)
 		}
 		return
-	case t != nil && t.route.Host == host && t.route.Port == q.offer.Port:
-	case now.Sub(q.movedAt) < moveEvery:
+	case p != nil && p.order.Host == host && p.order.Port == q.offer.Port:
+	case fx.now.Sub(q.movedAt) < moveEvery:
 		return
 	default:
-		o.pointTwin(host, q.offer.Port, now)
+		q.point(fx, host, q.offer.Port)
 	}
-	q.expires = now.Add(q.offer.MaxAge - age)
+	if !fx.now.Before(q.expires) && q.trial.Resting(fx.now) == 0 {
+		fx.notes[aboutHTTP3] = notYet
+	}
+	q.expires = fx.now.Add(q.offer.MaxAge - age)
 }
 
-func (q *alternative) offered(now time.Time) bool { return q.known || now.Before(q.expires) }
+var notYet = note{choice: "not yet", reason: "requests stay on TCP until a QUIC connection is proven"}
 
-// quicPays believes either side that sees loss.
-func (o *Origin) quicPays(now time.Time) bool {
-	q := o.alt
-	lossy := o.mux.loss.Lossy || q.carrying && q.twin.mux.loss.Lossy
+// objection is why QUIC is not to be used now, or empty. Either path that sees
+// loss is believed.
+func (q *alternative) objection(now time.Time) string {
+	if !q.known && !now.Before(q.expires) {
+		return "the server does not offer it"
+	}
+	lossy, bulky := q.tcp.mux.loss.Lossy || q.carrying && q.path.mux.loss.Lossy, now.Before(q.bulkyTill)
 	// Where nothing tells the RTT, a set-up is two round trips and some CPU.
-	rtt := cmp.Or(o.roundTrip(), o.demand.setup.Usual()/3)
-	return o.config.QUIC.Always || tune.QUICPays(rtt, lossy, now.Before(q.bulkyTill))
-}
-
-// quicWanted is how many conns a twin should have in all.
-func (o *Origin) quicWanted(rate float64, now time.Time) int {
-	streams := 0
-	for _, c := range o.conns {
-		streams = max(streams, c.muxed.Status().Streams)
+	rtt := cmp.Or(q.tcp.roundTrip(), q.tcp.dials.setup.Value()/3)
+	switch {
+	case q.config.QUIC.Always || tune.QUICPays(rtt, lossy, bulky):
+		return ""
+	case bulky:
+		return "the path is clean and replies are large, where TCP is faster"
 	}
-	rtt := o.roundTrip()
-	rate = max(rate, o.mux.loss.SmallRequestRate(now, rtt, o.inFlight))
-	return tune.QUICConns(rate, rtt, o.mux.loss.Lossy, o.inFlight, streams)
+	return "the path is clean and short, where TCP costs less CPU"
 }
 
-// takeQUIC grants a slot on a QUIC conn, if the request is to have one.
-func (o *Origin) takeQUIC(ctx context.Context, want *Want, lease *Lease, now time.Time) bool {
-	q, t := o.alt, o.alt.twin
+// take fills in lease with a slot on a QUIC conn, if the request is to have one.
+// It reports whether the request is to go on TCP only so that the two can be
+// compared. room is how many more conns the path may have.
+func (q *alternative) take(fx *effects, want *Want, lease *Lease, alone bool, room int) (sample bool) {
+	p, now := q.path, fx.now
 	if want.TCP || want.GRPC || want.Fresh || want.Last || want.Upload != (tune.Upload{}) || q.trial.Resting(now) > 0 {
 		return false
 	}
-	if !q.offered(now) || !o.quicPays(now) {
+	if why := q.objection(now); why != "" {
+		fx.notes[aboutHTTP3] = note{choice: "off", reason: why}
 		if q.carrying {
-			o.mux.loss = t.mux.loss
-			o.lossChanged(now)
-			q.clear(exchange.Surplus)
+			q.tcp.mux.loss = p.mux.loss
+			q.tcp.lossChanged(fx)
+			q.stop(fx, exchange.Surplus)
 		}
 		return false
 	}
-	if len(t.conns) == 0 && !q.carrying {
-		t.mux.loss = o.mux.loss
+	if p.conns.all.len == 0 && !q.carrying {
+		p.mux.loss = q.tcp.mux.loss
 	}
 	// QUIC counts only the loss of what we send, and TCP sees both ways.
-	t.mux.loss.Lossy = t.mux.loss.Lossy || o.mux.loss.Lossy
-	if err := t.unreachableBy(); err != nil {
-		o.leaveQUIC(err.Error(), now)
+	p.mux.loss.Lossy = p.mux.loss.Lossy || q.tcp.mux.loss.Lossy
+	if err := p.addrs.unreachable(); err != nil {
+		q.leave(fx, err.Error())
 		return false
 	}
-	t.forgetStaleAnswer(now)
-	t.use(want, now)
-	t.tend(ctx, now)
-	if len(t.addrs) == 0 && t.lookup.cancel == nil {
-		t.resolveAhead(ctx, now)
+	p.use(fx, want, alone)
+	if len(p.addrs.all) == 0 && p.addrs.query == nil {
+		p.addrs.ask(fx, untraced{fx.ctx}, lookupTimeout, p.order.Route, true)
 	}
 
-	c := t.take(general, want, now)
+	c := p.take(fx, general, want, alone && p.addrs.homeConnected(now), false)
 	switch {
-	case c == nil || c.addr.health.State >= tune.Silent:
+	case c == nil || c.addr.setAside():
+		fx.notes[aboutHTTP3] = notYet
 		return false
-	case !q.carrying && 2*c.addr.sound() < t.sharedWanted(now) && t.room():
-		return false // the few conns that there are would be swamped
-	case !o.config.QUIC.Always && !want.Again && q.trial.Sample(now):
-		want.sample = true
-		return false
+	case !q.carrying && 2*c.addr.conns.sound() < p.spread && room > 0:
+		fx.notes[aboutHTTP3] = notYet
+		return false // The few conns that there are would be swamped.
+	case !q.config.QUIC.Always && !want.Again && q.trial.Sample(now):
+		return true
 	}
 	if !q.carrying {
-		q.carrying, q.complaint = true, ""
-		o.log(slog.LevelInfo, "protocol chosen", slog.String("protocol", exchange.HTTP3.String()))
+		q.carrying, q.tcpNote, p.balance = true, fx.notes[aboutProtocol], balance{}
+		fx.notes[aboutProtocol] = note{choice: exchange.HTTP3.String(), reason: c.why}
+		fx.log(slog.LevelInfo, "protocol chosen", slog.String("protocol", exchange.HTTP3.String()))
 	}
-	t.grant(c, want, lease, now)
-	return true
+	fx.notes[aboutHTTP3] = note{choice: "on", reason: c.why}
+	p.grant(fx, c, want, lease)
+	return false
 }
 
-// unreachableBy is the error that leaves a twin with no way to its origin.
-func (o *Origin) unreachableBy() error {
-	err := o.lookup.err
-	for _, a := range o.addrs {
-		if !a.eligible {
-			continue
-		}
-		if err = a.err; err == nil || a.health.State < tune.Silent && a.sound() > 0 {
-			return nil
-		}
-	}
-	return err
-}
-
-func (o *Origin) leaveQUIC(why string, now time.Time) {
-	q := o.alt
-	q.trial.Leave(now)
-	q.clear(exchange.Surplus)
-	q.complaint = why
-	o.log(slog.LevelWarn, "leaving HTTP/3", slog.String("reason", why), slog.Duration("for", q.trial.Resting(now)))
-}
-
-// judgeQUIC learns from an attempt on either side of an origin.
-func (o *Origin) judgeQUIC(l *Lease, r Result, took time.Duration, now time.Time) {
-	q, answered := o.alt, r.Outcome == exchange.Answered
-	misdirected := r.Status == http.StatusMisdirectedRequest
-	if len(r.AltSvc) > 0 && !misdirected {
-		o.advertised(r.AltSvc, r.Age, now)
+// judge learns from an attempt on either path.
+func (q *alternative) judge(fx *effects, l *Lease, r Result, took time.Duration) {
+	answered, misdirected := r.Outcome == exchange.Answered, r.Status == http.StatusMisdirectedRequest
+	if len(r.AltSvc) > 0 && !misdirected && !q.known {
+		q.advertised(fx, r.AltSvc, r.Age)
 	}
 	if r.Length >= tune.BulkReply {
-		q.bulkyTill = now.Add(tune.BulkSpell)
+		q.bulkyTill = fx.now.Add(tune.BulkSpell)
 	}
 	switch {
 	case !q.carrying:
 	case l.Conn.protocol != exchange.HTTP3:
 		if l.sample && answered && q.trial.Sampled(took) {
-			o.leaveQUIC("replies came sooner on TCP", now)
+			q.leave(fx, "replies came sooner on TCP")
 		}
 	case misdirected:
-		q.expires = time.Time{} // RFC 7838, section 6
-		o.leaveQUIC("the alternative answered 421", now)
+		q.expires = time.Time{} // RFC 7838, section 6, asks for this.
+		q.leave(fx, "the alternative answered 421")
 	case answered:
-		q.trial.Answered(now, took)
+		q.trial.Answered(fx.now, took)
 	case r.TimedOut:
 		q.trial.TimedOut(took)
 	case r.Lost && q.trial.Failed():
-		o.leaveQUIC("its requests keep failing", now)
+		q.leave(fx, "its requests keep failing")
 	}
 }
 
-func (o *Origin) quicDecision(now time.Time) (choice, reason string) {
-	q := o.alt
-	switch {
-	case o.config.QUIC == nil || !o.route.TLS:
-		return "", ""
-	case o.route.Proxy != nil:
-		return "off", "requests go through a proxy"
-	case o.config.OwnDialer:
-		return "off", "QUIC would bypass DialContext or DialTLSContext; set them to nil to use it"
-	case q == nil:
-		return "off", "these requests can only go on TCP"
-	case q.trial.Resting(now) > 0:
-		return fmt.Sprintf("off for %v", about(q.trial.Resting(now))), q.complaint
-	case !q.offered(now):
-		return "off", "the server does not offer it"
-	case !o.quicPays(now) && now.Before(q.bulkyTill):
-		return "off", "the path is clean and replies are large, where TCP is faster"
-	case !o.quicPays(now):
-		return "off", "the path is clean and short, where TCP costs less CPU"
-	case !q.carrying || !q.twin.anyShared(func(c *Conn) bool { return c.usable(c.muxed.Status()) }):
-		return "not yet", "requests stay on TCP until a QUIC connection is proven"
-	}
-	return "on", o.quicReason()
-}
-
-func (o *Origin) quicReason() string {
-	if o.config.QUIC.Always {
+func whyQUIC(config *Config) string {
+	if config.QUIC.Always {
 		return "HTTP/3 works, and is to be used wherever it does"
 	}
 	return "HTTP/3 works, is no slower than TCP, and the path is long or loses packets"
 }
 
-// carrier is the side of the family that now takes most requests.
-func (o *Origin) carrier() *Origin {
-	if o.alt != nil && o.alt.carrying {
-		return o.alt.twin
+func whyNoQUIC(config *Config, proxied bool) string {
+	switch {
+	case proxied:
+		return "requests go through a proxy"
+	case config.OwnDialer:
+		return "QUIC would bypass DialContext or DialTLSContext; set them to nil to use it"
 	}
-	return o
+	return "these requests can only go on TCP"
 }

@@ -44,43 +44,47 @@ type Address struct {
 	Latency         time.Duration
 }
 
-// Snapshots describes every origin, in no order. That of a twin has only its
-// conns and addresses.
+// Snapshots describes every path of every origin, in no order. That of a QUIC
+// path has only its conns and addresses.
 func (p *Pool) Snapshots() (all []Snapshot) {
-	p.each(func(o *Origin, now time.Time) { all = append(all, o.snapshot(now)) })
+	for _, o := range p.all() {
+		fx := o.lock()
+		first := len(all)
+		for _, path := range o.paths {
+			all = append(all, path.snapshot(fx))
+		}
+		s, carrier := &all[first], o.pathOf(o.alt != nil && o.alt.carrying)
+		s.Counts, s.Decisions, s.Waiting = fx.counts, fx.decisions(), o.waiters.queue.len
+		s.RTT, s.Loss = carrier.roundTrip(), carrier.mux.loss.Share(fx.now)
+		o.mu.Unlock()
+	}
 	return all
 }
 
-func (o *Origin) snapshot(now time.Time) Snapshot {
-	s := Snapshot{
-		Origin: o.Name(), Secure: o.secure(), Conns: Conns{Dialing: len(o.dials)},
-		InFlight: o.inFlight - o.demand.salvaging, Waiting: o.waiting,
+func (p *path) snapshot(fx *effects) Snapshot {
+	s := Snapshot{Origin: fx.origin, Secure: p.secure(), Conns: Conns{Dialing: p.dials.len()}, InFlight: p.conns.inFlight - p.conns.salvages.len}
+	if proxy := p.order.Proxy; proxy != nil {
+		s.Proxy = proxy.Scheme + "://" + p.order.FirstHop()
 	}
-	if side := o.carrier(); o.home == nil {
-		s.Counts, s.RTT, s.Loss, s.Decisions = o.counts, side.roundTrip(), side.mux.loss.Share(now), o.decisions(now)
-	}
-	if proxy := o.route.Proxy; proxy != nil {
-		s.Proxy = proxy.Scheme + "://" + o.route.FirstHop()
-	}
-	for _, c := range o.conns {
-		switch {
-		case c.inFlight == 0:
-			s.Conns.Idle++
-		case c.salvaging:
+	for n := p.conns.all.first; n != nil; n = n.next {
+		switch c := n.value; {
+		case c.state == salvaging:
 			s.Conns.Salvaging++
-		case c.retired != 0 || !c.addr.listed:
+		case c.state != busy:
+			s.Conns.Idle++
+		case c.retireReason != 0 || !c.addr.listed:
 			s.Conns.Draining++
 		default:
 			s.Conns.Active++
 		}
 	}
-	for _, a := range o.addrs {
-		state := a.health.State.String()
+	for _, a := range p.addrs.all {
+		state := a.state.String()
 		if !a.listed {
 			state = "removed"
 		}
 		if a.ip.IsValid() {
-			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns, a.inFlight, a.requests, a.latency.Value()})
+			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency()})
 		}
 	}
 	return s

@@ -1,11 +1,12 @@
 package pool
 
 import (
-	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/sock"
 )
 
 const (
@@ -18,122 +19,183 @@ const (
 	// surplusAfter shrinks a pool whose idle timeout is longer, or none. It is
 	// long enough to remember a burst that comes once a minute.
 	surplusAfter = 3 * time.Minute
+	// unheardLimit gives up on a peer that acknowledges nothing. It is for conns
+	// from the user's dialer, and a little ahead of our user timeout.
+	unheardLimit = 20 * time.Second
 )
 
-// stretch lengthens the time between routine looks, so that all of them together
-// take the same CPU in a pool of any size. It changes nothing below 500 conns.
-func (p *Pool) stretch(every time.Duration) time.Duration {
-	return every * time.Duration(min(1+p.open.Load()/500, 16))
-}
-
-// sweepSoon follows the use of an origin. Haste matters only where there are
-// other requests to steer away from trouble.
-func (o *Origin) sweepSoon(now time.Time, others bool) {
+// sweepSoon follows the use of a path. Haste matters only where there are other
+// requests to steer away from trouble.
+func (p *path) sweepSoon(fx *effects, others bool) {
 	if others {
-		o.sweepBy(now, now.Add(busySweep))
+		p.sweepBy(fx, fx.now.Add(busySweep))
 	} else {
-		o.sweepBy(now, now.Add(o.pool.stretch(busySweep)))
+		p.sweepBy(fx, fx.now.Add(process.stretch(busySweep)))
 	}
 }
 
-// sweepBy has the origin swept no later than at, unless that is zero.
-func (o *Origin) sweepBy(now, at time.Time) {
-	if !at.IsZero() && (o.sweepAt.IsZero() || at.Before(o.sweepAt)) {
-		o.sweepAt = at
-		o.wake(now, at)
+func (p *path) sweepAtExpiry(fx *effects, c *Conn) {
+	if limit := p.keepAlive.limit(c, fx.now); limit > 0 && c.since.Add(limit).After(fx.now) {
+		p.sweepBy(fx, c.since.Add(limit))
+	}
+}
+
+func (p *path) sweepBy(fx *effects, at time.Time) {
+	if p.sweepAt.IsZero() || at.Before(p.sweepAt) {
+		p.sweepAt = at
+		fx.wake(at)
 	}
 }
 
 // sweep does what only the passing of time calls for, and returns the conns to
 // inspect, which takes system calls.
-func (o *Origin) sweep(now time.Time) (inspect []*Conn) {
-	o.sweepAt = time.Time{}
-	if o.pool.closed.Load() {
-		o.shut(now)
-	}
-	o.markOverdue(now)
-	o.watchAddresses(now)
-	if o.config.WholeFleet && len(o.conns) > 0 && !o.stopped() {
-		// A rare request is to meet neither an old answer, nor only conns to
-		// addresses that have gone.
-		if o.refresh(context.Background(), now); len(o.choices) == 0 {
-			o.tend(context.Background(), now)
+func (p *path) sweep(fx *effects) (inspect []*Conn) {
+	now, conns := fx.now, p.conns.all.values()
+	p.sweepAt = time.Time{}
+	p.addrs.update(now)
+	unaccepted := map[*address]int{}
+	for _, c := range conns {
+		if c.state == busy && !c.answered && now.Sub(c.since) > settled {
+			unaccepted[c.addr]++
 		}
 	}
-	busy := o.inFlight > 0 || now.Sub(o.usedAt) < busySweep
-	if !busy {
-		o.spare = nil
-	}
-	for _, c := range slices.Clone(o.conns) {
-		if c.inFlight > 0 {
-			if c.shared || now.Sub(c.busyAt) > settled && (c.due(now, c.busyAt, busySweep) || c.doubted(now)) {
-				c.inspectedAt, inspect = now, append(inspect, c)
-			}
-			continue
+	for _, c := range conns {
+		switch {
+		case p.addrs.replaced(c.addr, now):
+			p.retire(fx, c, exchange.AddressGone)
+		case c.state != idle || p.closeIfExpired(fx, c):
+		case c.old(now):
+			p.close(fx, c, exchange.MaxAge)
+		case now.Sub(c.since) > surplusAfter && (c.lane != general || c.addr.conns.general > 1):
+			p.close(fx, c, exchange.Surplus)
+		case c.salvaged && unaccepted[c.addr] > 0:
+			// The server may serve so few conns at once that this one, which
+			// net/http would have closed, keeps a new one in the backlog.
+			unaccepted[c.addr]--
+			p.close(fx, c, exchange.Surplus)
+		default:
+			p.sweepAtExpiry(fx, c)
 		}
-		if reason := c.spent(now); reason != 0 {
-			c.close(reason)
-			continue
-		}
-		o.sweepBy(now, c.expiry())
-		if idle := now.Sub(c.idleAt); c.shared && idle < idleSweep || c.muxed == nil && idle > settled && c.due(now, c.idleAt, idleSweep) {
+		if p.inspectionDue(c, now) {
 			c.inspectedAt, inspect = now, append(inspect, c)
 		}
 	}
+	for _, a := range p.addrs.all {
+		p.retireWornOut(fx, a)
+	}
+	p.addrs.prune()
 	switch {
-	case len(o.conns) == 0:
-	case busy:
-		o.sweepSoon(now, o.inFlight > 1)
+	case p.conns.all.len == 0:
+	case p.conns.inFlight > 0 || now.Sub(p.usedAt) < busySweep:
+		p.sweepSoon(fx, p.conns.inFlight > 1)
 	default:
-		o.sweepBy(now, now.Add(o.pool.stretch(idleSweep)))
+		p.sweepBy(fx, now.Add(process.stretch(idleSweep)))
 	}
 	return inspect
 }
 
-// due reports whether a conn that has been as it is since then needs a routine look.
-func (c *Conn) due(now, since time.Time, every time.Duration) bool {
-	return min(now.Sub(since), now.Sub(c.inspectedAt)) >= c.origin.pool.stretch(every)-every
-}
-
-// doubted reports whether a busy conn could show that its address has just died.
-func (c *Conn) doubted(now time.Time) bool {
-	const window = 2 * time.Second
+func (p *path) inspectionDue(c *Conn, now time.Time) bool {
+	age := now.Sub(c.since)
+	routine := func(every time.Duration) bool {
+		return age > settled && min(age, now.Sub(c.inspectedAt)) >= process.stretch(every)-every
+	}
+	switch {
+	case c.state == closed:
+		return false
+	case c.shared:
+		return c.state == busy || age < idleSweep
+	case c.state == idle:
+		return c.muxed == nil && routine(idleSweep)
+	}
+	// A conn that is in doubt could show that its address has just died.
+	const doubtFor = 2 * time.Second
 	heardAt := c.addr.heardAt
-	return !c.unheardAt.IsZero() || c.origin.inFlight > 1 && now.Sub(heardAt) > busySweep && c.busyAt.After(heardAt) && now.Sub(c.busyAt) < window
+	inDoubt := p.conns.inFlight > 1 && now.Sub(heardAt) > busySweep && c.since.After(heardAt) && age > settled && age < doubtFor
+	return routine(busySweep) || inDoubt || !c.unheardAt.IsZero()
 }
 
-// spent is why an idle conn is to be closed, if it is.
-func (c *Conn) spent(now time.Time) exchange.Reason {
-	if reason := c.expired(now); reason != 0 {
-		return reason
-	}
-	if c.old(now) {
-		return exchange.MaxAge
-	}
-	if now.Sub(c.idleAt) > surplusAfter && (c.lane != general || c.addr.general > 1) {
-		return exchange.Surplus
-	}
-	return 0
-}
-
-func (o *Origin) watchAddresses(now time.Time) {
-	for _, a := range o.addrs {
-		if len(a.shared) > 0 {
-			o.retireWorn(a, now)
+// retireWornOut drains the multiplexed conns that are due for replacement, once
+// their address has a sound one or cannot get it in time.
+func (p *path) retireWornOut(fx *effects, a *address) {
+	config, now := p.config, fx.now
+	for _, c := range slices.Clone(a.conns.shared) {
+		if p.mux.wornOut(c, c.muxed.Status(), now) {
+			c.replaceReason = exchange.MaxAge
 		}
-		since, owing := a.health.Owing(now, max(a.latency.Value()/2, o.roundTrip()))
-		if !owing || a.inFlight == 0 && now.Sub(a.usedAt) > idleSweep {
+		if c.replaceReason == 0 {
 			continue
 		}
-		if a.health.Failing() && a.silentFrom.IsZero() {
-			a.silentFrom = since
-		}
-		if len(o.addrs) > 1 || a.health.Failing() && len(a.shared) == 0 {
-			o.suspect(a, false, now)
+		full := config.MaxConns > 0 && p.places() >= config.MaxConns
+		if full || a.conns.sound() > 0 || config.MaxAge > 0 && now.Sub(c.madeAt) >= config.MaxAge {
+			p.retire(fx, c, c.replaceReason)
 		}
 	}
-	if len(o.addrs) > 1 {
-		o.rechoose(now) // a preferred address may no longer be full
-		o.drainRemoved(now)
+}
+
+// measure takes what the kernel says of a conn. staysLossy overrules a sample
+// that would end the loss.
+func (p *path) measure(fx *effects, c *Conn, sample sock.Path, staysLossy bool) {
+	now, was, loss := fx.now, c.path, &p.mux.loss
+	c.path = sample
+	if sample.RTT > 0 {
+		p.rtt.Add(now, sample.RTT)
+	}
+	// A gap in what we receive puts many packets out of order, so it counts once.
+	sent := sample.Sent - was.Sent + sample.Received - was.Received
+	lost := max(int32(sample.Resent-was.Resent)-int32(sample.Needless-was.Needless), 0)
+	if sample.Disordered != was.Disordered {
+		lost++
+	}
+	if c.shared && sent > 0 && loss.Add(now, float64(sent), float64(lost)) {
+		if staysLossy && !loss.Lossy {
+			loss.Lossy = true
+		} else {
+			p.lossChanged(fx)
+		}
+	}
+	if sample.HeldBack {
+		c.liftUserTimeout(fx)
+	}
+
+	// No slow handler can stop a kernel from acknowledging. Two timeouts in a
+	// row take 600 ms or more.
+	switch {
+	case sample.Timeouts == 0:
+		c.unheardAt = time.Time{}
+	case c.unheardAt.IsZero():
+		c.unheardAt = now
+	}
+	if sample.Timeouts > 0 && now.Sub(c.unheardAt) > unheardLimit {
+		p.close(fx, c, exchange.Dead)
+	} else if sample.Timeouts >= 2 {
+		p.observe(fx, c.addr, evidence{kind: unacknowledged, took: now.Sub(c.unheardAt)})
+	}
+}
+
+// liftUserTimeout is for a conn whose peer may stop reading. Linux counts a shut
+// window against the user timeout, but a server that is slow to read is not dead.
+func (c *Conn) liftUserTimeout(fx *effects) {
+	if c.timeoutSet {
+		c.timeoutSet = false
+		fx.afterUnlock(func() { sock.SetUserTimeout(c.link.Raw, 0) })
+	}
+}
+
+// lossChanged goes back to one conn an address when the loss has ended.
+func (p *path) lossChanged(fx *effects) {
+	p.maintainAt = time.Time{}
+	if p.mux.loss.Lossy {
+		fx.log(slog.LevelWarn, "path is losing packets", slog.Float64("loss", p.mux.loss.Share(fx.now)))
+		return
+	}
+	fx.log(slog.LevelInfo, "path is clean again")
+	for _, a := range p.addrs.all {
+		kept := false
+		for _, c := range slices.Clone(a.conns.shared) {
+			if kept {
+				p.retire(fx, c, exchange.Surplus)
+			}
+			kept = kept || c.usable(c.muxed.Status())
+		}
 	}
 }

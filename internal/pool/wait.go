@@ -1,6 +1,9 @@
 package pool
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Step is a part of a conn's set-up.
 type Step uint8
@@ -26,27 +29,27 @@ type steps [TLS + 1]time.Time
 
 // explain lays a wait against the set-up that it depended on: the one that made
 // its conn, or if it got none, the one that was most likely to.
-func (o *Origin) explain(w *waiter, now time.Time) (wait Wait) {
+func explain(w *waiter, p *path, now time.Time) (wait Wait) {
 	var began steps
 	end := now
 	switch c := w.lease.Conn; {
 	case c != nil:
 		began, end = c.setup, c.madeAt
-	case w.dial != nil:
-		began = w.dial.steps
-	case len(o.addrs) == 0:
-		began[DNS] = o.lookup.askedAt
-	case !o.demand.failedAt.Before(w.Since):
-		began, end = o.demand.failed, o.demand.failedAt
-	case len(o.dials) > 0 && len(o.conns) == 0:
-		began = o.dials[0].steps
+	case len(w.dials) > 0:
+		began = w.dials[0].steps
+	case w.failure != nil:
+		began, end = w.failure.steps, w.failure.endedAt
+	case len(p.addrs.all) == 0:
+		began[DNS] = p.addrs.askedAt
+	case p.dials.len() > 0 && p.conns.all.len == 0:
+		began = cmp.Or(p.dials.overdue.oldest(), p.dials.timely.oldest()).steps
 	}
 	for step := TLS; step > Queued; step-- {
 		if began[step].IsZero() {
 			continue
 		}
 		wait.Step = max(wait.Step, step)
-		wait.In[step] = max(min(end.Sub(began[step]), end.Sub(w.Since)), 0)
+		wait.In[step] = max(min(end.Sub(began[step]), end.Sub(w.since)), 0)
 		end = began[step]
 	}
 	return wait

@@ -13,7 +13,7 @@ func (o *Origin) Warm(ctx context.Context, n int) error {
 	if n <= 0 || o.config.NoKeepAlive {
 		return nil
 	}
-	select { // two at once could each hold part of a limited pool for ever
+	select { // Two at once could each hold part of a limited pool for ever.
 	case o.warming <- struct{}{}:
 		defer func() { <-o.warming }()
 	case <-ctx.Done():
@@ -21,26 +21,26 @@ func (o *Origin) Warm(ctx context.Context, n int) error {
 	}
 	if o.config.StrictStreams {
 		if err := o.hold(ctx, 1); err != nil || o.multiplexed() {
-			return err // there will be no second conn
+			return err // There will be no second conn.
 		}
 	}
 	if most := o.config.MaxConns; most > 0 {
 		n = min(n, most)
 	}
-	return o.hold(ctx, int(min(int64(n), descriptorShare())))
+	return o.hold(ctx, int(min(int64(n), process.share())))
 }
 
 func (o *Origin) multiplexed() bool {
-	o.lock()
-	defer o.unlock()
-	return o.speaks != exchange.HTTP1
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.tcp.speaks != exchange.HTTP1
 }
 
 func (o *Origin) hold(ctx context.Context, n int) error {
 	// Each slot is held until all are, or the same conn would serve them all.
 	leases, errs := make([]Lease, n), make(chan error, n)
 	for i := range leases {
-		go func() { errs <- o.Acquire(ctx, Want{Again: true}, &leases[i]) }() // ends with ctx
+		go func() { errs <- o.Acquire(ctx, Want{Again: true}, &leases[i]) }() // It ends with ctx.
 	}
 	var first error
 	for range leases {
@@ -48,10 +48,8 @@ func (o *Origin) hold(ctx context.Context, n int) error {
 			first = err
 		}
 	}
-	for _, lease := range leases {
-		if lease.Conn != nil {
-			_ = lease.Conn.Release(-1) // a conn that is not kept is dialled again when needed
-		}
+	for i := range leases {
+		leases[i].giveBack()
 	}
 	return first
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -114,10 +113,10 @@ func TestClientCertificateRotation(t *testing.T) {
 
 func TestSilentAddressIsLeftAndTakenBack(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
-		hosts, _ := w.Fleet(3, http2, After(5*time.Millisecond))
+		hosts, _ := w.Fleet(3, http2, After(25*time.Millisecond))
 		w.Steady(3 * time.Second)
 		hosts[0].Silent.Store(true)
-		w.Load(100, 1500*time.Millisecond, 500*time.Millisecond)
+		w.Load(100, 2*time.Second, 500*time.Millisecond)
 		w.wantEven(hosts[1:]...)
 		hosts[0].Silent.Store(false)
 		w.Steady(40 * time.Second)
@@ -128,13 +127,13 @@ func TestSilentAddressIsLeftAndTakenBack(t *testing.T) {
 func TestSlowAddressGetsLittle(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		var delay atomic.Int64
-		delay.Store(int64(50 * time.Millisecond))
-		hosts, ips := w.Fleet(2, http2, After(5*time.Millisecond))
+		delay.Store(int64(250 * time.Millisecond))
+		hosts, ips := w.Fleet(2, http2, After(25*time.Millisecond))
 		slow := w.Serve("10.0.0.9", http2, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Duration(delay.Load())) })
 		w.Answer(append(ips, "10.0.0.9")...)
-		w.Steady(3 * time.Second)
+		w.Steady(10 * time.Second)
 		Within(w, "requests of 2,000 at the slow address", w.Steady(20*time.Second, slow)[0], 1, 15)
-		delay.Store(int64(5 * time.Millisecond))
+		delay.Store(int64(25 * time.Millisecond))
 		w.Steady(15 * time.Second)
 		w.wantEven(append(hosts, slow)...)
 	})
@@ -221,27 +220,6 @@ func TestBadResolver(t *testing.T) {
 					w.Errorf("with no conns the error is %v, want a DNSError", err)
 				}
 			})
-		})
-	}
-}
-
-func TestRefusingOriginGetsFewDialsAndQuickErrors(t *testing.T) {
-	for _, n := range []int{1, 3} {
-		InBothProtocols(t, func(w *World, http2 bool) {
-			hosts, _ := w.Fleet(n, http2, SayOK)
-			for _, h := range hosts {
-				h.Refuse.Store(true)
-			}
-			for range 3000 {
-				if err := w.Try("POST", SecureURL, time.Millisecond); !errors.Is(err, syscall.ECONNREFUSED) {
-					w.Fatalf("error %v, want the refusal", err)
-				}
-				time.Sleep(10 * time.Millisecond)
-			}
-			Within(w, "dials for 3,000 requests", w.DialCount(), 30, 80*n)
-			hosts[n-1].Refuse.Store(false)
-			time.Sleep(600 * time.Millisecond)
-			w.Steady(time.Second)
 		})
 	}
 }

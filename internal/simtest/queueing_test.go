@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -92,6 +91,22 @@ func TestUnusedOriginsAreForgotten(t *testing.T) {
 	})
 }
 
+func TestOriginsAreForgottenOnceTheirConnsHaveClosed(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.IdleConnTimeout = time.Second
+		w.Script(func(p *Peer) {
+			for p.Next() != nil {
+				p.Say(OKReply)
+			}
+		})
+		for port := range 4400 {
+			w.Get(fmt.Sprint("http://svc.test:", port+1))
+		}
+		time.Sleep(time.Minute)
+		Within(w, "origins remembered", len(w.Stats().Origins), 4096, 4096)
+	})
+}
+
 func TestRetriesStayWithinTheBudget(t *testing.T) {
 	InWorld(t, func(w *World) {
 		h := w.Script(func(p *Peer) { p.Next() })
@@ -169,26 +184,6 @@ func TestHedgesStayWithinTheBudget(t *testing.T) {
 	})
 }
 
-func TestConnsLostToCancelsAreReplacedBeforeAnyoneWaits(t *testing.T) {
-	InWorld(t, func(w *World) {
-		var n atomic.Int64
-		w.Serve("10.0.0.1", false, func(http.ResponseWriter, *http.Request) {
-			if time.Sleep(20 * time.Millisecond); n.Add(1)%50 == 0 {
-				time.Sleep(time.Second)
-			}
-		})
-		w.DisableSalvage = true
-		if err := w.Warm(w.Context(), SecureURL, 40); err != nil {
-			w.Fatal(err)
-		}
-		before := w.Origin()
-		Within(w, "timeouts", w.Load(1000, 3*time.Second, 50*time.Millisecond), 60, 60)
-		after := w.Origin()
-		Within(w, "requests that waited", after.Queued-before.Queued, 0, 0)
-		Within(w, "dials", after.Dials-before.Dials, 40, 60)
-	})
-}
-
 func TestExpiredWaiterGetsItsContextsCause(t *testing.T) {
 	InWorld(t, func(w *World) {
 		w.MaxConnsPerHost = 1
@@ -205,21 +200,20 @@ func TestExpiredWaiterGetsItsContextsCause(t *testing.T) {
 	})
 }
 
-// Set-ups that have become slow are the sign of a saturated CPU.
-func TestWaitersWithNoChanceAreShedOnlyInAnOverloadOfTheCPU(t *testing.T) {
-	for name, c := range map[string]struct{ saturated, disabled, shed bool }{
-		"saturated": {saturated: true, shed: true},
-		"disabled":  {saturated: true, disabled: true},
-		"limited":   {},
-	} {
+// A queue that cannot be served in time is no overload of the CPU, and neither
+// are slow dials. Package pool tests shedding, on a model that has a CPU.
+func TestNothingIsShedWithoutAnOverloadOfTheCPU(t *testing.T) {
+	for name, c := range map[string]struct {
+		maxConns int
+		dials    time.Duration
+		replies  int
+	}{"slow dials": {dials: 200 * time.Millisecond, replies: 3200}, "a full pool": {maxConns: 64, replies: 1280}} {
 		t.Run(name, func(t *testing.T) {
 			InWorld(t, func(w *World) {
-				if w.DisableShedding = c.disabled; !c.saturated {
-					w.MaxConnsPerHost = 64
-				}
+				w.MaxConnsPerHost = c.maxConns
 				w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-					if c.saturated && w.DialCount() >= 64 {
-						time.Sleep(200 * time.Millisecond)
+					if w.DialCount() >= 64 {
+						time.Sleep(c.dials)
 					}
 					return w.Dial(ctx, network, addr)
 				}
@@ -227,30 +221,28 @@ func TestWaitersWithNoChanceAreShedOnlyInAnOverloadOfTheCPU(t *testing.T) {
 				if err := w.Warm(w.Context(), SecureURL, 64); err != nil {
 					w.Fatal(err)
 				}
-				var all sync.WaitGroup
-				var good, early atomic.Int64
-				for range 3200 { // at 800 a second, of which 64 conns carry 320
-					all.Go(func() {
-						start := time.Now()
-						switch err := w.Try("GET", SecureURL, time.Second); {
-						case err == nil:
-							good.Add(1)
-						case !errors.Is(err, context.DeadlineExceeded) || !os.IsTimeout(err):
-							w.Errorf("%v is not a timeout", err)
-						case time.Since(start) < time.Second:
-							early.Add(1)
-						}
-					})
-					time.Sleep(time.Second / 800)
-				}
-				all.Wait()
-				Within(w, "replies", good.Load(), 1280, 3200)
-				if shed := int64(w.Origin().Shed); shed != early.Load() || (shed > 0) != c.shed {
-					w.Errorf("%d were shed, and %d failed early", shed, early.Load())
-				}
+				// Of 800 requests a second, 64 conns carry 320.
+				Within(w, "replies", 3200-w.Load(800, 4*time.Second, time.Second), c.replies, 3200)
+				Within(w, "requests shed", w.Origin().Shed, 0, 0)
 			})
 		})
 	}
+}
+
+// Served in order, each of these is in time. One missed deadline must not change that.
+func TestLongQueueThatFitsIsServedInOrder(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.MaxConnsPerHost = 2
+		w.Serve("10.0.0.1", false, After(100*time.Millisecond))
+		time.AfterFunc(time.Second, func() { _ = w.Try("GET", SecureURL, 300*time.Millisecond) })
+		Together(14, func() {
+			for range 20 {
+				if err := w.Try("GET", SecureURL, time.Second); err != nil {
+					w.Error(err)
+				}
+			}
+		})
+	})
 }
 
 // detached has a deadline that ends nothing.

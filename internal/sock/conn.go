@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 )
 
 // stream is what *net.TCPConn and *net.UnixConn have in common.
@@ -24,9 +23,7 @@ type Conn struct {
 	stream
 	raw syscall.RawConn
 
-	turning  atomic.Bool
-	metering atomic.Bool
-	blocked  atomic.Int64 // nanoseconds
+	turning atomic.Bool
 
 	// The callbacks for raw are bound once and take their arguments from the
 	// fields beside them, so that no call allocates.
@@ -61,15 +58,6 @@ func wrap(s stream) net.Conn {
 // NetConn returns the socket that c wraps.
 func (c *Conn) NetConn() net.Conn { return c.stream }
 
-// Meter starts or stops the count that Blocked reports.
-func (c *Conn) Meter(on bool) { c.metering.Store(on) }
-
-// Blocked is the time spent in the Reads and Writes that began with the meter
-// on and have returned.
-func (c *Conn) Blocked() time.Duration { return time.Duration(c.blocked.Load()) }
-
-func (c *Conn) charge(since time.Time) { c.blocked.Add(int64(time.Since(since))) }
-
 // Turn implements Poller. The runtime forgets past readiness only as a read
 // begins, so whatever arrives after step has emptied the socket ends the wait.
 func (c *Conn) Turn(step func() (await bool)) error {
@@ -93,9 +81,6 @@ func (c *Conn) turn(fd uintptr) (done bool) {
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
-	}
-	if c.metering.Load() {
-		defer c.charge(time.Now())
 	}
 	var err error
 	c.in.p = p
@@ -126,9 +111,6 @@ func (c *Conn) tryRead(fd uintptr) (done bool) {
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
-	if c.metering.Load() {
-		defer c.charge(time.Now())
-	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	n := 0

@@ -98,17 +98,3 @@ func TestErrorsArePackageNets(t *testing.T) {
 	c.Close()
 	check("read", c.Read, net.ErrClosed)
 }
-
-func TestMeterCountsOnlyWhileOn(t *testing.T) {
-	c, _ := socketPair(t)
-	wait := func() time.Duration {
-		_ = c.SetReadDeadline(time.Now().Add(10 * time.Millisecond))
-		_, _ = c.Read(make([]byte, 1))
-		return c.Blocked()
-	}
-	off := wait()
-	c.Meter(true)
-	if on := wait(); off != 0 || on == 0 {
-		t.Errorf("counted %v while off and %v while on", off, on)
-	}
-}

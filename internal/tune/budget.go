@@ -4,13 +4,13 @@ import "time"
 
 // Budget allows extra work in proportion to requests. Its zero value holds the
 // reserve of whichever Allowance it is used with.
-type Budget struct{ spent float64 } // below the reserve; negative when above
+type Budget struct{ spent float64 } // It is negative above the reserve.
 
 // Allowance is the terms of a Budget.
 type Allowance struct {
-	Share   float64 // earned by each request
-	Reserve float64 // there from the start
-	Most    float64 // that can be saved up
+	Share   float64 // Each request earns this much.
+	Reserve float64 // This much is there from the start.
+	Most    float64 // No more than this can be saved up.
 }
 
 var (
@@ -24,10 +24,10 @@ var (
 	Nudges = Allowance{Share: 1, Reserve: 10, Most: 100}
 )
 
-// Earn credits one request. Savings may reach inFlight too, since the loss of
-// one multiplexed conn can fail that many requests at once.
-func (b *Budget) Earn(a Allowance, inFlight int) {
-	if most := max(a.Most, float64(inFlight)); a.Reserve-b.spent < most {
+// Earn credits one request. Savings may reach exposed too, which is how many
+// requests one restart or one lost conn could fail at once.
+func (b *Budget) Earn(a Allowance, exposed int) {
+	if most := max(a.Most, float64(exposed)); a.Reserve-b.spent < most {
 		b.spent -= a.Share
 	} else if a.Reserve-b.spent > most+1 {
 		b.spent += a.Share

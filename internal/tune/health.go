@@ -1,161 +1,130 @@
 package tune
 
-import "time"
-
-// State is an address's standing.
-type State uint8
-
-// The states, from best to worst.
-const (
-	Healthy   State = iota
-	Returning       // back from ejection, with a growing share
-	Silent          // owes an answer, and is being probed
-	Ejected
+import (
+	"net/http"
+	"time"
 )
 
-func (s State) String() string {
-	return [...]string{"healthy", "returning", "silent", "ejected"}[s]
-}
-
-const (
-	// ejectAfter failures in a row do not happen by chance at a 3% error rate.
-	ejectAfter = 5
-	// An ejection lasts firstEjection, and doubles up to longestEjection.
-	firstEjection, longestEjection = time.Second, 30 * time.Second
-	// ramp is how long a returning address takes to reach its full share.
-	ramp = 4 * time.Second
-	// freeDials may fail in a row before any pause, so that a program that
-	// waits for its server to start sees no stale error.
-	freeDials = 3
-	// longestPause lets an origin be found within a second of its return.
-	longestPause = 500 * time.Millisecond
-	// leastSilence leaves time to probe and move on within two seconds.
-	leastSilence = 500 * time.Millisecond
-	// probeEvery bounds the probes that slow handlers can cause.
-	probeEvery = 5 * time.Second
-)
-
-// Health follows one address through failures and back.
+// Health is what one address's replies and failures say about it. It means
+// something only beside that of the address's peers.
 type Health struct {
-	State State
-	since time.Time // of State
-
-	owed      int       // attempts sent since the last answer
-	owedSince time.Time // when the first of them was
-	lastSent  time.Time
-	failures  int // attempts failed since the last answer
-	probedAt  time.Time
-
-	ejections int // without a long healthy spell between them
-	dialFails int // in a row
-	dialAt    time.Time
+	// Errors and timeouts are kept apart, so that long polls, which time out
+	// everywhere, do not hide an address that answers with errors.
+	faults [Faults]share
+	// refused is the share of attempts that ended in an error or in any status
+	// from 400, which is often quicker than the real work.
+	refused   float64
+	sampledAt time.Time
+	latency   Latency
 }
 
-func (h *Health) enter(now time.Time, s State) { h.State, h.since = s, now }
+// Fault is a kind of failure.
+type Fault uint8
 
-// Sent records an attempt. alone is true if the address has no other.
-func (h *Health) Sent(now time.Time, alone bool) {
-	if h.owed == 0 || alone && now.Sub(h.lastSent) > probeEvery {
-		h.owed, h.owedSince = 0, now
+// The faults.
+const (
+	Errors   Fault = iota // These are replies with 5xx or 429, and attempts that were lost.
+	Timeouts              // These are attempts that were given up.
+	Faults                // This is the length of an array indexed by Fault.
+	noFault  = Faults
+)
+
+// share is the share of attempts with one kind of fault, of about the last 8 and 64.
+type share struct{ lately, usually float64 }
+
+const (
+	// Five failures in a row take a share past ejectAbove, and four do not.
+	ejectAbove = 0.45
+	// What an address has not shown for healthLife says nothing of it any more.
+	healthLife = 30 * time.Second
+)
+
+func blend(share *float64, yes bool, weight float64) {
+	if yes {
+		*share += (1 - *share) * weight
+	} else {
+		*share -= *share * weight
 	}
-	h.owed++
-	h.lastSent = now
 }
 
-// Heard records a reply, and reports whether State changed.
-func (h *Health) Heard(now time.Time) bool {
-	h.owed, h.failures = 0, 0
-	if h.State == Silent || h.State == Returning && now.Sub(h.since) > ramp {
-		h.enter(now, Healthy)
+func (h *Health) count(now time.Time, fault Fault, refused bool) {
+	if now.Sub(h.sampledAt) > healthLife { // A rare caller's failures in a row still add up.
+		h.faults[Errors].usually, h.faults[Timeouts].usually, h.refused = 0, 0, 0
+	}
+	h.sampledAt = now
+	for f := range Faults {
+		blend(&h.faults[f].lately, f == fault, 1.0/8)
+		blend(&h.faults[f].usually, f == fault, 1.0/64)
+	}
+	blend(&h.refused, refused, 1.0/32)
+}
+
+// Replied records the head of a reply, and reports whether that is one of Errors.
+func (h *Health) Replied(now time.Time, status int, took time.Duration) (failed bool) {
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
+		h.count(now, Errors, true)
 		return true
+	}
+	h.count(now, noFault, status >= http.StatusBadRequest)
+	if status < http.StatusBadRequest {
+		h.latency.Add(took)
 	}
 	return false
 }
 
-// Failed records a lost or timed-out attempt, and reports whether the address
-// now deserves ejection.
-func (h *Health) Failed() bool {
-	h.failures++
-	return h.State != Ejected && (h.failures >= ejectAfter || h.State == Returning && h.failures >= 2)
-}
+// Lost records an attempt that ended in an error.
+func (h *Health) Lost(now time.Time) { h.count(now, Errors, true) }
 
-// Failing reports whether attempts have failed, and not only been slow.
-func (h *Health) Failing() bool { return h.failures >= 2 }
+// TimedOut records an attempt that was given up.
+func (h *Health) TimedOut(now time.Time) { h.count(now, Timeouts, false) }
 
-// Owing reports whether several attempts have had no answer for much longer
-// than usual, and since when.
-func (h *Health) Owing(now time.Time, usual time.Duration) (since time.Time, ok bool) {
-	return h.owedSince, h.owed >= 2 && now.Sub(h.owedSince) > max(leastSilence, 4*usual)
-}
-
-// Suspect makes the address Silent, unless a probe has lately shown that it is
-// only slow. It reports whether State changed.
-func (h *Health) Suspect(now time.Time, proof bool) bool {
-	if h.State >= Silent || !proof && !h.Failing() && now.Sub(h.probedAt) < probeEvery {
-		return false
+// Share is the share of attempts with a fault, as a yardstick for a peer.
+func (h *Health) Share(now time.Time, f Fault) float64 {
+	if now.Sub(h.sampledAt) > healthLife {
+		return 0
 	}
-	h.enter(now, Silent)
-	return true
+	return max(h.faults[f].lately, h.faults[f].usually)
 }
 
-// Eject sets the address aside, for longer each time.
-func (h *Health) Eject(now time.Time) {
-	if h.State == Healthy && now.Sub(h.since) > longestEjection {
-		h.ejections = 0
+// Failing reports whether chance cannot explain the address's faults of one
+// kind, beside peers that have them in the given share of attempts.
+func (h *Health) Failing(f Fault, peers float64) bool {
+	return h.faults[f].lately >= ejectAbove+1.5*peers
+}
+
+// MayBeFailing is true whenever Failing is, whatever the peers do.
+func (h *Health) MayBeFailing() bool { return h.Failing(Errors, 0) || h.Failing(Timeouts, 0) }
+
+// OnTrial prepares for the address's return. One more fault of the same kind makes
+// it Failing again, and a few replies clear it.
+func (h *Health) OnTrial() {
+	for f := range Faults {
+		h.faults[f] = share{lately: min(h.faults[f].lately, ejectAbove)}
 	}
-	h.ejections++
-	h.enter(now, Ejected)
+	h.latency = Latency{}
 }
 
-// ProbeDue reports whether a dial should find out if the address is back.
-func (h *Health) ProbeDue(now time.Time) bool {
-	if h.State == Ejected {
-		return now.Sub(h.since) >= doubled(firstEjection, h.ejections-1, longestEjection)
+// Refusals is the share of attempts that are refused, as a yardstick for a peer.
+func (h *Health) Refusals() float64 { return h.refused }
+
+// Gap is how many requests the origin must have had before the address gets
+// another, or zero for none. n addresses share them, and the best refuses the
+// given share. One that refuses clearly more has few requests in flight, and yet
+// no room to spare: it gets between an even share and a quarter of that.
+func (h *Health) Gap(n int, best float64) float64 {
+	if h.refused <= 2*best+0.1 {
+		return 0
 	}
-	return h.State == Silent
+	return float64(n) / (1 - 0.75*(h.refused-best))
 }
 
-// Connected records a successful dial, and reports whether State changed.
-func (h *Health) Connected(now time.Time) bool {
-	h.dialFails, h.dialAt = 0, time.Time{}
-	switch h.State {
-	case Silent:
-		h.probedAt, h.owed = now, 0
-		h.enter(now, Healthy)
-	case Ejected:
-		h.failures, h.owed = 0, 0
-		h.enter(now, Returning)
-	default:
-		return false
-	}
-	return true
-}
+// Latency is the recent time to a successful reply's head, or zero.
+func (h *Health) Latency() time.Duration { return h.latency.Usual() }
 
-// DialFailed records a failed dial.
-func (h *Health) DialFailed(now time.Time) {
-	if h.dialFails++; h.dialFails >= freeDials {
-		h.dialAt = now.Add(doubled(10*time.Millisecond, h.dialFails-freeDials, longestPause))
-	}
-}
-
-// DialHung records that pending dials are overdue, so that more are spaced out.
-func (h *Health) DialHung(now time.Time, pending int) {
-	if pending > 1 {
-		h.dialAt = now.Add(doubled(Stagger, pending-2, 3*Stagger))
-	}
-}
-
-// DialAt is the earliest time for another dial.
-func (h *Health) DialAt() time.Time { return h.dialAt }
-
-// Share is the part of its due traffic that the address should get.
-func (h *Health) Share(now time.Time) float64 {
-	if h.State != Returning {
-		return 1
-	}
-	return min(max(float64(now.Sub(h.since))/float64(ramp), 0.1), 1)
-}
-
-func doubled(first time.Duration, times int, most time.Duration) time.Duration {
-	return min(first<<min(max(times, 0), 16), most)
+// Slower reports whether even the quickest of the address's last replies took
+// twice as long as a peer's usually do. Long polls and outliers cannot cause
+// that, and one quick reply ends it.
+func (h *Health) Slower(peer *Health) bool {
+	usual := peer.Latency()
+	return usual > 0 && h.latency.Quickest() > 2*usual+500*time.Microsecond
 }

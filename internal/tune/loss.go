@@ -25,7 +25,7 @@ const (
 
 // Loss decides whether a path is losing packets.
 type Loss struct {
-	sent, lost Tally
+	sent, lost WindowedSum
 	lostAt     time.Time
 	Lossy      bool
 }

@@ -52,20 +52,20 @@ func QUICConns(rate float64, rtt time.Duration, lossy bool, inFlight, streams in
 // load a path as its recent packets did. More conns than requests are of no use,
 // so one large body counts for little.
 func (l *Loss) SmallRequestRate(now time.Time, rtt time.Duration, inFlight int) float64 {
-	const packetsEach = 4 // with acknowledgements
+	const packetsEach = 4 // This counts acknowledgements too.
 	return min(l.sent.Sum(now, lossSpan)/lossSpan.Seconds()/packetsEach, surePackets*float64(inFlight)/max(rtt, time.Millisecond).Seconds())
 }
 
 // Trial judges an origin's QUIC path against its TCP one.
 type Trial struct {
-	rests    int // without a good spell between them
+	rests    int // There have been so many, with no good spell between them.
 	restEnds time.Time
 
-	since     time.Time // of the first reply after the last rest
-	failures  int       // since the last reply
+	since     time.Time // The first reply after the last rest came then.
+	failures  int       // There have been so many since the last reply.
 	replies   Recent
-	wins      uint16 // a bit for each of the last samples, set if TCP was faster
-	passed    int    // requests since the last sample
+	wins      uint16 // Each of the last samples has a bit, which is set if TCP was faster.
+	passed    int    // So many requests have come since the last sample.
 	sampledAt time.Time
 }
 
@@ -75,7 +75,7 @@ func (t *Trial) Leave(now time.Time) {
 	if !t.since.IsZero() && now.Sub(t.since) > forgiven {
 		rests = 0
 	}
-	*t = Trial{rests: rests + 1, restEnds: now.Add(doubled(firstRest, rests, longestRest))}
+	*t = Trial{rests: rests + 1, restEnds: now.Add(Doubled(firstRest, rests, longestRest))}
 }
 
 // Resting is how much longer QUIC is not to be tried.
@@ -83,7 +83,8 @@ func (t *Trial) Resting(now time.Time) time.Duration { return max(t.restEnds.Sub
 
 // Answered records the time to a reply's head on QUIC.
 func (t *Trial) Answered(now time.Time, took time.Duration) {
-	if t.failures = 0; t.since.IsZero() {
+	t.failures = 0
+	if t.since.IsZero() {
 		t.since, t.sampledAt = now, now
 	}
 	t.replies.Add(took)
@@ -112,7 +113,8 @@ func (t *Trial) Sample(now time.Time) bool {
 // Sampled records the time that such a request took, and reports whether QUIC
 // is clearly the slower.
 func (t *Trial) Sampled(took time.Duration) bool {
-	if t.wins <<= 1; took+took/2+2*time.Millisecond < t.replies.Quantile(0.5) {
+	t.wins <<= 1
+	if took+took/2+2*time.Millisecond < t.replies.Quantile(0.5) {
 		t.wins |= 1
 	}
 	return bits.OnesCount16(t.wins) >= tcpWins

@@ -22,7 +22,7 @@ type Roster struct {
 	seen      map[netip.AddrPort]sighting
 	answers   int
 	lastSize  int
-	rotatedAt int // the answer in which an address last came back in exchange for another
+	rotatedAt int // In this answer an address last came back in exchange for another.
 }
 
 type sighting struct {
@@ -53,7 +53,9 @@ func (r *Roster) Update(now time.Time, answer []netip.AddrPort) []netip.AddrPort
 	}
 	switch swapped := stayed < r.lastSize; {
 	case len(listed) < r.lastSize:
-		r.rotatedAt = 0 // a shorter answer is a removal
+		r.rotatedAt = 0 // A shorter answer is a removal.
+	case stayed == len(listed):
+		r.rotatedAt = 0 // Two equal answers in a row name the whole fleet.
 	case returned && swapped:
 		r.rotatedAt = r.answers
 	}
@@ -94,11 +96,4 @@ func alternate(addrs []netip.AddrPort) []netip.AddrPort {
 		addrs = append(addrs, other[min(i, len(other)):min(i+1, len(other))]...)
 	}
 	return addrs
-}
-
-// LookupDue reports whether to resolve again. DNS is asked once a second only
-// while that is under one lookup for 50 requests; eager is for a resolver of the
-// user's, or an origin in trouble.
-func LookupDue(age time.Duration, requests uint64, eager bool) bool {
-	return age >= 10*time.Second || age >= time.Second && (eager || requests >= 50)
 }

@@ -3,46 +3,71 @@ package tune
 import "time"
 
 const (
-	// firstGrace is also the least, since a reply that is late by less is
-	// cheaper to wait for than a handshake is to repeat.
-	firstGrace = 100 * time.Millisecond
-	// MaxGrace bounds how late the server hears of a cancel.
-	MaxGrace = time.Second
-	// One salvage in exploreEvery gets MaxGrace, as nothing else can show how
-	// late the replies come that the usual grace misses.
+	// leastGrace is worth waiting even where a new conn takes less time.
+	leastGrace = 30 * time.Millisecond
+	// A long grace starts at firstLongGrace, and MaxGrace bounds how late the
+	// server hears of a cancel.
+	firstLongGrace, MaxGrace = 100 * time.Millisecond, time.Second
+	// One salvage in exploreEvery gets the longest grace that is allowed, as
+	// nothing else can show how late the replies come that the others miss.
 	exploreEvery = 16
-	// Above futile, the share of failures, only exploring goes on.
-	futile = 0.8
+	// While more than the share futile of salvages fail, only exploring goes on.
+	// Each keeps the server busy, so if handshakes are cheap most must succeed.
+	futile, futileIfCheap = 0.8, 0.5
 )
 
-// Salvage decides how long to wait for the rest of an abandoned exchange.
+// Salvage decides how long to wait for the rest of an abandoned exchange. The
+// server works on meanwhile, so the wait is as long as a new conn would take,
+// and longer only while handshakes take a real share of the CPU.
 type Salvage struct {
-	late    time.Duration // a slowly falling peak of successful waits
-	failing float64       // the recent share of failures
-	asked   int
+	late         time.Duration // This is a slowly falling peak of successful waits.
+	failing      float64       // This is the recent share of failures.
+	asked, ended int
 }
 
-// Begin gives the grace for one exchange, or zero to close its conn.
-func (s *Salvage) Begin() time.Duration {
-	if s.asked++; s.asked%exploreEvery == 0 && s.failing > 1.0/exploreEvery {
+// Begin gives the grace for one exchange, or zero to close its conn. setup is
+// how long a new conn takes, and costly says that handshakes load the CPU.
+func (s *Salvage) Begin(setup time.Duration, costly bool) time.Duration {
+	s.asked++
+	exploring := s.asked%exploreEvery == 0 && s.failing > 1.0/exploreEvery
+	switch {
+	case !s.Pays(costly) && !exploring:
+		return 0
+	case !costly:
+		return min(max(setup, leastGrace), MaxGrace)
+	case exploring:
 		return MaxGrace
 	}
-	return s.Grace()
+	return min(max(setup, firstLongGrace, s.late+s.late/2), MaxGrace)
 }
 
-// Grace is the usual grace, which is zero while salvage does not pay.
-func (s *Salvage) Grace() time.Duration {
-	if s.failing > futile {
-		return 0
-	}
-	return min(max(firstGrace, s.late+s.late/2), MaxGrace)
+// Pays reports whether enough salvages succeed to go on trying each.
+func (s *Salvage) Pays(costly bool) bool {
+	return s.failing <= futileIfCheap || costly && s.failing <= futile
 }
 
-// Saved records a salvage that succeeded after the given wait.
-func (s *Salvage) Saved(after time.Duration) {
+// Saved records a salvage that succeeded after the given wait. While handshakes
+// are costly, one is reason enough to try each again.
+func (s *Salvage) Saved(after time.Duration, costly bool) {
 	s.late = max(after, s.late-s.late/32)
-	s.failing = min(s.failing, futile) * 7 / 8
+	if costly {
+		s.failing = min(s.failing, futile)
+	}
+	s.count(false)
 }
 
 // Lost records a salvage that failed.
-func (s *Salvage) Lost() { s.failing += (1 - s.failing) / 8 }
+func (s *Salvage) Lost() { s.count(true) }
+
+// count weighs the first few outcomes more, so that two failures suffice to stop.
+func (s *Salvage) count(failed bool) {
+	s.ended++
+	blend(&s.failing, failed, 1/float64(min(s.ended+1, 8)))
+}
+
+// Inherit lets a policy that has decided nothing yet start from another's results.
+func (s *Salvage) Inherit(other Salvage) {
+	if s.asked == 0 {
+		s.failing = other.failing
+	}
+}

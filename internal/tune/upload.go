@@ -20,9 +20,9 @@ const (
 
 // Upload describes a request body that is not small. The zero value is none.
 type Upload struct {
-	Size     int64 // -1 if unknown
-	MayLeave bool  // it is not a full-duplex stream, so HTTP/1.1 would do
-	Forced   bool  // the caller asked for a conn of its own
+	Size     int64 // It is -1 if unknown.
+	MayLeave bool  // It is not a full-duplex stream, so HTTP/1.1 would do.
+	Forced   bool  // The caller asked for a conn of its own.
 }
 
 // Path is where a body travels.
@@ -30,9 +30,9 @@ type Path uint8
 
 // The paths.
 const (
-	Shared   Path = iota // a multiplexed conn, with other requests
-	OwnHTTP2             // a multiplexed conn that carries nothing else
-	OwnHTTP1             // an HTTP/1.1 conn, which has no window
+	Shared   Path = iota // It shares a multiplexed conn with other requests.
+	OwnHTTP2             // It has a multiplexed conn that carries nothing else.
+	OwnHTTP1             // It has an HTTP/1.1 conn, which has no window.
 )
 
 // Route chooses the path to a server that grants the given window.
@@ -50,14 +50,14 @@ func (u Upload) Route(window int64, rtt time.Duration, http1 bool) Path {
 	return Shared
 }
 
-// Look is what a body seems to be.
-type Look uint8
+// BodyClass is what a body seems to be.
+type BodyClass uint8
 
-// The looks, from least to most like a file.
+// The classes, from least to most like a file.
 const (
-	Stream  Look = iota // messages, perhaps in both directions at once
-	Unclear             // it may be either
-	File                // the server takes all of it before it replies
+	Stream  BodyClass = iota // It is messages, perhaps in both directions at once.
+	Unclear                  // It may be either.
+	File                     // The server takes all of it before it replies.
 )
 
 // Kind is what bodies are told apart by.
@@ -93,20 +93,34 @@ func (k Kind) among(prefixes []string) bool {
 	return false
 }
 
-// mostKinds bounds the memory of an origin's Bodies.
-const mostKinds = 16
+const (
+	// mostKinds bounds the memory of an origin's Bodies.
+	mostKinds = 16
+	// classLife ends what was learned of a kind that has not been seen again.
+	classLife = 10 * time.Minute
+)
 
 // Bodies remembers what an origin's bodies turned out to be.
-type Bodies struct{ seen map[Kind]Look }
+type Bodies struct{ seen map[Kind]sample }
 
-// Look judges a body before any of it is read. stored says that all of it exists
+type sample struct {
+	class BodyClass
+	at    time.Time
+}
+
+func (b *Bodies) recall(now time.Time, k Kind) (class BodyClass, ok bool) {
+	s, ok := b.seen[k]
+	return s.class, ok && now.Sub(s.at) < classLife
+}
+
+// Classify judges a body before any of it is read. stored says that all of it exists
 // already, so that none of it can depend on the reply.
-func (b *Bodies) Look(k Kind, stored bool) Look {
+func (b *Bodies) Classify(now time.Time, k Kind, stored bool) BodyClass {
 	if k.Streams() {
 		return Stream
 	}
-	if look, ok := b.seen[k]; ok {
-		return look
+	if class, ok := b.recall(now, k); ok {
+		return class
 	}
 	if k.Sized && (stored || k.Method == http.MethodPut) {
 		return File
@@ -123,39 +137,39 @@ func (b *Bodies) Look(k Kind, stored bool) Look {
 // Ended records how much of a body had been read when a successful reply came,
 // and whether that was all of it. What fits the server's window and our own
 // read-ahead can be gone before even an immediate reply, and so proves nothing.
-func (b *Bodies) Ended(k Kind, sent int64, whole bool, window int64) {
-	was, seen := b.seen[k]
+func (b *Bodies) Ended(now time.Time, k Kind, sent int64, whole bool, window int64) {
+	was, seen := b.recall(now, k)
 	if b.seen == nil || !seen && len(b.seen) >= mostKinds {
-		b.seen = make(map[Kind]Look)
+		b.seen = make(map[Kind]sample)
 	}
 	switch large := sent > window+2*SmallBody; {
 	case !whole:
-		b.seen[k] = Stream
-	case large && seen && was != File: // some of this kind are answered early
-		b.seen[k] = Unclear
+		b.seen[k] = sample{Stream, now}
+	case large && seen && was != File: // Some of this kind are answered early.
+		b.seen[k] = sample{Unclear, now}
 	case large:
-		b.seen[k] = File
+		b.seen[k] = sample{File, now}
 	case sent <= SmallBody && was == File:
 		delete(b.seen, k)
 	}
 }
 
-// JudgeSized completes the look of a body of known size with what reading ahead
+// JudgeSized completes the class of a body of known size with what reading ahead
 // for PromptBody found. A source that gives a little and then pauses may be
 // waiting for the reply, whatever it looked like.
-func (l Look) JudgeSized(size int64, have int) Upload {
+func (c BodyClass) JudgeSized(size int64, have int) Upload {
 	paused := have > 0 && have <= SmallBody
-	return Upload{Size: size, MayLeave: l == File && !paused}
+	return Upload{Size: size, MayLeave: c == File && !paused}
 }
 
-// Judge completes the look of a body of unknown size with what reading ahead for
+// Judge completes the class of a body of unknown size with what reading ahead for
 // PromptBody found.
-func (l Look) Judge(have int, whole bool) Upload {
+func (c BodyClass) Judge(have int, whole bool) Upload {
 	switch large := have > SmallBody; {
-	case l == Stream || whole && !large:
+	case c == Stream || whole && !large:
 		return Upload{}
-	case large || l == File:
-		return Upload{Size: -1, MayLeave: l == File}
+	case large || c == File:
+		return Upload{Size: -1, MayLeave: c == File}
 	}
 	return Upload{}
 }

@@ -36,7 +36,7 @@ func TestUploadRoute(t *testing.T) {
 func TestFirstLookAtABody(t *testing.T) {
 	for _, c := range []struct {
 		method, contentType string
-		want                Look
+		want                BodyClass
 	}{
 		{"PUT", "application/octet-stream", File},
 		{"PATCH", "Application/Vnd.OCI.image.layer.v1.tar", File},
@@ -47,8 +47,8 @@ func TestFirstLookAtABody(t *testing.T) {
 		{"POST", "application/connect+json", Stream},
 		{"CONNECT", "", Stream},
 	} {
-		if got := new(Bodies).Look(KindOf(c.method, c.contentType, false), false); got != c.want {
-			t.Errorf("%s %q: look %d, want %d", c.method, c.contentType, got, c.want)
+		if got := new(Bodies).Classify(epoch, KindOf(c.method, c.contentType, false), false); got != c.want {
+			t.Errorf("%s %q: class %d, want %d", c.method, c.contentType, got, c.want)
 		}
 	}
 }
@@ -60,7 +60,7 @@ func TestBodiesLearn(t *testing.T) {
 	for i, step := range []struct {
 		sent  int64
 		whole bool
-		want  Look
+		want  BodyClass
 	}{
 		{window, true, Unclear}, // gone before even an echo could begin
 		{large, true, File},
@@ -73,16 +73,16 @@ func TestBodiesLearn(t *testing.T) {
 		{small, true, Unclear},
 		{large, true, Unclear},
 	} {
-		if b.Ended(kind, step.sent, step.whole, window); b.Look(kind, false) != step.want {
-			t.Fatalf("step %d: look %d, want %d", i, b.Look(kind, false), step.want)
+		if b.Ended(epoch, kind, step.sent, step.whole, window); b.Classify(epoch, kind, false) != step.want {
+			t.Fatalf("step %d: class %d, want %d", i, b.Classify(epoch, kind, false), step.want)
 		}
 	}
 	grpc := KindOf("POST", "application/grpc", false)
-	if b.Ended(grpc, large, true, window); b.Look(grpc, false) != Stream {
+	if b.Ended(epoch, grpc, large, true, window); b.Classify(epoch, grpc, false) != Stream {
 		t.Error("gRPC was taken for a file")
 	}
 	for i := range 10 * mostKinds {
-		if b.Ended(KindOf("POST", strconv.Itoa(i), false), large, true, window); len(b.seen) > mostKinds {
+		if b.Ended(epoch, KindOf("POST", strconv.Itoa(i), false), large, true, window); len(b.seen) > mostKinds {
 			t.Fatalf("%d kinds are remembered", len(b.seen))
 		}
 	}
@@ -90,7 +90,7 @@ func TestBodiesLearn(t *testing.T) {
 
 func TestJudgeAfterReadingAhead(t *testing.T) {
 	for name, c := range map[string]struct {
-		look  Look
+		class BodyClass
 		have  int
 		whole bool
 		want  Upload
@@ -102,8 +102,16 @@ func TestJudgeAfterReadingAhead(t *testing.T) {
 		"unclear and large":         {Unclear, SmallBody + 1, false, Upload{Size: -1}},
 		"a stream":                  {Stream, SmallBody + 1, false, Upload{}},
 	} {
-		if got := c.look.Judge(c.have, c.whole); got != c.want {
+		if got := c.class.Judge(c.have, c.whole); got != c.want {
 			t.Errorf("%s: %+v, want %+v", name, got, c.want)
 		}
 	}
+}
+
+func TestABodysClassExpires(t *testing.T) {
+	var b Bodies
+	kind := KindOf("POST", "text/csv", true)
+	b.Ended(epoch, kind, 1, false, SmallBody)
+	expect(t, "at once", b.Classify(epoch, kind, true), Stream)
+	expect(t, "an hour later", b.Classify(epoch.Add(classLife*6), kind, true), File)
 }

@@ -51,6 +51,7 @@ var (
 	breakerOpen    = newFailure(503, "breaker_open", "destination_unavailable", "the upstream has been failing")
 	noneHealthy    = newFailure(503, "no_healthy_address", "destination_unavailable", "every address of the upstream fails its health check")
 	tooManyPending = newFailure(503, "too_many_pending", "connection_limit_reached", "too many requests are waiting for the upstream")
+	noDescriptors  = newFailure(503, "no_descriptors", "proxy_internal_error", "the proxy has no file descriptor left for a connection to the upstream")
 	authFailed     = newFailure(503, "auth_unavailable", "proxy_internal_response", "the auth service gave no verdict")
 
 	connectTimeout  = newFailure(504, "connect_timeout", "connection_timeout", "the upstream did not accept a connection in time")
@@ -64,8 +65,10 @@ func failureFor(cause evenkeel.Cause) *failure {
 	switch cause {
 	case evenkeel.CauseDNS:
 		return dnsFailed
-	case evenkeel.CauseConnect, evenkeel.CauseDescriptors:
+	case evenkeel.CauseConnect, evenkeel.CauseProxy:
 		return connectFailed
+	case evenkeel.CauseDescriptors:
+		return noDescriptors
 	case evenkeel.CauseConnectTimeout:
 		return connectTimeout
 	case evenkeel.CauseTLS, evenkeel.CauseCertificate:

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/internal/pool"
 )
 
 // Bind opens a socket. It replaces a Unix socket that a dead process left.
@@ -44,6 +45,9 @@ func (l *Listener) accept() {
 		if err != nil {
 			if l.accepting.Err() != nil {
 				return
+			}
+			if (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && pool.ReclaimDescriptors() {
+				continue
 			}
 			l.server.ErrorLog.Print(err)
 			time.Sleep(acceptPause)

@@ -1,0 +1,167 @@
+package pool
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+	"time"
+)
+
+// fleet is an address set, and the effects that it is handed.
+type fleet struct {
+	addressSet
+	fx effects
+}
+
+// newFleet lists the addresses, each with one conn.
+func newFleet(ips ...string) *fleet {
+	f := &fleet{fx: effects{now: epoch}}
+	f.list(ips...)
+	for _, a := range f.all {
+		a.conns.total, a.conns.general = 1, 1
+	}
+	f.pass(0)
+	return f
+}
+
+func (f *fleet) list(ips ...string) {
+	var listed []netip.AddrPort
+	for _, ip := range ips {
+		listed = append(listed, netip.AddrPortFrom(netip.MustParseAddr(ip), 443))
+	}
+	f.relist(&f.fx, listed, nil)
+}
+
+func (f *fleet) pass(d time.Duration) {
+	f.fx.now, f.stale = f.fx.now.Add(d), true
+	f.review(&f.fx)
+}
+
+// attempts sends so many to a, one after the other, each with the same end.
+func (f *fleet) attempts(n int, a *address, end evidence) (deadSince time.Time) {
+	for range n {
+		f.used(a, f.fx.now)
+		f.fx.now = f.fx.now.Add(end.took)
+		f.reported(a)
+		deadSince = f.observe(&f.fx, a, end)
+		f.update(f.fx.now)
+	}
+	return deadSince
+}
+
+func reply(status int, took time.Duration) evidence {
+	return evidence{kind: replied, status: status, took: took}
+}
+
+var refusal = evidence{kind: dialFailed, err: errors.New("refused")}
+
+func TestEjectionsLengthenAndTheReturnIsOnTrial(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	bad := f.all[0]
+	f.attempts(5, bad, reply(502, 0))
+	expect(t, "after five errors", bad.state, ejected)
+	expect(t, "choices", len(f.choices), 1)
+	f.pass(time.Second)
+	expect(t, "a second later", bad.state, returning)
+	bad.conns.inFlight = 1
+	expect(t, "barred while its trial is under way", f.barred(bad, f.fx.now), true)
+	bad.conns.inFlight = 0
+	f.attempts(1, bad, reply(502, 0))
+	f.pass(time.Second)
+	expect(t, "a second after it failed its trial", bad.state, ejected)
+	f.pass(time.Second)
+	f.attempts(1, bad, reply(200, ms))
+	expect(t, "after it passed the next", bad.state, healthy)
+}
+
+func TestFailingRequestsEjectAtMostHalf(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4")
+	for _, a := range f.all {
+		f.attempts(20, a, evidence{kind: lost})
+	}
+	expect(t, "choices", len(f.choices), 2)
+}
+
+func TestErrorsThatOutrunTheRepliesOfABurstEjectNobody(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a := f.all[0]
+	a.heads, a.conns.inFlight = 50, 50
+	f.attempts(10, a, evidence{kind: lost})
+	expect(t, "state", a.state, healthy)
+}
+
+func TestTimeoutsEjectOnlyAnAddressThatAnswersNothing(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	busy := f.all[0]
+	f.attempts(1, busy, reply(200, time.Second))
+	for range 20 {
+		f.observe(&f.fx, busy, evidence{kind: timedOut, took: time.Second / 2})
+	}
+	expect(t, "while it answers others", busy.state, healthy)
+	from := f.fx.now
+	expect(t, "its idle conns are dead", f.attempts(2, busy, evidence{kind: timedOut, took: time.Second}), from)
+	f.attempts(3, busy, evidence{kind: timedOut, took: time.Second})
+	expect(t, "once it does not", busy.state, ejected)
+}
+
+func TestFailedDialEjectsOnlyAnAddressWithoutConns(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a := f.all[0]
+	f.observe(&f.fx, a, refusal)
+	expect(t, "with a conn", a.state, healthy)
+	expect(t, "the next dial", f.target(f.fx.now, new(waiter), false), f.all[1])
+	a.conns = addressConns{}
+	f.observe(&f.fx, a, refusal)
+	expect(t, "without", a.state, ejected)
+	f.pass(troubleLife)
+	expect(t, "suspect in the end", a.suspect(f.fx.now), false)
+}
+
+func TestPickGoesByLoadAndAvoidsASlowAddress(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a, b := f.all[0], f.all[1]
+	f.attempts(8, a, reply(200, 10*ms))
+	f.attempts(8, b, reply(200, 15*ms))
+	a.conns.inFlight = 1
+	expect(t, "of two that are about as quick", f.pick(f.fx.now, nil), b)
+	f.attempts(8, b, reply(200, 100*ms))
+	expect(t, "after a few slow replies", f.pick(f.fx.now, nil), b)
+	f.attempts(32, b, reply(200, 100*ms))
+	expect(t, "once all are slow", f.pick(f.fx.now, nil), a)
+	expect(t, "for a hedge", f.pick(f.fx.now, a), b)
+}
+
+func TestDialsKeepToOneIPVersionWhileItWorks(t *testing.T) {
+	f := newFleet("2001:db8::1", "10.0.0.1", "2001:db8::2")
+	f.all[0].dials.pending = 1
+	expect(t, "at first", f.target(f.fx.now, new(waiter), false), f.all[2])
+	f.observe(&f.fx, f.all[0], refusal)
+	expect(t, "after a failure", f.target(f.fx.now, new(waiter), false), f.all[1])
+	tried := &waiter{failedAt: map[*address]bool{f.all[0]: true, f.all[1]: true, f.all[2]: true}}
+	expect(t, "with all tried", f.target(f.fx.now, tried, false), nil)
+}
+
+func TestRemovedAddressServesUntilItsReplacementDoes(t *testing.T) {
+	f := newFleet("10.0.0.1")
+	old := f.all[0]
+	f.list("10.0.0.2")
+	f.pass(time.Minute)
+	expect(t, "before", f.pick(f.fx.now, nil), old)
+	expect(t, "replaced before", f.replaced(old, f.fx.now), false)
+	f.all[0].conns = addressConns{total: 1, general: 1}
+	f.pass(0)
+	expect(t, "after", f.pick(f.fx.now, nil), f.all[0])
+	expect(t, "replaced after", f.replaced(old, f.fx.now), true)
+}
+
+func TestLookupIsDue(t *testing.T) {
+	f := newFleet("10.0.0.1")
+	f.askedAt = epoch
+	second := epoch.Add(time.Second)
+	expect(t, "after a quiet second", f.lookupDue(second, 0), false)
+	expect(t, "for the user's resolver", f.lookupDue(second, time.Second), true)
+	expect(t, "after ten", f.lookupDue(epoch.Add(answerLife), 0), true)
+	f.observe(&f.fx, f.all[0], refusal)
+	expect(t, "at once in trouble", f.lookupDue(epoch, 0), false)
+	expect(t, "after a second in trouble", f.lookupDue(second, 0), true)
+}

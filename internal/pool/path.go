@@ -1,0 +1,314 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/tune"
+)
+
+// path is one way to an origin, over TCP or over QUIC. Each has addresses of its
+// own, so that blocked UDP says nothing against TCP.
+type path struct {
+	config *Config
+	order  dial.Order        // Each dial starts from this.
+	speaks exchange.Protocol // The server last chose this, when it was offered all that is allowed.
+
+	addrs     addressSet
+	conns     connSet
+	dials     dialSet
+	mux       muxing
+	keepAlive keepAlive
+
+	rtt     tune.WindowedMin // This is the kernel's, to the first hop.
+	echo    tune.WindowedMin // This is the time of PINGs, to the server.
+	replies tune.Recent      // These times to a reply's head are kept only for nudges and hedges.
+
+	overlapping tune.WindowedSum
+	usedAt      time.Time
+	maintainAt  time.Time
+	yieldedAt   time.Time
+	sweepAt     time.Time // It is zero if there is nothing to sweep.
+	spread      int       // The note about spreading gives this number of conns.
+	balance     balance   // The note about balancing says this.
+}
+
+func newPath(fx *effects, config *Config, order dial.Order) *path {
+	p := &path{config: config, keepAlive: keepAlive{timeout: max(config.IdleTimeout, 0)}}
+	if order.Protocols != exchange.HTTP1|exchange.HTTP2 {
+		p.speaks = order.Protocols
+	}
+	p.point(fx, order)
+	return p
+}
+
+// point makes the path lead somewhere, starting from a lookup.
+func (p *path) point(fx *effects, order dial.Order) {
+	p.order, p.addrs.unresolved = order, p.config.Unresolved(order.Route)
+	p.addrs.reset(fx)
+}
+
+func (p *path) quic() bool { return p.order.Protocols == exchange.HTTP3 }
+
+// secure reports whether a dial makes a TLS handshake.
+func (p *path) secure() bool {
+	return p.order.TLS || p.order.Proxy != nil && p.order.Proxy.Scheme == "https"
+}
+
+// roundTrip is zero if it is not known.
+func (p *path) roundTrip() time.Duration { return cmp.Or(p.rtt.Value(), p.echo.Value()) }
+
+// open counts the descriptors that the path holds.
+func (p *path) open() int { return p.conns.all.len + p.dials.len() }
+
+// places counts what the path takes of MaxConns.
+func (p *path) places() int { return p.open() - p.conns.draining }
+
+func (p *path) empty() bool { return p.open()+p.conns.inFlight == 0 && p.addrs.query == nil }
+
+// use counts a request towards the conns that the path needs. alone says that
+// no other request waits for a conn or for the head of a reply.
+func (p *path) use(fx *effects, want *Want, alone bool) {
+	now := fx.now
+	if s := &p.addrs; p.empty() && s.unresolved == "" && len(s.all) > 0 {
+		if age := now.Sub(s.askedAt); age > answerLife || p.config.WholeFleet && age > time.Second {
+			s.expire()
+		}
+	}
+	p.usedAt = now
+	p.sweepSoon(fx, p.conns.inFlight > 0)
+	if want.GRPC {
+		p.mux.grpc.Set(now, grpcLife, true)
+	}
+	if want.Again {
+		return
+	}
+	if !alone && len(p.addrs.all) > 1 {
+		p.overlapping.Add(now, spreadSpan, 1)
+		p.addrs.overlapAt = now
+	}
+	if p.speaks != exchange.HTTP1 {
+		p.mux.arrive(now)
+	}
+}
+
+// take finds a conn with room for an exchange. A request that is alone stays at
+// its address. Any other goes to the better of two addresses, or else to one
+// that has a conn free and is not much slower. full says that nothing can be dialled.
+func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
+	s, now := &p.addrs, fx.now
+	s.update(now)
+	if l != general {
+		for _, a := range s.all {
+			if a.conns.idle[l].len > 0 && a.among(s.choiceRank, now) && (!alone || a == cmp.Or(s.home(now), a)) {
+				return p.takeAt(fx, a, l, nil, full)
+			}
+		}
+		return nil
+	}
+	if alone && len(s.all) > 1 {
+		if home := s.home(now); home != nil {
+			return p.takeAt(fx, home, l, nil, full)
+		}
+	}
+	var avoid *address
+	if c := cmp.Or(want.Avoid, want.Failed); c != nil {
+		avoid = c.addr
+	}
+	first := s.pick(now, avoid)
+	if first == nil {
+		return nil
+	}
+	if !s.barred(first, now) {
+		if c := p.takeAt(fx, first, l, want.Avoid, full); c != nil {
+			return c
+		}
+	}
+	if len(s.choices) == 1 || p.conns.idle == 0 && p.speaks == exchange.HTTP1 {
+		return nil
+	}
+	from := rand.IntN(len(s.choices))
+	for i := range s.choices {
+		a := s.choices[(from+i)%len(s.choices)]
+		if a == first || s.barred(a, now) || !full && !first.suspect(now) && a.health.Slower(&first.health) {
+			continue
+		}
+		if c := p.takeAt(fx, a, l, want.Avoid, full); c != nil {
+			if !c.shared && !s.barred(first, now) && first.conns.general+first.missed < a.conns.general {
+				first.missed++
+			}
+			return c
+		}
+	}
+	return nil
+}
+
+// takeAt prefers a multiplexed conn, and then the one that was used last.
+func (p *path) takeAt(fx *effects, a *address, l lane, avoid *Conn, full bool) *Conn {
+	for l == general && len(a.conns.shared) > 0 {
+		c, outOfRoom := p.mux.choose(a.conns.shared, avoid, full)
+		if c == nil {
+			if outOfRoom {
+				p.observe(fx, a, evidence{kind: outOfStreams})
+			}
+			break
+		}
+		if c.state == idle && p.closeIfExpired(fx, c) {
+			continue
+		}
+		if c.replaceReason == 0 && p.mux.wornOut(c, c.muxed.Status(), fx.now) {
+			c.replaceReason, p.maintainAt = exchange.MaxAge, time.Time{}
+		}
+		return c
+	}
+	for n := a.conns.idle[l].last; n != nil; {
+		c := n.value
+		n = n.prev
+		switch {
+		case c.state == polling || c.muxed != nil && !c.usable(c.muxed.Status()) || p.closeIfExpired(fx, c):
+		case p.keepAlive.passOver(fx, c, p.roundTrip()):
+			return nil
+		default:
+			return c
+		}
+	}
+	return nil
+}
+
+func (p *path) closeIfExpired(fx *effects, c *Conn) bool {
+	reason := c.expiry(fx.now, p.keepAlive.limit(c, fx.now))
+	if reason != 0 {
+		p.close(fx, c, reason)
+	}
+	return reason != 0
+}
+
+// grant puts an attempt on c.
+func (p *path) grant(fx *effects, c *Conn, want *Want, lease *Lease) {
+	now := fx.now
+	lease.Conn, lease.Reused, lease.at = c, c.reused, now
+	if c.state == idle && c.reused {
+		lease.WasIdle, lease.IdleTime = true, now.Sub(c.since)
+		c.rested = c.rested || lease.IdleTime >= restTime
+	}
+	lease.rested = c.rested
+	p.conns.grant(c, now)
+	p.addrs.used(c.addr, now)
+	if want.Last {
+		p.conns.retire(c, exchange.NotReusable)
+	}
+	if !c.shared {
+		return
+	}
+	lease.guessed = c.carried > 1 && !c.muxed.Status().Settled
+	if p.mux.nudging(now) {
+		n := &lease.Nudge
+		n.After, n.Every, n.Times = tune.NudgeSchedule(p.roundTrip(), p.replies.Quantile(0.5))
+		fx.notes[aboutNudges] = note{"after", "a PING exposes a lost packet sooner than TCP's timer", n.After, now.Add(noteLife)}
+	} else if p.mux.loss.Lossy && p.mux.grpc.Get(now) {
+		fx.notes[aboutNudges] = note{choice: "off", reason: "gRPC servers punish frequent PINGs", until: now.Add(noteLife)}
+	}
+}
+
+// observe gives evidence to the address set, and lets go of the conns that it
+// shows to be dead.
+func (p *path) observe(fx *effects, a *address, e evidence) {
+	deadSince := p.addrs.observe(fx, a, e)
+	if p.addrs.stale {
+		p.maintainAt = time.Time{}
+	}
+	if !deadSince.IsZero() {
+		p.closeDead(fx, a, deadSince)
+	}
+}
+
+// closeDead closes an address's conns that have been idle since then.
+func (p *path) closeDead(fx *effects, a *address, then time.Time) {
+	for _, c := range p.conns.all.values() {
+		if c.addr == a && c.state == idle && !c.since.After(then) {
+			p.close(fx, c, exchange.Dead)
+		}
+	}
+}
+
+// add takes a new conn.
+func (p *path) add(fx *effects, c *Conn) {
+	p.conns.add(c, fx.now, p.config.MaxAge)
+	if c.addr.conns.general <= 1 {
+		p.addrs.stale = true
+	}
+	p.maintainAt = time.Time{}
+	p.sweepSoon(fx, false)
+	p.sweepAtExpiry(fx, c)
+}
+
+// forget takes out a conn that has ended.
+func (p *path) forget(fx *effects, c *Conn, reason exchange.Reason) {
+	fx.counts.Closes[reason]++
+	p.conns.remove(c, reason)
+	if c.addr.conns.general == 0 {
+		p.addrs.stale = true
+	}
+}
+
+// close ends c and whatever is on it.
+func (p *path) close(fx *effects, c *Conn, reason exchange.Reason) {
+	if c.state != closed {
+		p.forget(fx, c, reason)
+		fx.afterUnlock(func() { c.engine.Close(reason) })
+	}
+}
+
+// retire closes c once it carries no request.
+func (p *path) retire(fx *effects, c *Conn, reason exchange.Reason) {
+	p.conns.retire(c, reason)
+	if c.state != busy {
+		p.close(fx, c, c.retireReason)
+	}
+}
+
+// retireAll is retire for every conn.
+func (p *path) retireAll(fx *effects, reason exchange.Reason) {
+	for _, c := range p.conns.all.values() {
+		p.retire(fx, c, reason)
+	}
+}
+
+// anyShared reports whether a usable multiplexed conn passes a test.
+func (p *path) anyShared(fit func(exchange.Status) bool) bool {
+	return slices.ContainsFunc(p.addrs.choices, func(a *address) bool {
+		return slices.ContainsFunc(a.conns.shared, func(c *Conn) bool {
+			status := c.muxed.Status()
+			return c.usable(status) && fit(status)
+		})
+	})
+}
+
+// startDial dials with the values of ctx, but not its cancellation. lookedUp is
+// when the lookup began that the dial had to wait for, or zero.
+func (p *path) startDial(fx *effects, ctx context.Context, a *address, l lane, lookedUp time.Time) *dialing {
+	d := &dialing{addr: a, lane: l, order: p.order}
+	d.order.Addr, d.steps[DNS] = a.ip, lookedUp
+	if l == bulkHTTP1 {
+		d.order.Protocols, d.order.Explicit = exchange.HTTP1, true
+	}
+	d.ctx, d.cancel = detach(ctx, cmp.Or(lookedUp, fx.now), p.config.DialTimeout)
+	p.dials.add(d, fx.now)
+	fx.counts.Dials++
+	fx.dials = append(fx.dials, d)
+	return d
+}
+
+// abandonWork ends the dials and the lookup under way.
+func (p *path) abandonWork(fx *effects) {
+	for _, d := range p.dials.all() {
+		p.dials.end(d, fx.now)
+		fx.afterUnlock(d.cancel)
+	}
+	p.addrs.abandonQuery(fx)
+}

@@ -1,0 +1,149 @@
+package simtest
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"evenkeel.example/evenkeel"
+)
+
+func TestReplaysOnConnsThatDiedWhileIdleAreFree(t *testing.T) {
+	InWorld(t, func(w *World) {
+		var forgottenUpTo atomic.Int64
+		h := w.Script(func(p *Peer) {
+			number := p.Conn.(*hostConn).number
+			for p.Next() != nil && number > forgottenUpTo.Load() {
+				time.Sleep(10 * ms)
+				p.Say(OKReply)
+			}
+		})
+		for range 3 {
+			Together(150, func() { w.Get(PlainURL) })
+			time.Sleep(time.Second)
+			forgottenUpTo.Store(h.Conns.Load())
+		}
+		if o := w.Origin(); o.RetriesDenied > 0 || o.Retries < 150 {
+			w.Errorf("%d retries, and %d denied", o.Retries, o.RetriesDenied)
+		}
+	})
+}
+
+func TestKeepAliveHintExpires(t *testing.T) {
+	InWorld(t, func(w *World) {
+		h := w.Script(func(p *Peer) {
+			for p.Next() != nil {
+				if p.host.Requests.Load() == 1 {
+					p.Say("HTTP/1.1 204 No Content\r\nKeep-Alive: timeout=2\r\n\r\n")
+				} else {
+					p.Say(OKReply)
+				}
+			}
+		})
+		w.Get(PlainURL)
+		time.Sleep(5 * time.Minute)
+		for range 5 {
+			w.Get(PlainURL)
+			time.Sleep(10 * time.Second)
+		}
+		Within(w, "conns", h.Conns.Load(), 2, 2)
+	})
+}
+
+func TestSalvagedConnGivesWayToOneThatTheServerHasNotAccepted(t *testing.T) {
+	InWorld(t, func(w *World) {
+		h := w.NewHost("10.0.0.1")
+		server := &http.Server{Handler: After(110 * ms)}
+		defer server.Close()
+		go server.Serve(netutil.LimitListener(h, 1)) //nolint:errcheck // It ends with the test.
+		if w.Try("GET", PlainURL, 100*ms) == nil {
+			w.Fatal("the first request was in time")
+		}
+		if err := w.Try("GET", PlainURL, time.Second); err != nil {
+			w.Error(err)
+		}
+		Within(w, "salvages", w.Origin().Salvages, 1, 1)
+	})
+}
+
+func TestServerSoonHearsOfACancel(t *testing.T) {
+	for _, wrapped := range []bool{false, true} {
+		InWorld(t, func(w *World) {
+			if wrapped {
+				w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+					c, err := w.Dial(ctx, network, addr)
+					return struct{ net.Conn }{c}, err
+				}
+			}
+			var worked atomic.Int64
+			w.Serve("10.0.0.1", false, func(_ http.ResponseWriter, r *http.Request) {
+				start := time.Now()
+				<-r.Context().Done()
+				worked.Add(int64(time.Since(start) - 100*ms))
+			})
+			for range 34 {
+				_ = w.Try("GET", SecureURL, 100*ms)
+				time.Sleep(time.Second)
+			}
+			Within(w, "work past 34 deadlines", time.Duration(worked.Load()), 60*ms, 120*ms)
+		})
+	}
+}
+
+func TestWaiterTakesThePlaceOfASalvageInAFullPool(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.MaxConnsPerHost = 1
+		w.Serve("10.0.0.1", false, func(_ http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				<-r.Context().Done()
+			}
+		})
+		_ = w.Try("GET", SecureURL, 100*ms)
+		time.Sleep(ms)
+		if err := w.Try("POST", SecureURL, ms); err != nil {
+			w.Error(err)
+		}
+	})
+}
+
+func TestSlowUploadsDoNotBlockAFullPool(t *testing.T) {
+	for _, conns := range []int{1, 3} {
+		InWorld(t, func(w *World) {
+			w.MaxConnsPerHost = conns
+			w.Serve("10.0.0.1", true, func(_ http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPut {
+					<-w.Over
+				}
+			})
+			bulk := evenkeel.WithOptions(w.Context(), evenkeel.Options{Upload: evenkeel.UploadBulk})
+			for range 5 {
+				go Fetch(w, NewRequest(bulk, "PUT", SecureURL, io.LimitReader(Endless{}, 4<<20))) //nolint:errcheck // It is meant to hang.
+			}
+			for range 20 {
+				time.Sleep(200 * ms)
+				if err := w.Try("GET", SecureURL, 10*ms); err != nil {
+					w.Fatalf("with %d conns: %v", conns, err)
+				}
+			}
+		})
+	}
+}
+
+func TestWithoutKeepAlivesEachRequestMakesOneHandshake(t *testing.T) {
+	InBothProtocols(t, func(w *World, http2 bool) {
+		w.DisableKeepAlives = true
+		w.Fleet(2, http2, After(10*ms))
+		for range 5 {
+			w.Get(SecureURL)
+		}
+		Together(5, func() { w.Get(SecureURL) })
+		time.Sleep(time.Second)
+		Within(w, "dials", w.DialCount(), 10, 10)
+	})
+}
