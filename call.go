@@ -39,7 +39,7 @@ func (c *call) do() (*http.Response, error) {
 	req := c.req
 	c.trace = httptrace.ContextClientTrace(c.ctx)
 	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil}
-	c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout)
+	c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout, &c.clientTimer)
 	if c.guard != nil {
 		c.ctx = c.guard.ctx
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +41,7 @@ type core struct {
 	secure, insecure exchange.Protocol // These are allowed with and without TLS.
 	bodyIdleTimeout  time.Duration
 	unusable         error
+	clientTimer      clientTimer
 
 	noKeepAlive, noGzip, noSalvage, hedge, quic bool
 }
@@ -63,6 +65,12 @@ func newCore(t *Transport) *core {
 		TLSHandshakeTimeout: cmp.Or(t.TLSHandshakeTimeout, defaultHandshakeTimeout),
 		ProxyConnectHeader:  t.ProxyConnectHeader, GetProxyConnectHeader: t.GetProxyConnectHeader,
 		OnProxyConnectResponse: t.OnProxyConnectResponse, MaxResponseHeaderBytes: t.MaxResponseHeaderBytes,
+	}
+	if config := t.TLSClientConfig; config != nil && len(config.NextProtos) > 0 && (t.Protocols == nil || !t.Protocols.HTTP2()) {
+		c.dialer.KeepALPN = true
+		if !slices.Contains(config.NextProtos, "h2") {
+			c.secure = exchange.HTTP1
+		}
 	}
 	c.dialer.SetTLS(t.TLSClientConfig, t.DisableKeepAlives)
 

@@ -26,18 +26,20 @@ const (
 type guard struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	req    *http.Request
+	client *clientTimer
 
 	idleTimeout time.Duration
 	download    *time.Timer // It runs during each Read of the response body.
 	upload      atomic.Pointer[message.Reader]
 }
 
-func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration) *guard {
+func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration, client *clientTimer) *guard {
 	cancelled := req.Cancel //nolint:staticcheck // An http.Client sets it for every request with a Timeout.
 	if cancelled == nil && idleTimeout <= 0 {
 		return nil
 	}
-	g := &guard{idleTimeout: idleTimeout}
+	g := &guard{req: req, client: client, idleTimeout: idleTimeout}
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
 	if idleTimeout > 0 {
 		g.download = time.AfterFunc(math.MaxInt64, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
@@ -76,6 +78,13 @@ func (g *guard) cancelled() {
 func (g *guard) stop() {
 	if g != nil {
 		g.cancel(nil)
+	}
+}
+
+// failed is called before a Read of the response body returns an error.
+func (g *guard) failed() {
+	if g != nil {
+		g.client.await(g.req)
 	}
 }
 

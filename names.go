@@ -83,10 +83,25 @@ func (n names) ask(ctx context.Context, host string, port uint16) ([]netip.AddrP
 	case nil:
 		resolver = net.DefaultResolver
 	}
-	ips, err := resolver.LookupNetIP(ctx, "ip", host)
+	ips, err := lookupIP(ctx, resolver, host)
 	answer := make([]netip.AddrPort, len(ips))
 	for i, ip := range ips {
 		answer[i] = netip.AddrPortFrom(ip, port)
 	}
 	return answer, err
+}
+
+// lookupIP keeps the zone of a link-local address, which the LookupNetIP of
+// package net drops in some versions of Go.
+func lookupIP(ctx context.Context, resolver Resolver, host string) (ips []netip.Addr, err error) {
+	dns, ok := resolver.(*net.Resolver)
+	if !ok {
+		return resolver.LookupNetIP(ctx, "ip", host)
+	}
+	found, err := dns.LookupIPAddr(ctx, host)
+	for _, addr := range found {
+		ip, _ := netip.AddrFromSlice(addr.IP) // An invalid one is left out later.
+		ips = append(ips, ip.WithZone(addr.Zone))
+	}
+	return ips, err
 }

@@ -69,6 +69,14 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 
 	c.record.countSent(1)
 	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
+	connFailed := outcome == exchange.Stale || outcome == exchange.Unsent || outcome == exchange.Unanswered
+	ticketRefused := connFailed && lease.BlameTicket(err)
+	if ticketRefused {
+		lease.Reused = true // As with a stale conn, the next may well do better.
+		if dial.HandshakeRefused(err) {
+			outcome = exchange.Refused
+		}
+	}
 	if outcome.Unprocessed() {
 		c.record.countSent(-1)
 	}
@@ -90,7 +98,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		timeout, ok := err.(interface{ Timeout() bool })
 		result.TimedOut = ok && outcome == exchange.Failed && timeout.Timeout()
 		result.GaveUp = result.TimedOut || c.ctx.Err() != nil
-		result.Lost = c.ctx.Err() == nil && outcome != exchange.Stale && outcome != exchange.Withdrawn
+		result.Lost = c.ctx.Err() == nil && outcome != exchange.Stale && outcome != exchange.Withdrawn && !ticketRefused
 	}
 	lease.Report(result)
 	c.recorder.attempted(outcome)

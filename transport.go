@@ -41,8 +41,9 @@ type Transport struct {
 	// DialTLSContext opens TLS connections. It is always given the name.
 	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
 
-	// TLSClientConfig does not turn HTTP/2 off. Sessions are resumed even if
-	// it has no cache, unless that could hide something from the program: with
+	// TLSClientConfig turns HTTP/2 off only by a NextProtos without "h2". Such a
+	// list is offered as it is, unless Protocols asks for HTTP/2. Sessions are resumed
+	// even without a cache, unless that could hide something from the program: with
 	// VerifyPeerCertificate, VerifyConnection, GetClientCertificate or
 	// DisableKeepAlives. SessionTicketsDisabled turns resumption off.
 	TLSClientConfig *tls.Config
@@ -153,6 +154,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.body.Close()
 		c.recorder.end(c.cause)
 		causectx.Report(req.Context(), c.cause.String())
+		c.clientTimer.await(req)
 	}
 	runtime.KeepAlive(c.core) // Collecting the core would close the pool.
 	return resp, err

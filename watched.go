@@ -37,6 +37,9 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	w.guard.reading(false)
 	if err != nil {
 		w.end(err)
+		if err != io.EOF {
+			w.guard.failed()
+		}
 	}
 	return n, err
 }

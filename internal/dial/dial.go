@@ -29,6 +29,8 @@ type Dialer struct {
 	GetProxyConnectHeader       func(context.Context, *url.URL, string) (http.Header, error)
 	OnProxyConnectResponse      func(context.Context, *url.URL, *http.Request, *http.Response) error
 	MaxResponseHeaderBytes      int64
+	// KeepALPN adds nothing to the NextProtos of the TLS configuration.
+	KeepALPN bool
 	// DialQUIC serves the orders for HTTP/3.
 	DialQUIC func(context.Context, netip.AddrPort, *tls.Config) (exchange.QUICLink, error)
 
@@ -67,6 +69,9 @@ type Order struct {
 	Protocols exchange.Protocol
 	// Explicit names HTTP/1.1 in ALPN even if it is the only choice.
 	Explicit bool
+	// Deadline, unless zero, is when the dial's context times out. Our own dialer
+	// shares the time until then among the addresses of a name.
+	Deadline time.Time
 	// Connected is called when only the origin's TLS handshake remains.
 	Connected func()
 }
@@ -81,6 +86,8 @@ type Result struct {
 	// UserTLS is true if the user's GetClientCertificate or DialTLSContext had a
 	// part in the last handshake, whose failure may then concern one request alone.
 	UserTLS bool
+	// Ticket is the zero value unless a session was resumed.
+	Ticket Ticket
 }
 
 // Path is what is known of the way to the first hop.
@@ -119,10 +126,26 @@ func discard(c net.Conn) {
 // Dial sets up a conn within ctx. Its errors are those that net/http gives.
 // Of a failed dial's Result, only UserTLS is set.
 func (d *Dialer) Dial(ctx context.Context, o Order) (Result, exchange.Cause, error) {
-	s := setup{Dialer: d, Order: o, identity: d.identity.Load(), step: exchange.CauseConnect}
-	if err := s.run(ctx); err != nil {
+	id := d.identity.Load()
+	ticket := Ticket{&id.tickets, o.FirstHop() + " " + o.Addr.String() + " " + o.Target()}
+	if o.Protocols == exchange.HTTP3 {
+		ticket.peer += " " + alpnHTTP3
+	}
+	s := &setup{Dialer: d, Order: o, identity: id, step: exchange.CauseConnect, noTicket: !ticket.allowed()}
+	err := s.run(ctx)
+	if refusal := err; err != nil && ctx.Err() == nil && s.ticketSuspected(err) {
+		s.Discard()
+		s = &setup{Dialer: d, Order: o, identity: id, step: exchange.CauseConnect, noTicket: true}
+		if err = s.run(ctx); err == nil {
+			ticket.Blame(refusal)
+		}
+	}
+	if err != nil {
 		s.Discard()
 		return Result{UserTLS: s.UserTLS}, causeOf(s.step, err), err
+	}
+	if s.resumed {
+		s.Ticket = ticket
 	}
 	return s.Result, 0, nil
 }
@@ -135,6 +158,10 @@ type setup struct {
 	identity *identity
 	// step is the cause that stands for the step under way.
 	step exchange.Cause
+
+	noTicket bool        // No session is to be resumed.
+	offered  atomic.Bool // A handshake has been given a ticket, which QUIC does on a goroutine of its own.
+	resumed  bool        // The peer has accepted one.
 }
 
 func (s *setup) run(ctx context.Context) error {
@@ -173,7 +200,7 @@ func (s *setup) firstHop(ctx context.Context) error {
 	if secure && s.DialTLSContext != nil {
 		hook, name = s.DialTLSContext, "DialTLS"
 	} else if hook == nil {
-		hook, s.Ours, s.UserTimeout = dialTCP, true, true
+		hook, s.Ours, s.UserTimeout = s.dialTCP, true, true
 	}
 	c, err := hook(ctx, "tcp", addr)
 	if err != nil {
@@ -219,8 +246,10 @@ var tcp = net.Dialer{
 // userTimeout gives unacknowledged data as long as keep-alive gives silence.
 const userTimeout = 30 * time.Second
 
-func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
-	c, err := tcp.DialContext(ctx, network, addr)
+func (s *setup) dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
+	dialer := tcp
+	dialer.Deadline = s.Deadline
+	c, err := dialer.DialContext(ctx, network, addr)
 	if err == nil {
 		sock.SetUserTimeout(c, userTimeout)
 	}

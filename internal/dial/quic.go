@@ -26,7 +26,7 @@ func (s *setup) dialQUIC(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, s.TLSHandshakeTimeout)
 		defer cancel()
 	}
-	link, err := s.DialQUIC(ctx, addr, s.configFor(s.Authority, "h3 "+s.Authority, []string{alpnHTTP3}))
+	link, err := s.DialQUIC(ctx, addr, s.configFor(s.Authority, s.Authority, []string{alpnHTTP3}))
 	if err != nil {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return errHandshakeTimeout
@@ -34,5 +34,6 @@ func (s *setup) dialQUIC(ctx context.Context) error {
 		return err
 	}
 	s.QUIC, s.Link.TLS, s.Protocol = link, new(link.TLS()), exchange.HTTP3
+	s.resumed = s.Link.TLS.DidResume
 	return nil
 }

@@ -6,7 +6,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http/httptrace"
+	"net/netip"
 	"slices"
+	"strings"
+	"sync"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
@@ -30,6 +33,8 @@ type identity struct {
 	name string
 	// singleUse is true if each conn carries one request.
 	singleUse bool
+	helloSize func() int
+	tickets   ticketLog
 }
 
 // SetTLS sets the configuration, which may be nil. singleUse says that each conn
@@ -52,6 +57,7 @@ func (d *Dialer) SetClientCertificate(cert tls.Certificate) {
 
 func newIdentity(config *tls.Config, name string, singleUse bool) *identity {
 	id := &identity{config: config, name: name, singleUse: singleUse}
+	id.helloSize = sync.OnceValue(func() int { return helloSize(config) })
 	if config.ClientSessionCache == nil && id.whyNoResumption() == "" {
 		id.ownCache = tls.NewLRUClientSessionCache(cachedSessions)
 	}
@@ -79,45 +85,50 @@ func (id *identity) whyNoResumption() string {
 	return ""
 }
 
-// sessions is the part of a cache under one prefix. crypto/tls keys sessions by
-// server name alone, but a ticket is good only at the replica that issued it.
-type sessions struct {
-	cache  tls.ClientSessionCache
-	prefix string
-}
-
-func (s sessions) Get(key string) (*tls.ClientSessionState, bool) { return s.cache.Get(s.prefix + key) }
-func (s sessions) Put(key string, state *tls.ClientSessionState)  { s.cache.Put(s.prefix+key, state) }
-
-// offer is the ALPN list for the origin: the user's own names, which some
-// gateways route by, and of ours only those that may be spoken.
+// offer is the ALPN list for the origin: the user's own, less the protocols that
+// may not be spoken. Those that may are added, unless the list is to be kept.
 func (s *setup) offer() []string {
-	theirs := s.identity.config.NextProtos
-	offer := slices.DeleteFunc(slices.Clone(theirs), func(name string) bool { return name == alpnHTTP1 || name == alpnHTTP2 })
-	if s.Protocols&exchange.HTTP2 != 0 {
-		offer = append(offer, alpnHTTP2)
+	http1, http2 := s.Protocols&exchange.HTTP1 != 0, s.Protocols&exchange.HTTP2 != 0
+	offer := slices.DeleteFunc(slices.Clone(s.identity.config.NextProtos), func(name string) bool {
+		return name == alpnHTTP1 && !http1 || name == alpnHTTP2 && !http2
+	})
+	if s.KeepALPN {
+		return offer
 	}
-	if s.Protocols&exchange.HTTP1 != 0 && (s.Explicit || len(offer) > 0) {
+	if http1 && (http2 || s.Explicit || len(offer) > 0) && !slices.Contains(offer, alpnHTTP1) {
 		offer = append(offer, alpnHTTP1)
+	}
+	if http2 && !slices.Contains(offer, alpnHTTP2) {
+		if at := slices.Index(offer, alpnHTTP1); at >= 0 {
+			return slices.Insert(offer, at, alpnHTTP2)
+		}
+		return append(offer, alpnHTTP2)
 	}
 	return offer
 }
 
 // configFor is the configuration for one handshake with the named peer.
 func (s *setup) configFor(host, peer string, offer []string) *tls.Config {
-	config := s.identity.config.Clone()
+	id := s.identity
+	config := id.config.Clone()
 	config.NextProtos = offer
 	if config.ServerName == "" {
 		config.ServerName = host
+		if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() != "" {
+			config.ServerName = ip.WithZone("").String()
+		}
 	}
-	switch id := s.identity; {
-	case id.ownCache != nil:
-		config.ClientSessionCache = sessions{id.ownCache, s.FirstHop() + " " + s.Addr.String() + " " + peer + " "}
-	case config.ClientSessionCache == nil:
-	case s.Protocols == exchange.HTTP3: // a ticket from TCP is no good for QUIC
-		config.ClientSessionCache = sessions{config.ClientSessionCache, id.name + "h3 "}
-	case id.name != "":
-		config.ClientSessionCache = sessions{config.ClientSessionCache, id.name}
+	view := sessions{setup: s, cache: config.ClientSessionCache, prefix: id.name}
+	if id.ownCache != nil {
+		view.cache, view.prefix = id.ownCache, s.FirstHop()+" "+s.Addr.String()+" "+peer+" "
+	}
+	if s.Protocols == exchange.HTTP3 { // A ticket from TCP is no good for QUIC.
+		view.prefix += "h3 "
+	} else if id.ownCache != nil {
+		view.hello = func() int { return id.helloSize() + len(config.ServerName) + len(strings.Join(offer, " ")) }
+	}
+	if view.cache != nil {
+		config.ClientSessionCache = view
 	}
 	return config
 }
@@ -131,19 +142,36 @@ func (s *setup) secure(ctx context.Context, host, hostPort string, offer []strin
 	return s.handshake(ctx, c)
 }
 
+// secured is a conn of crypto/tls or of another TLS library.
+type secured interface{ ConnectionState() tls.ConnectionState }
+
 // adopt takes a conn from the user's DialTLSContext.
 func (s *setup) adopt(ctx context.Context) error {
-	switch c := s.Conn.(type) {
-	case *tls.Conn:
-		s.UserTLS = true
-		return s.handshake(ctx, c)
-	case interface{ ConnectionState() tls.ConnectionState }:
-		s.Link.TLS = new(c.ConnectionState())
+	c, ok := s.Conn.(secured)
+	if !ok {
+		return nil
+	}
+	s.UserTLS = true
+	return s.handshake(ctx, c)
+}
+
+// complete runs c's handshake, if it has not run yet and c offers a way to.
+func (s *setup) complete(ctx context.Context, c secured) error {
+	switch c := c.(type) {
+	case interface{ HandshakeContext(context.Context) error }:
+		return c.HandshakeContext(ctx)
+	case interface{ Handshake() error }:
+		raw := s.Raw
+		stop := context.AfterFunc(ctx, func() { discard(raw) })
+		if err := c.Handshake(); stop() {
+			return err
+		}
+		return ctx.Err()
 	}
 	return nil
 }
 
-func (s *setup) handshake(ctx context.Context, c *tls.Conn) error {
+func (s *setup) handshake(ctx context.Context, c secured) error {
 	s.step = exchange.CauseTLS
 	if s.TLSHandshakeTimeout > 0 {
 		var cancel context.CancelFunc
@@ -155,10 +183,10 @@ func (s *setup) handshake(ctx context.Context, c *tls.Conn) error {
 		trace.TLSHandshakeStart()
 	}
 	var state tls.ConnectionState
-	err := c.HandshakeContext(ctx)
+	err := s.complete(ctx, c)
 	if err == nil {
 		state = c.ConnectionState()
-		s.Link.TLS = &state
+		s.Link.TLS, s.resumed = &state, s.resumed || state.DidResume && s.offered.Load()
 	} else if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = errHandshakeTimeout
 	}

@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -117,24 +116,11 @@ func hostField(req *http.Request, forward bool) (string, error) {
 	case err != nil:
 		return "", err
 	case httpguts.ValidHostHeader(host):
-		return withoutZone(host), nil
+		return host, nil
 	case forward:
 		return "", errInvalidHost
 	}
 	return "", nil
-}
-
-// withoutZone drops the zone of an IPv6 literal, which means nothing to the
-// server (RFC 6874, section 4).
-func withoutZone(host string) string {
-	if strings.HasPrefix(host, "[") {
-		if end := strings.LastIndexByte(host, ']'); end > 0 {
-			if zone := strings.LastIndexByte(host[:end], '%'); zone > 0 {
-				return host[:zone] + host[end:]
-			}
-		}
-	}
-	return host
 }
 
 func appendTarget(b []byte, req *http.Request, host string, forward bool) []byte {

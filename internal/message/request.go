@@ -104,7 +104,20 @@ func Host(req *http.Request) (string, error) {
 	if err != nil {
 		return "", Invalid(err.Error())
 	}
-	return host, nil
+	return withoutZone(host), nil
+}
+
+// withoutZone drops the zone of an IPv6 literal, which means nothing to the
+// server (RFC 6874, section 4).
+func withoutZone(host string) string {
+	if strings.HasPrefix(host, "[") {
+		if end := strings.LastIndexByte(host, ']'); end > 0 {
+			if zone := strings.IndexByte(host[:end], '%'); zone > 0 {
+				return host[:zone] + host[end:]
+			}
+		}
+	}
+	return host
 }
 
 // ExpectsContent reports whether servers expect content with a method, so that

@@ -15,7 +15,6 @@ import (
 
 // runDial is the goroutine of one dial.
 func (o *Origin) runDial(d *dialing) {
-	defer d.cancel()
 	order := d.order
 	order.Connected = func() {
 		d.steps[TLS] = o.lock().now
@@ -28,7 +27,10 @@ func (o *Origin) runDial(d *dialing) {
 	}
 	var sample sock.Path
 	if err == nil {
+		d.ctx.Keep()
 		sample, _ = result.Path()
+	} else {
+		d.ctx.Cancel()
 	}
 
 	fx := o.lock()

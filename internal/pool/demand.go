@@ -172,7 +172,7 @@ func (d *dispatcher) makeRoom(fx *effects, l lane, w *waiter, target *address) b
 		at := hung.steps[Connect].Add(stagger << min(p.dials.givenUp, 5))
 		if !now.Before(at) {
 			p.dials.givenUp++
-			fx.afterUnlock(hung.cancel)
+			fx.afterUnlock(hung.ctx.Cancel)
 			d.stillWaiting(p.dials.end(hung, now))
 			return true
 		}

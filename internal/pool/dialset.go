@@ -17,8 +17,7 @@ type dialing struct {
 	addr     *address
 	lane     lane
 	order    dial.Order
-	ctx      context.Context
-	cancel   context.CancelFunc
+	ctx      *dial.Context
 	identity int64 // This was the pool's count of client certificates at its start.
 
 	// The origin's lock guards the rest.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/tune"
@@ -168,6 +169,9 @@ func (l *Lease) Report(r Result) {
 	idleHTTP1 := l.WasIdle && c.answered && c.protocol == exchange.HTTP1
 	switch {
 	case r.Outcome == exchange.Answered:
+		if !c.answered {
+			c.link.Ticket.Worked()
+		}
 		c.answered, c.rested = true, false
 		if idleHTTP1 {
 			p.keepAlive.hangUp.Survived(l.IdleTime)
@@ -197,6 +201,14 @@ func (l *Lease) Report(r Result) {
 		o.alt.judge(fx, l, r, took)
 		o.adoptQUIC()
 	}
+}
+
+// BlameTicket reports whether the conn most likely failed with err because the
+// server would not have its session resumed. Later dials then offer no ticket.
+func (l *Lease) BlameTicket(err error) bool {
+	l.origin.mu.Lock()
+	defer l.origin.mu.Unlock()
+	return !l.Conn.answered && (!l.rested || dial.HandshakeRefused(err)) && l.Conn.link.Ticket.Blame(err)
 }
 
 // Retry asks whether the lease's failed attempt may be followed by another. That

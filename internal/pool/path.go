@@ -297,7 +297,10 @@ func (p *path) startDial(fx *effects, ctx context.Context, a *address, l lane, l
 	if l == bulkHTTP1 {
 		d.order.Protocols, d.order.Explicit = exchange.HTTP1, true
 	}
-	d.ctx, d.cancel = detach(ctx, cmp.Or(lookedUp, fx.now), p.config.DialTimeout)
+	if p.config.DialTimeout > 0 {
+		d.order.Deadline = cmp.Or(lookedUp, fx.now).Add(p.config.DialTimeout)
+	}
+	d.ctx = dial.NewContext(ctx, d.order.Deadline)
 	p.dials.add(d, fx.now)
 	fx.counts.Dials++
 	fx.dials = append(fx.dials, d)
@@ -308,7 +311,7 @@ func (p *path) startDial(fx *effects, ctx context.Context, a *address, l lane, l
 func (p *path) abandonWork(fx *effects) {
 	for _, d := range p.dials.all() {
 		p.dials.end(d, fx.now)
-		fx.afterUnlock(d.cancel)
+		fx.afterUnlock(d.ctx.Cancel)
 	}
 	p.addrs.abandonQuery(fx)
 }
