@@ -32,6 +32,7 @@ func TestProxy(t *testing.T) {
 	t.Run("check", b.check)
 	t.Run("signals", b.signals)
 	t.Run("memory", b.memory)
+	t.Run("descriptors", b.descriptors)
 	for name, viaProxy := range map[string]func(*testing.T, string) string{"one sidecar": b.one, "two sidecars": b.two, "two with HTTP/3": b.twoOnQUIC} {
 		t.Run("gRPC through "+name, func(t *testing.T) { grpcCalls(t, viaProxy) })
 		t.Run("WebSocket through "+name, func(t *testing.T) { webSocket(t, viaProxy) })
