@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -31,11 +33,14 @@ const (
 	defaultMaxAge = 30 * time.Minute
 )
 
+var errTwoDialers = errors.New("evenkeel: Transport.Dialer and Transport.DialContext are both set; keep one")
+
 // core is a Transport's fields as they were at its first use, and its pool.
 // Nothing in the pool refers to it, so it is collected with the Transport.
 type core struct {
 	pool   *pool.Pool
 	dialer *dial.Dialer
+	tls    *tls.Config // It is as it was before any rotation, and may be nil.
 
 	proxy            func(*http.Request) (*url.URL, error)
 	secure, insecure exchange.Protocol // These are allowed with and without TLS.
@@ -48,12 +53,12 @@ type core struct {
 
 func newCore(t *Transport) *core {
 	c := &core{
-		proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
+		tls: t.TLSClientConfig.Clone(), proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
 		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
 	}
 	switch {
 	case c.proxy != nil:
-	case t.DialContext != nil || t.DialTLSContext != nil:
+	case t.DialContext != nil || t.DialTLSContext != nil || dial.HasControl(t.Dialer):
 		// The user's dialer may lead anywhere, and may guard where requests go.
 		c.proxy = http.ProxyURL(nil)
 	default:
@@ -72,7 +77,16 @@ func newCore(t *Transport) *core {
 			c.secure = exchange.HTTP1
 		}
 	}
-	c.dialer.SetTLS(t.TLSClientConfig, t.DisableKeepAlives)
+	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
+	if t.Dialer != nil {
+		c.dialer.Net = *t.Dialer
+		if t.Resolver == nil && t.Dialer.Resolver != nil {
+			names.resolver = t.Dialer.Resolver
+		}
+		if t.DialContext != nil {
+			c.unusable = errTwoDialers
+		}
+	}
 
 	settings := &exchange.Settings{
 		ResponseHeaderTimeout: t.ResponseHeaderTimeout, ExpectContinueTimeout: t.ExpectContinueTimeout,
@@ -84,12 +98,12 @@ func newCore(t *Transport) *core {
 	quic := exchange.Unseal(exchange.Sealed(t.HTTP3))
 	if quic != nil {
 		c.quic = t.DialContext == nil && t.DialTLSContext == nil
-		c.dialer.DialQUIC = func(ctx context.Context, addr netip.AddrPort, config *tls.Config) (exchange.QUICLink, error) {
-			return quic.Dial(ctx, addr, config, settings)
+		c.dialer.DialQUIC = func(ctx context.Context, socket *net.UDPConn, addr netip.AddrPort, config *tls.Config) (exchange.QUICLink, error) {
+			return quic.Dial(ctx, socket, addr, config, settings)
 		}
 	}
-	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
 	_, wholeFleet := t.Resolver.(EndpointResolver)
+	longer := max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0) + max(c.dialer.Net.Timeout-defaultDialTimeout, 0)
 	c.pool = pool.New(pool.Config{
 		Dial: c.dialer.Dial,
 		Start: func(r dial.Result, keeper exchange.Keeper) exchange.Conn {
@@ -102,16 +116,20 @@ func newCore(t *Transport) *core {
 			return h1.New(r.Link, keeper, settings)
 		},
 		Lookup: names.lookup, Unresolved: names.unresolved, Prefer: t.PreferAddr, QUIC: quic, HandshakeCPU: sync.OnceValue(dial.HandshakeCPU),
-		OwnResolver: !names.isDNS(), WholeFleet: wholeFleet, OwnDialer: names.ownDialer || names.ownTLS, OwnTLS: names.ownTLS,
-		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0)),
+		OwnResolver: !names.isDNS(), WholeFleet: wholeFleet, OwnTLS: names.ownTLS,
+		OwnDialer:   names.ownDialer || names.ownTLS || c.dialer.Net.ControlContext != nil,
+		DialTimeout: cmp.Or(t.DialTimeout, defaultDialTimeout+longer),
 		IdleTimeout: cmp.Or(t.IdleConnTimeout, defaultIdleTimeout),
 		MaxAge:      cmp.Or(t.MaxConnAge, defaultMaxAge),
 		MaxConns:    t.MaxConnsPerHost, NoKeepAlive: t.DisableKeepAlives, StrictStreams: settings.HTTP2.StrictMaxConcurrentRequests,
-		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, NoShedding: t.DisableShedding, Logger: t.Logger,
+		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, NoShedding: t.DisableShedding, NoBalancing: t.DisableBalancing, Logger: t.Logger,
 	})
 	runtime.AddCleanup(c, (*pool.Pool).Abandon, c.pool)
 	return c
 }
+
+// setTLS is called with the Transport's lock held, and before the core's first dial.
+func (c *core) setTLS(r *rotation) { c.dialer.SetTLS(r.applyTo(c.tls), c.noKeepAlive, r.happened) }
 
 // allowed reads Protocols as net/http does: HTTP/1.1 is what remains when
 // nothing else is allowed, and cleartext HTTP/2 is used only in its absence.

@@ -35,7 +35,7 @@ func (n names) unresolved(r dial.Route) string {
 	case n.ownTLS && r.TLS:
 		return "DialTLSContext resolves the name"
 	case n.ownDialer && n.resolver == nil:
-		return "DialContext resolves the name; set Resolver to net.DefaultResolver to balance over its addresses"
+		return "DialContext resolves the name; set Dialer in its place, or Resolver too, to balance over the addresses"
 	}
 	return ""
 }

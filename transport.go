@@ -27,18 +27,25 @@ import (
 // limit that is set is hard: tuning stays inside it.
 type Transport struct {
 	// Proxy chooses each request's proxy. Nil means
-	// [http.ProxyFromEnvironment], as in the default client, unless DialContext
-	// or DialTLSContext is set: then it means none, as in [http.Transport].
-	// For none in any case, use http.ProxyURL(nil).
+	// [http.ProxyFromEnvironment], as in the default client, unless DialContext,
+	// DialTLSContext or a Control hook of Dialer is set: then it means none, as in
+	// [http.Transport]. For none in any case, use http.ProxyURL(nil).
 	Proxy                  func(*http.Request) (*url.URL, error)
 	OnProxyConnectResponse func(ctx context.Context, proxyURL *url.URL, connectReq *http.Request, connectRes *http.Response) error
 	ProxyConnectHeader     http.Header
 	GetProxyConnectHeader  func(ctx context.Context, proxyURL *url.URL, target string) (http.Header, error)
 
+	// Dialer opens TCP connections and QUIC's sockets, and leaves balancing and
+	// HTTP/3 on. Its Control hook sees each IP address and port that is dialled,
+	// which through a proxy is the proxy's. An address that the hook refuses is
+	// passed over for the next. Its Timeout is for each address, and its Resolver
+	// is used if Resolver is nil. It is an error to set DialContext too.
+	Dialer *net.Dialer
 	// DialContext opens TCP connections. It is given the unresolved name,
 	// which turns balancing over addresses off, unless Resolver is set too.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
-	// DialTLSContext opens TLS connections. It is always given the name.
+	// DialTLSContext opens TLS connections. It is always given the name, and
+	// its connections do not pass through Dialer.
 	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// TLSClientConfig turns HTTP/2 off only by a NextProtos without "h2". Such a
@@ -56,8 +63,8 @@ type Transport struct {
 	HTTP3 HTTP3
 
 	// DialTimeout covers all of a connection's set-up: DNS, TCP, a proxy's
-	// tunnel and TLS. Zero means 20 s more than TLSHandshakeTimeout, and at
-	// least 30 s. Negative means none.
+	// tunnel and TLS. Zero means 30 s, and more if TLSHandshakeTimeout is over
+	// 10 s or the Timeout of Dialer over 30 s. Negative means none.
 	DialTimeout time.Duration
 	// TLSHandshakeTimeout is 10 s if zero, and none if negative.
 	TLSHandshakeTimeout time.Duration
@@ -101,13 +108,16 @@ type Transport struct {
 	// most a tenth to an origin's requests.
 	Hedge bool
 
-	// Resolver finds the addresses of hosts. Nil means [net.DefaultResolver].
-	// It is not used for requests that go through a proxy or DialTLSContext.
+	// Resolver finds the addresses of hosts. Nil means that of Dialer, or
+	// [net.DefaultResolver]. It is not used for requests that go through a proxy or DialTLSContext.
 	Resolver Resolver
 	// PreferAddr, if set, picks out the addresses to use first, such as those
 	// in the caller's own zone. The others are used while all of these fail
 	// or are full.
 	PreferAddr func(netip.AddrPort) bool
+	// DisableBalancing keeps an origin's requests at one address while that works
+	// and the resolver names it, for servers that keep a session at one replica.
+	DisableBalancing bool
 
 	// Logger, if set, is told of changes of state, never of single requests.
 	Logger *slog.Logger
@@ -116,9 +126,9 @@ type Transport struct {
 
 	core atomic.Pointer[core] // It is nil until the first request or Warm.
 
-	mu     sync.Mutex       // It guards the rest, and the making of core.
-	closed bool             // Close has been called.
-	cert   *tls.Certificate // It is from the last SetClientCertificate.
+	mu       sync.Mutex // It guards the rest, and the making of core.
+	closed   bool       // Close has been called.
+	rotation rotation
 }
 
 // HTTP3 is the type of [Transport.HTTP3]. The zero value turns HTTP/3 off.
@@ -133,9 +143,7 @@ func (t *Transport) started() *core {
 	defer t.mu.Unlock()
 	if t.core.Load() == nil {
 		c := newCore(t)
-		if t.cert != nil {
-			c.dialer.SetClientCertificate(*t.cert)
-		}
+		c.setTLS(&t.rotation)
 		if t.closed {
 			c.pool.Close()
 		}
@@ -183,19 +191,6 @@ func (t *Transport) Close() error {
 		c.pool.Close()
 	}
 	return nil
-}
-
-// SetClientCertificate makes cert the client certificate from now on, in place
-// of any that TLSClientConfig gives. Requests under way finish, but no later one
-// uses a connection or a session that was made before.
-func (t *Transport) SetClientCertificate(cert tls.Certificate) {
-	t.mu.Lock()
-	t.cert = &cert
-	t.mu.Unlock()
-	if c := t.core.Load(); c != nil {
-		c.dialer.SetClientCertificate(cert)
-		c.pool.Rotate()
-	}
 }
 
 // Warm prepares the origin of rawURL for as many requests at once as given,

@@ -29,10 +29,12 @@ type Dialer struct {
 	GetProxyConnectHeader       func(context.Context, *url.URL, string) (http.Header, error)
 	OnProxyConnectResponse      func(context.Context, *url.URL, *http.Request, *http.Response) error
 	MaxResponseHeaderBytes      int64
+	// Net opens the sockets that no hook does.
+	Net net.Dialer
 	// KeepALPN adds nothing to the NextProtos of the TLS configuration.
 	KeepALPN bool
 	// DialQUIC serves the orders for HTTP/3.
-	DialQUIC func(context.Context, netip.AddrPort, *tls.Config) (exchange.QUICLink, error)
+	DialQUIC func(context.Context, *net.UDPConn, netip.AddrPort, *tls.Config) (exchange.QUICLink, error)
 
 	identity atomic.Pointer[identity]
 }
@@ -86,6 +88,8 @@ type Result struct {
 	// UserTLS is true if the user's GetClientCertificate or DialTLSContext had a
 	// part in the last handshake, whose failure may then concern one request alone.
 	UserTLS bool
+	// Refused is true if a Control hook ended the dial, and may have done so for one request alone.
+	Refused bool
 	// Ticket is the zero value unless a session was resumed.
 	Ticket Ticket
 }
@@ -124,7 +128,7 @@ func discard(c net.Conn) {
 }
 
 // Dial sets up a conn within ctx. Its errors are those that net/http gives.
-// Of a failed dial's Result, only UserTLS is set.
+// Of a failed dial's Result, only UserTLS and Refused are set.
 func (d *Dialer) Dial(ctx context.Context, o Order) (Result, exchange.Cause, error) {
 	id := d.identity.Load()
 	ticket := Ticket{&id.tickets, o.FirstHop() + " " + o.Addr.String() + " " + o.Target()}
@@ -142,6 +146,9 @@ func (d *Dialer) Dial(ctx context.Context, o Order) (Result, exchange.Cause, err
 	}
 	if err != nil {
 		s.Discard()
+		if unmark(err) {
+			return Result{Refused: true}, exchange.CauseConnect, err
+		}
 		return Result{UserTLS: s.UserTLS}, causeOf(s.step, err), err
 	}
 	if s.resumed {
@@ -200,7 +207,7 @@ func (s *setup) firstHop(ctx context.Context) error {
 	if secure && s.DialTLSContext != nil {
 		hook, name = s.DialTLSContext, "DialTLS"
 	} else if hook == nil {
-		hook, s.Ours, s.UserTimeout = s.dialTCP, true, true
+		hook, s.Ours = s.dialTCP, true
 	}
 	c, err := hook(ctx, "tcp", addr)
 	if err != nil {
@@ -235,23 +242,4 @@ func (s *setup) agree() error {
 		return errors.New("http2: server did not select h2, and Transport.Protocols does not allow HTTP/1")
 	}
 	return nil
-}
-
-// An idle conn is probed after 15 s and given up 15 s later: sooner than NATs
-// forget it, and later than a path takes to heal from a routing change.
-var tcp = net.Dialer{
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3},
-}
-
-// userTimeout gives unacknowledged data as long as keep-alive gives silence.
-const userTimeout = 30 * time.Second
-
-func (s *setup) dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
-	dialer := tcp
-	dialer.Deadline = s.Deadline
-	c, err := dialer.DialContext(ctx, network, addr)
-	if err == nil {
-		sock.SetUserTimeout(c, userTimeout)
-	}
-	return c, err
 }

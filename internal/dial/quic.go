@@ -26,7 +26,16 @@ func (s *setup) dialQUIC(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, s.TLSHandshakeTimeout)
 		defer cancel()
 	}
-	link, err := s.DialQUIC(ctx, addr, s.configFor(s.Authority, s.Authority, []string{alpnHTTP3}))
+	if s.Net.Timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.Net.Timeout)
+		defer cancel()
+	}
+	socket, err := s.listenUDP(ctx, addr)
+	if err != nil {
+		return err
+	}
+	link, err := s.DialQUIC(ctx, socket, addr, s.configFor(s.Authority, s.Authority, []string{alpnHTTP3}))
 	if err != nil {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return errHandshakeTimeout

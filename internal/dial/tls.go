@@ -29,7 +29,7 @@ type identity struct {
 	config   *tls.Config
 	ownCache tls.ClientSessionCache // nil if the user's is used, or none
 	// name sets its sessions apart in the user's cache, which other transports
-	// may share. It is empty until the certificate has been replaced.
+	// may share. It is empty until the certificate or the roots have been replaced.
 	name string
 	// singleUse is true if each conn carries one request.
 	singleUse bool
@@ -37,22 +37,18 @@ type identity struct {
 	tickets   ticketLog
 }
 
-// SetTLS sets the configuration, which may be nil. singleUse says that each conn
-// carries one request.
-func (d *Dialer) SetTLS(config *tls.Config, singleUse bool) {
+// SetTLS sets the configuration of later dials, which may be nil. singleUse says
+// that each conn carries one request. With apart, they resume no session that is
+// in the configuration's cache already.
+func (d *Dialer) SetTLS(config *tls.Config, singleUse, apart bool) {
 	if config = config.Clone(); config == nil {
 		config = new(tls.Config)
 	}
-	d.identity.Store(newIdentity(config, "", singleUse))
-}
-
-// SetClientCertificate makes later dials present cert, and resume no session
-// that was made before.
-func (d *Dialer) SetClientCertificate(cert tls.Certificate) {
-	old := d.identity.Load()
-	config := old.config.Clone()
-	config.Certificates, config.GetClientCertificate = []tls.Certificate{cert}, nil
-	d.identity.Store(newIdentity(config, rand.Text()+" ", old.singleUse))
+	var name string
+	if apart {
+		name = rand.Text() + " "
+	}
+	d.identity.Store(newIdentity(config, name, singleUse))
 }
 
 func newIdentity(config *tls.Config, name string, singleUse bool) *identity {

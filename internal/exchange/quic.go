@@ -11,9 +11,9 @@ import (
 
 // QUIC is HTTP/3, as package h3 hands it to a transport.
 type QUIC struct {
-	// Dial completes a handshake within ctx, with no early data. config is
-	// Dial's to keep, and has the origin's name, ALPN and the session cache.
-	Dial func(ctx context.Context, addr netip.AddrPort, config *tls.Config, settings *Settings) (QUICLink, error)
+	// Dial completes a handshake within ctx, with no early data. socket and config
+	// are Dial's to keep, and config has the origin's name, ALPN and the session cache.
+	Dial func(ctx context.Context, socket *net.UDPConn, addr netip.AddrPort, config *tls.Config, settings *Settings) (QUICLink, error)
 
 	// Known has the UDP port of each origin, by lower-case "host:port", that
 	// the user says speaks HTTP/3.

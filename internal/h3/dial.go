@@ -25,18 +25,9 @@ const (
 
 // Dial is for exchange.QUIC. It returns once the path is proven: the server has
 // sent its SETTINGS, and has answered after it saw the end of our handshake.
-func Dial(ctx context.Context, addr netip.AddrPort, config *tls.Config, settings *exchange.Settings) (exchange.QUICLink, error) {
-	remote, network := net.UDPAddrFromAddrPort(addr), "udp6"
-	if addr.Addr().Unmap().Is4() {
-		network = "udp4"
-	}
-	// A socket for each conn lets routers and servers' cores spread the conns,
-	// and leaves nothing behind the last.
-	var c *conn
-	socket, err := net.ListenUDP(network, nil)
-	if err == nil {
-		c, err = dialOn(ctx, Quiet(socket), remote, config, settings)
-	}
+func Dial(ctx context.Context, socket *net.UDPConn, addr netip.AddrPort, config *tls.Config, settings *exchange.Settings) (exchange.QUICLink, error) {
+	remote := net.UDPAddrFromAddrPort(addr)
+	c, err := dialOn(ctx, Quiet(socket), remote, config, settings)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: "udp", Addr: remote, Err: err}
 	}

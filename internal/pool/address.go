@@ -40,6 +40,7 @@ type address struct {
 	hung         bool          // One has become overdue since then.
 	troubleAt    time.Time     // A dial last failed or hung then.
 	dialErr      error
+	refusedAt    time.Time // The user's Control hook last refused a dial then, which only holds back dials ahead.
 
 	requests uint64
 	usedAt   time.Time
@@ -224,7 +225,7 @@ func strained(a *address, status int, now time.Time) bool {
 }
 
 func (s *addressSet) markFull(a *address, now time.Time) {
-	if a.preferred {
+	if a.preferred && !s.single {
 		s.stale = s.stale || !a.full(now)
 		a.fullTill = now.Add(fullFor)
 	}

@@ -17,6 +17,7 @@ type addressSet struct {
 	// ones that still have conns.
 	all []*address
 	lookup
+	single bool // Requests stay at one address while it works, even if they overlap.
 
 	// choices are the addresses of the best rank that has general conns. They
 	// and their ranks are out of date while stale is set.
@@ -248,7 +249,7 @@ func (s *addressSet) family(now time.Time) netip.Addr {
 // all. It prefers, in this order, one that is not in trouble, a better rank, the
 // IP version in use, one that is owed a share, and a lighter load.
 func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address) {
-	if home := s.home(now); alone && home != nil && !w.tried(home) {
+	if home := s.home(now); (alone || s.single) && home != nil && !w.tried(home) {
 		return home
 	}
 	is4, least := s.family(now).Is4(), 0
@@ -264,7 +265,7 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 				cost++
 			}
 		}
-		if best == nil || cost < least || cost == least && lighter(a, best, now) {
+		if best == nil || cost < least || cost == least && !s.single && lighter(a, best, now) {
 			best, least = a, cost
 		}
 	}

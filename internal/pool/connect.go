@@ -43,11 +43,11 @@ func (o *Origin) runDial(d *dialing) {
 	w := p.dials.end(d, fx.now)
 	d.err, d.cause = err, cause
 	switch {
-	case err != nil:
-		o.dialFailed(fx, p, d, w, result.UserTLS)
 	case p.secure() && d.identity != o.pool.identity.Load():
 		fx.afterUnlock(result.Discard)
 		o.waiters.stillWaiting(w)
+	case err != nil:
+		o.dialFailed(fx, p, d, w, &result)
 	default:
 		fx.ctx = d.ctx
 		o.connected(fx, p, d, w, result, sample)
@@ -147,9 +147,11 @@ func whyProtocol(config *Config, order *dial.Order, p exchange.Protocol) string 
 }
 
 // dialFailed follows a failed dial, which was made for w unless that is nil.
-func (o *Origin) dialFailed(fx *effects, p *path, d *dialing, w *waiter, userTLS bool) {
+func (o *Origin) dialFailed(fx *effects, p *path, d *dialing, w *waiter, r *dial.Result) {
 	fx.counts.DialErrors++
 	switch {
+	case r.Refused:
+		d.addr.refusedAt = fx.now
 	case d.lane == bulkHTTP1 && !d.steps[TLS].IsZero():
 		o.waiters.uploads.noHTTP1.Set(fx.now, refusalLife, true) // Some servers answer such an offer with an alert.
 		return
@@ -157,7 +159,7 @@ func (o *Origin) dialFailed(fx *effects, p *path, d *dialing, w *waiter, userTLS
 		p.dials.starvedAt = fx.now
 		o.waiters.stillWaiting(w)
 		return
-	case addressAtFault(d, o.config.OwnDialer, userTLS):
+	case addressAtFault(d, o.config.OwnDialer, r.UserTLS):
 		p.observe(fx, d.addr, evidence{kind: dialFailed, err: d.err})
 	}
 	if !p.quic() {

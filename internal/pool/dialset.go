@@ -18,7 +18,7 @@ type dialing struct {
 	lane     lane
 	order    dial.Order
 	ctx      *dial.Context
-	identity int64 // This was the pool's count of client certificates at its start.
+	identity int64 // This was the pool's count of rotations at its start.
 
 	// The origin's lock guards the rest.
 	owner   *waiter // It was made for this waiter. It is nil once that waits no more.

@@ -46,7 +46,7 @@ const (
 // reset forgets every address.
 func (s *addressSet) reset(fx *effects) {
 	s.abandonQuery(fx)
-	*s = addressSet{lookup: lookup{unresolved: s.unresolved}, heads: s.heads, stale: true}
+	*s = addressSet{lookup: lookup{unresolved: s.unresolved}, single: s.single, heads: s.heads, stale: true}
 	if s.unresolved != "" {
 		s.all = []*address{{listed: true}}
 	}
@@ -58,7 +58,7 @@ func (s *addressSet) expire() {
 	if s.last != nil {
 		s.last.listed = false
 	}
-	*s = addressSet{last: s.last, heads: s.heads, stale: true}
+	*s = addressSet{last: s.last, single: s.single, heads: s.heads, stale: true}
 }
 
 // lookupDue reports whether to resolve again in the background. The user's own

@@ -18,6 +18,8 @@ const (
 	recentUse = time.Second
 	// yieldEvery bounds the conns that a full pool gives up to try other addresses.
 	yieldEvery = 2 * time.Second
+	// refusedPause keeps dials ahead from flooding the log of a guard that refuses an address.
+	refusedPause = 10 * time.Second
 )
 
 // maintain starts the work that no request waits for: lookups, and dials that
@@ -61,7 +63,7 @@ func (p *path) maintain(fx *effects, limits dialView) {
 			d.sound, d.wanted = a.conns.sound(), wanted
 		}
 		// A dial that has just ended without giving a sound conn is not repeated at once.
-		if d.sound == 0 && now.Sub(a.dials.startedAt) < maintainEvery || now.Sub(a.troubleAt) < stagger {
+		if d.sound == 0 && now.Sub(a.dials.startedAt) < maintainEvery || now.Sub(a.troubleAt) < stagger || now.Sub(a.refusedAt) < refusedPause {
 			continue
 		}
 		plan := planDials(&v)
@@ -152,7 +154,7 @@ func (p *path) noteChoices(fx *effects) {
 	} else if p.spread > 0 {
 		fx.notes[aboutSpread] = note{choice: "one connection an address", reason: "more are opened only under loss, or at the server's stream limit"}
 	}
-	if s.unresolved != "" {
+	if s.unresolved != "" || s.single {
 		return
 	}
 	b, best := balance{used: len(s.choices), reason: "each request goes to the less loaded of two"}, 0

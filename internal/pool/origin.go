@@ -55,6 +55,8 @@ func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
 
 	if why := o.tcp.addrs.unresolved; why != "" {
 		fx.notes[aboutBalancing] = note{choice: "off", reason: why}
+	} else if config.NoBalancing {
+		fx.notes[aboutBalancing] = note{choice: "off", reason: "DisableBalancing is set"}
 	}
 	if config.NoSalvage {
 		fx.notes[aboutSalvage] = note{choice: "off", reason: "DisableSalvage is set"}

@@ -40,6 +40,7 @@ type path struct {
 
 func newPath(fx *effects, config *Config, order dial.Order) *path {
 	p := &path{config: config, keepAlive: keepAlive{timeout: max(config.IdleTimeout, 0)}}
+	p.addrs.single = config.NoBalancing
 	if order.Protocols != exchange.HTTP1|exchange.HTTP2 {
 		p.speaks = order.Protocols
 	}
@@ -88,7 +89,7 @@ func (p *path) use(fx *effects, want *Want, alone bool) {
 	if want.Again {
 		return
 	}
-	if !alone && len(p.addrs.all) > 1 {
+	if !alone && !p.addrs.single && len(p.addrs.all) > 1 {
 		p.overlapping.Add(now, spreadSpan, 1)
 		p.addrs.overlapAt = now
 	}
@@ -103,6 +104,7 @@ func (p *path) use(fx *effects, want *Want, alone bool) {
 func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
 	s, now := &p.addrs, fx.now
 	s.update(now)
+	alone = alone || s.single && (!p.quic() || s.homeConnected(now))
 	if l != general {
 		for _, a := range s.all {
 			if a.conns.idle[l].len > 0 && a.among(s.choiceRank, now) && (!alone || a == cmp.Or(s.home(now), a)) {
@@ -113,7 +115,7 @@ func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
 	}
 	if alone && len(s.all) > 1 {
 		if home := s.home(now); home != nil {
-			return p.takeAt(fx, home, l, nil, full)
+			return p.takeAt(fx, home, l, want.Avoid, full)
 		}
 	}
 	var avoid *address

@@ -59,6 +59,7 @@ type Config struct {
 	MaxConns                         int
 	NoKeepAlive, StrictStreams       bool
 	Hedge, NoSalvage, NoShedding     bool
+	NoBalancing                      bool
 	Logger                           *slog.Logger // It may be nil.
 }
 
@@ -76,7 +77,7 @@ type Pool struct {
 	config   Config
 	origins  sync.Map // It maps each Key to its *Origin.
 	storm    storm
-	identity atomic.Int64 // This counts client certificates.
+	identity atomic.Int64 // This counts changes of client certificate and of roots.
 	closed   atomic.Bool
 
 	mu     sync.Mutex   // It guards unused, and no origin's lock is taken under it.
@@ -154,7 +155,7 @@ func (p *Pool) Close() {
 // to each origin's timer, and so is safe on any goroutine.
 func (p *Pool) Abandon() { p.closed.Store(true) }
 
-// Rotate drains the conns made so far, after a change of client certificate.
+// Rotate drains the conns made so far, after a change of client certificate or of roots.
 func (p *Pool) Rotate() {
 	p.identity.Add(1)
 	p.each(func(o *Origin, fx *effects) {

@@ -214,7 +214,7 @@ func whyNoQUIC(config *Config, proxied bool) string {
 	case proxied:
 		return "requests go through a proxy"
 	case config.OwnDialer:
-		return "QUIC would bypass DialContext or DialTLSContext; set them to nil to use it"
+		return "QUIC would bypass DialContext or DialTLSContext; set Dialer in their place to use it"
 	}
 	return "these requests can only go on TCP"
 }

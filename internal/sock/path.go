@@ -36,6 +36,12 @@ func SetUserTimeout(c net.Conn, d time.Duration) {
 	control(c, func(fd uintptr) { setUserTimeout(fd, d) })
 }
 
+// HasUserTimeout reports whether c has such a limit.
+func HasUserTimeout(c net.Conn) (has bool) {
+	control(c, func(fd uintptr) { has = hasUserTimeout(fd) })
+	return has
+}
+
 func control(c net.Conn, f func(fd uintptr)) {
 	const maxLayers = 4 // A user's wrapper might return itself.
 	for range maxLayers {

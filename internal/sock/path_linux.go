@@ -32,3 +32,8 @@ func pathOf(fd uintptr) (Path, bool) {
 func setUserTimeout(fd uintptr, d time.Duration) {
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds())) // If it fails, keep-alive still applies.
 }
+
+func hasUserTimeout(fd uintptr) bool {
+	milliseconds, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)
+	return err == nil && milliseconds != 0
+}

@@ -48,7 +48,7 @@ func (e egress) tunnel(ctx context.Context, _, addr string) (net.Conn, error) {
 		return nil, err
 	}
 	dialer := dial.Dialer{OnProxyConnectResponse: checkTunnel, MaxResponseHeaderBytes: maxReplyHead}
-	dialer.SetTLS(nil, false)
+	dialer.SetTLS(nil, false, false)
 	result, _, err := dialer.Dial(ctx, dial.Order{Route: dial.Route{Host: host, Port: port, Proxy: e.url}, Protocols: exchange.HTTP1})
 	return result.Conn, err
 }
