@@ -12,9 +12,13 @@ import (
 // much to read as a new connection does to make.
 const salvageLimit = 320 << 10
 
+// leastDrain is how long net/http, from Go 1.27, reads on in a body that was closed early.
+const leastDrain = 50 * time.Millisecond
+
 // abandon ends a call whose caller has left, and tries to keep the conn by
 // discarding the rest of the reply. It never waits.
 func (x *call) abandon() {
+	closedEarly := x.ctx != nil && x.ctx.Err() == nil
 	x.detach()
 	c, in := x.conn, &x.reply.in
 	sent := x.upload.state()
@@ -44,6 +48,9 @@ func (x *call) abandon() {
 	if grace <= 0 {
 		x.release(exchange.Cancelled) //nolint:errcheck // A closed conn is not offered.
 		return
+	}
+	if point == exchange.InBody && closedEarly {
+		grace = max(grace, leastDrain)
 	}
 	go x.salvage(grace)
 }

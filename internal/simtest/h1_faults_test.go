@@ -81,6 +81,24 @@ func TestWavesReuseTheirConns(t *testing.T) {
 }
 
 // golang/go#20528
+func TestBodyClosedEarlyGetsAsLongAsNetHTTPGivesIt(t *testing.T) {
+	InWorld(t, func(w *World) {
+		h := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
+			rw.(http.Flusher).Flush()
+			After(45*time.Millisecond)(rw, r)
+		})
+		for range 3 {
+			resp, err := w.RoundTrip(Post(w.Context()))
+			if err != nil {
+				w.Fatal(err)
+			}
+			resp.Body.Close()
+			time.Sleep(time.Second)
+		}
+		Within(w, "conns", h.Conns.Load(), 1, 1)
+	})
+}
+
 func TestUnreadBodiesAreDrained(t *testing.T) {
 	InWorld(t, func(w *World) {
 		h := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
