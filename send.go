@@ -34,8 +34,11 @@ func (c *call) send() (*http.Response, error) {
 		var resp *http.Response
 		resp, outcome, err = c.attempt(&lease)
 		if outcome == exchange.Answered {
-			if !misdirected(&lease, resp) || !c.retryOnTCP(&lease, resp) {
+			if !misdirected(&lease, resp) && !c.moveRefused(&lease, resp) || !c.body.Reclaim() {
 				return resp, nil
+			}
+			if err := c.retryOnTCP(&lease, resp); err != nil {
+				return nil, err
 			}
 			continue
 		}
@@ -56,7 +59,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	http1 := lease.Conn.Protocol() == exchange.HTTP1
 	a := exchange.Attempt{
 		Request: c.req, Context: c.ctx, Trace: c.recorder.trace(c.trace),
-		Body:   c.body.Open(!http1),
+		Body:   c.openBody(lease, http1),
 		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
 		Gzip:  !c.noGzip && message.WantsGzip(c.req, http1),
 		Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
@@ -121,19 +124,23 @@ func misdirected(lease *pool.Lease, resp *http.Response) bool {
 	return resp.StatusCode == http.StatusMisdirectedRequest && lease.Conn.Protocol() == exchange.HTTP3
 }
 
-// retryOnTCP discards resp and prepares another attempt, unless the body cannot
-// be sent again.
-func (c *call) retryOnTCP(lease *pool.Lease, resp *http.Response) (prepared bool) {
+// retryOnTCP discards a reply which says that nothing was done, and prepares
+// another attempt.
+func (c *call) retryOnTCP(lease *pool.Lease, resp *http.Response) error {
+	resp.Body.Close()
+	c.record.countSent(-1)
 	body, err := c.body.Rewind()
 	if err != nil {
-		return false
+		if c.ctx.Err() != nil {
+			return c.contextError()
+		}
+		c.cause = exchange.CauseRequest
+		return err
 	}
-	resp.Body.Close()
 	c.body, c.want.TCP = body, true
 	lease.Retry(true)
-	c.record.countSent(-1) // A 421 says that nothing was done.
 	c.recorder.retrying()
-	return true
+	return nil
 }
 
 const (

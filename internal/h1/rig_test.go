@@ -161,7 +161,7 @@ func (k *keeper) closedFor() exchange.Reason {
 func attempt(req *http.Request) exchange.Attempt {
 	a := exchange.Attempt{Request: req, Context: req.Context(), Trace: httptrace.ContextClientTrace(req.Context())}
 	if body := message.NewBody(req); body != nil {
-		a.Body = body.Open(false)
+		a.Body = body.Open(message.KeepNone)
 		body.Settle()
 	}
 	return a

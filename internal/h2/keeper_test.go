@@ -108,7 +108,7 @@ func (k *keeper) send(a exchange.Attempt) (*http.Response, exchange.Outcome, err
 		a.Context = a.Request.Context()
 	}
 	if body := message.NewBody(a.Request); body != nil {
-		a.Body = body.Open(false)
+		a.Body = body.Open(message.KeepNone)
 		defer body.Settle()
 	}
 	res, outcome, err := k.conn.RoundTrip(a)

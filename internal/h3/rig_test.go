@@ -210,7 +210,7 @@ func (r *rig) post(body io.Reader) *http.Request { return request(r.Context(), h
 func (r *rig) do(req *http.Request) result {
 	r.attempts.Add(1)
 	body := message.NewBody(req)
-	a := exchange.Attempt{Request: req, Context: req.Context(), Body: body.Open(false), Trace: httptrace.ContextClientTrace(req.Context())}
+	a := exchange.Attempt{Request: req, Context: req.Context(), Body: body.Open(message.KeepNone), Trace: httptrace.ContextClientTrace(req.Context())}
 	body.Settle()
 	res, outcome, err := r.conn.RoundTrip(a)
 	return result{res, outcome, err}

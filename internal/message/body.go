@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"net/http"
 	"os"
 	"reflect"
@@ -14,9 +15,16 @@ import (
 	"time"
 )
 
-// keepLimit bounds the copy of a body that cannot be rewound. A server refuses
-// a stream before it grants any credit, and most open with a 64 KiB window.
-const keepLimit = 128 << 10
+// These bound the copy that an attempt keeps of a body without GetBody.
+const (
+	KeepNone = 0
+	// A server refuses a stream before it grants any credit, and most open with
+	// a 64 KiB window.
+	KeepSome = 128 << 10
+	// HTTP/1.1 has no window, so the sockets at both ends may fill before a
+	// refusal is read.
+	KeepMuch = 8 << 20
+)
 
 // ErrNotRewindable is returned by Body.Rewind when too much has been read.
 var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection loss")
@@ -24,7 +32,7 @@ var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection
 // Body is a request's body through all of its attempts. Each attempt reads it
 // through a Reader, and the source is closed exactly once: when it is exhausted
 // or replaced, or when nothing can want it any more. A nil Body stands for none
-// in Open, Rewind, Settle, Close and AfterClose.
+// in Open, Reclaim, Rewind, Settle, Close and AfterClose.
 type Body struct {
 	ctx      context.Context // It is the request's context.
 	getBody  func() (io.ReadCloser, error)
@@ -102,9 +110,9 @@ func (b *Body) Stored() bool {
 	return b.inMemory
 }
 
-// Open returns the Reader for the next attempt. With keep, what it reads of a
-// body that has no GetBody is copied, so that Rewind can succeed.
-func (b *Body) Open(keep bool) *Reader {
+// Open returns the Reader for the next attempt. Up to keep bytes of a body that
+// has no GetBody are copied, so that Rewind can succeed.
+func (b *Body) Open(keep int) *Reader {
 	if b == nil {
 		return nil
 	}
@@ -114,10 +122,34 @@ func (b *Body) Open(keep bool) *Reader {
 	if b.current != nil {
 		r = new(Reader)
 	}
-	r.body, r.keep = b, keep && b.getBody == nil
+	r.body = b
+	if b.getBody == nil {
+		r.keep = keep
+	}
 	b.current = r
 	return r
 }
+
+// Reclaim ends the current attempt's reading if the body can be sent again, and
+// reports whether it can. Otherwise the attempt goes on undisturbed.
+func (b *Body) Reclaim() bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	r, can := b.current, b.getBody != nil || b.intact()
+	if can {
+		r.keep = math.MaxInt // A Read that ends before Done must lose nothing.
+	}
+	b.mu.Unlock()
+	if can {
+		r.Done()
+	}
+	return can
+}
+
+// intact reports whether all that the source has given is in kept. mu is held.
+func (b *Body) intact() bool { return !b.lost && (b.err == nil || b.err == io.EOF) }
 
 // Rewind returns the body for another attempt: b itself if nothing of it is
 // lost, or else a new one from GetBody.
@@ -127,8 +159,7 @@ func (b *Body) Rewind() (*Body, error) {
 	}
 	b.current.Done()
 	b.mu.Lock()
-	intact := !b.lost && (b.err == nil || b.err == io.EOF)
-	reusable := intact && (!b.readBegun || b.getBody == nil)
+	reusable := b.intact() && (!b.readBegun || b.getBody == nil)
 	b.mu.Unlock()
 	if reusable {
 		return b, nil
@@ -308,6 +339,10 @@ func (b *Body) readAhead(n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.kept) < n && b.err == nil && !b.settled && b.current == nil {
+		if b.reading { // An earlier Peek is still in the source.
+			b.sourceIdle.Wait()
+			continue
+		}
 		got := b.readSource(buf)
 		b.kept = append(b.kept, buf[:got]...)
 	}

@@ -63,18 +63,18 @@ func TestOnlyKnownTypesAreInMemory(t *testing.T) {
 		io.NopCloser(iotest.OneByteReader(strings.NewReader("abc"))): false,
 		&source{Reader: strings.NewReader("a")}:                      false,
 	} {
-		equal(t, NewBody(&http.Request{Body: body}).Open(false).InMemory(), want)
+		equal(t, NewBody(&http.Request{Body: body}).Open(KeepNone).InMemory(), want)
 	}
 	equal(t, NewBody(&http.Request{Body: http.NoBody}), nil)
 }
 
 func TestCopyIsKeptUpToItsLimit(t *testing.T) {
 	for _, c := range []struct {
-		keep bool
+		keep int
 		read int
 		err  error
-	}{{false, 0, nil}, {false, 1, ErrNotRewindable}, {true, keepLimit, nil}, {true, keepLimit + 1, ErrNotRewindable}} {
-		text := strings.Repeat("0123456", keepLimit)
+	}{{KeepNone, 0, nil}, {KeepNone, 1, ErrNotRewindable}, {KeepSome, KeepSome, nil}, {KeepSome, KeepSome + 1, ErrNotRewindable}} {
+		text := strings.Repeat("0123456", KeepSome)
 		b, s := streamed(text)
 		first := b.Open(c.keep)
 		read(t, first, c.read)
@@ -82,7 +82,7 @@ func TestCopyIsKeptUpToItsLimit(t *testing.T) {
 		if equal(t, err, c.err); err == nil {
 			_, err = first.Read(make([]byte, 1))
 			equal(t, err, ErrAbandoned)
-			second := b.Open(false)
+			second := b.Open(KeepNone)
 			equal(t, read(t, second, len(text)+1), text)
 			second.Done()
 			b.Close()
@@ -94,7 +94,7 @@ func TestCopyIsKeptUpToItsLimit(t *testing.T) {
 func TestBodyThatFailedIsNotSentAgain(t *testing.T) {
 	fault := errors.New("fault")
 	b := NewBody(&http.Request{Body: io.NopCloser(iotest.ErrReader(fault))})
-	_, err := b.Open(true).Read(make([]byte, 1))
+	_, err := b.Open(KeepSome).Read(make([]byte, 1))
 	equal(t, err, fault)
 	_, err = b.Rewind()
 	equal(t, err, ErrNotRewindable)
@@ -109,11 +109,11 @@ func TestGetBodyReplacesOnlyATouchedBody(t *testing.T) {
 		}
 		return body, err
 	}})
-	b.Open(true)
-	equal(t, read(t, rewound(t, b).Open(true), 2), "fi")
+	b.Open(KeepSome)
+	equal(t, read(t, rewound(t, b).Open(KeepSome), 2), "fi")
 	b = rewound(t, b)
 	equal(t, first.closes.Load(), 1)
-	equal(t, read(t, b.Open(true), 10), "second")
+	equal(t, read(t, b.Open(KeepSome), 10), "second")
 	_, err := b.Rewind()
 	equal(t, err, fault)
 }
@@ -122,13 +122,13 @@ func TestReadThatOutlivesItsAttemptFeedsTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from, to := io.Pipe()
 		b := NewBody(&http.Request{Body: from})
-		first, ended := b.Open(false), make(chan error, 1)
+		first, ended := b.Open(KeepNone), make(chan error, 1)
 		go func() {
 			_, err := first.Read(make([]byte, 4))
 			ended <- err
 		}()
 		synctest.Wait()
-		second := rewound(t, b).Open(false)
+		second := rewound(t, b).Open(KeepNone)
 		go func() {
 			_, err := io.WriteString(to, "late bytes")
 			to.CloseWithError(err)
@@ -159,14 +159,14 @@ func TestGetBodyWaitsForTheLastReadOfWhatItMayRewind(t *testing.T) {
 			b := NewBody(req)
 			var old sync.WaitGroup
 			defer old.Wait()
-			first := b.Open(false)
+			first := b.Open(KeepNone)
 			old.Go(func() { _, _ = first.Read(make([]byte, 2)) })
 			time.Sleep(time.Microsecond)
 			synctest.Wait()
 			if b, err := b.Rewind(); patience < time.Second {
 				equal(t, err, context.DeadlineExceeded)
 			} else {
-				equal(t, read(t, b.Open(false), 10), "whole")
+				equal(t, read(t, b.Open(KeepNone), 10), "whole")
 			}
 		})
 	}
@@ -197,7 +197,7 @@ func TestStalledSourceHoldsUpNeitherAResponseNorAnError(t *testing.T) {
 				in := incoming{make(chan struct{}), make(chan struct{})}
 				time.AfterFunc(time.Hour, func() { close(in.client) })
 				b, start := NewBody(&http.Request{Body: in}), time.Now()
-				end(b, b.Open(false))
+				end(b, b.Open(KeepNone))
 				equal(t, time.Since(start), 0)
 				<-in.closed
 			})
@@ -212,7 +212,7 @@ func stall(r *Reader) {
 
 func TestSourceIsClosedOnceNothingCanWantIt(t *testing.T) {
 	b, s := streamed("text")
-	r, told := b.Open(true), 0
+	r, told := b.Open(KeepSome), 0
 	b.AfterClose(func() { told++ })
 	b.Settle()
 	equal(t, s.closes.Load(), 0)
@@ -230,12 +230,12 @@ func TestPeekLosesNothing(t *testing.T) {
 		b, _ := streamed("short")
 		have, whole := b.Peek(t.Context(), 100, time.Second)
 		equal(t, have == 5 && whole, true)
-		equal(t, read(t, b.Open(false), 100), "short")
+		equal(t, read(t, b.Open(KeepNone), 100), "short")
 
 		b = NewBody(&http.Request{Body: io.NopCloser(slowly{iotest.OneByteReader(strings.NewReader("slow"))})})
 		have, whole = b.Peek(t.Context(), 100, 2500*time.Millisecond)
 		equal(t, have == 2 && !whole, true)
-		equal(t, read(t, b.Open(false), 100), "slow")
+		equal(t, read(t, b.Open(KeepNone), 100), "slow")
 		sent, whole := b.Sent()
 		equal(t, sent == 4 && whole, true)
 	})
@@ -249,7 +249,7 @@ func TestFileIsHandedOverOnlyIfNothingNeedsItsReads(t *testing.T) {
 	defer f.Close()
 	open := func() (*Body, *Reader) {
 		b := NewBody(&http.Request{Body: io.NopCloser(f)})
-		return b, b.Open(false)
+		return b, b.Open(KeepNone)
 	}
 	b, r := open()
 	equal(t, r.File(), f)

@@ -12,7 +12,7 @@ import (
 var errExcess = errors.New("excess")
 
 func declared(source io.Reader, length int64) *Reader {
-	return NewBody(&http.Request{Body: io.NopCloser(source), ContentLength: length}).Open(false)
+	return NewBody(&http.Request{Body: io.NopCloser(source), ContentLength: length}).Open(KeepNone)
 }
 
 var lengthCases = map[int64]error{4: errExcess, 5: nil, 6: LengthError(6, 5)}

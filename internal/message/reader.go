@@ -14,9 +14,9 @@ var ErrAbandoned = errors.New("http: request body is no longer being sent")
 // AppendTo and SizedReader do.
 type Reader struct {
 	body *Body
-	keep bool
 
 	// Guarded by body.mu.
+	keep   int // So much may be copied to body.kept.
 	offset int // It is a position in body.kept.
 	reads  int64
 	done   bool
@@ -68,7 +68,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 			b.kept = append(b.kept, p[:n]...)
 		}
 		return 0, ErrAbandoned
-	case r.keep && !b.lost && !b.settled && len(b.kept)+n <= keepLimit:
+	case r.keep > 0 && !b.lost && !b.settled && len(b.kept)+n <= r.keep:
 		b.kept = append(b.kept, p[:n]...)
 		r.offset += n
 	case n > 0:

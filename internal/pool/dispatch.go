@@ -183,7 +183,7 @@ func (d *dispatcher) routeUploads(fx *effects) {
 			reroute(undecided)
 		}
 	}
-	if d.queue.waiting(bulkHTTP1) > 0 && d.uploads.noHTTP1.Get(fx.now) {
+	if d.queue.waiting(bulkHTTP1) > 0 && (d.uploads.noHTTP1.Get(fx.now) || d.uploads.noChunks.Get(fx.now)) {
 		reroute(bulkHTTP1)
 	}
 }

@@ -9,13 +9,16 @@ import (
 const (
 	// SmallBody fits the smallest window that servers open with.
 	SmallBody = 64 << 10
-	// From largeBody on, a body would hold up the requests behind it on a
+	// From LargeBody on, a body would hold up the requests behind it on a
 	// shared conn, whatever the window.
-	largeBody = 1 << 20
+	LargeBody = 1 << 20
 	// A window that allows fastEnough bytes a second is not what limits a body.
 	fastEnough = 250e6
 	// PromptBody is how long a body of unknown length gets to show its size.
 	PromptBody = 20 * time.Millisecond
+	// A source that gives LargeBody within BulkBody outruns a small window, as
+	// a compressor does. A slower one would gain little by leaving HTTP/2.
+	BulkBody = 250 * time.Millisecond
 )
 
 // Upload describes a request body that is not small. The zero value is none.
@@ -44,7 +47,7 @@ func (u Upload) Route(window int64, rtt time.Duration, http1 bool) Path {
 		return Shared
 	case http1 && u.MayLeave && (throttled || u.Forced):
 		return OwnHTTP1
-	case fills || u.Size >= largeBody || u.Forced:
+	case fills || u.Size >= LargeBody || u.Forced:
 		return OwnHTTP2
 	}
 	return Shared
@@ -154,22 +157,48 @@ func (b *Bodies) Ended(now time.Time, k Kind, sent int64, whole bool, window int
 	}
 }
 
-// JudgeSized completes the class of a body of known size with what reading ahead
-// for PromptBody found. A source that gives a little and then pauses may be
+// Paused reports whether a source that gave so much within PromptBody may be
 // waiting for the reply, whatever it looked like.
+func Paused(have int) bool { return have > 0 && have <= SmallBody }
+
+// JudgeSized completes the class of a body of known size with what reading ahead found.
 func (c BodyClass) JudgeSized(size int64, have int) Upload {
-	paused := have > 0 && have <= SmallBody
-	return Upload{Size: size, MayLeave: c == File && !paused}
+	return Upload{Size: size, MayLeave: c == File && !Paused(have)}
 }
 
-// Judge completes the class of a body of unknown size with what reading ahead for
-// PromptBody found.
+// Judge completes the class of a body of unknown size with what reading ahead
+// found. HTTP/1.1 would send it in chunks, which some servers refuse, so it may
+// leave only if it has shown itself to be bulk.
 func (c BodyClass) Judge(have int, whole bool) Upload {
 	switch large := have > SmallBody; {
 	case c == Stream || whole && !large:
 		return Upload{}
 	case large || c == File:
-		return Upload{Size: -1, MayLeave: c == File}
+		return Upload{Size: -1, MayLeave: c == File && have >= LargeBody}
 	}
 	return Upload{}
+}
+
+// Refusal is what a server has against a body that was moved to HTTP/1.1.
+type Refusal uint8
+
+// The refusals.
+const (
+	NoRefusal Refusal = iota
+	NoChunks          // It wants a length.
+	NoHTTP1           // It wants another protocol.
+)
+
+// Refusal reads the status of the reply to the body on HTTP/1.1. Each of these
+// says that nothing was done (RFC 9110, section 15, and RFC 9112, section 6.1).
+func (u Upload) Refusal(status int) Refusal {
+	switch status {
+	case http.StatusLengthRequired, http.StatusNotImplemented:
+		if u.Size < 0 {
+			return NoChunks
+		}
+	case http.StatusMisdirectedRequest, http.StatusUpgradeRequired, http.StatusHTTPVersionNotSupported:
+		return NoHTTP1
+	}
+	return NoRefusal
 }

@@ -96,8 +96,9 @@ func TestJudgeAfterReadingAhead(t *testing.T) {
 		want  Upload
 	}{
 		"a file that promptly ends": {File, SmallBody, true, Upload{}},
-		"a file that is slow":       {File, 0, false, Upload{Size: -1, MayLeave: true}},
-		"a large file":              {File, SmallBody + 1, false, Upload{Size: -1, MayLeave: true}},
+		"a file that is slow":       {File, 0, false, Upload{Size: -1}},
+		"a large file":              {File, LargeBody + 1, false, Upload{Size: -1, MayLeave: true}},
+		"a middling file":           {File, LargeBody - 1, true, Upload{Size: -1}},
 		"unclear and slow":          {Unclear, 10, false, Upload{}},
 		"unclear and large":         {Unclear, SmallBody + 1, false, Upload{Size: -1}},
 		"a stream":                  {Stream, SmallBody + 1, false, Upload{}},
