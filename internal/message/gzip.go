@@ -1,8 +1,6 @@
 package message
 
 import (
-	"bufio"
-	"compress/gzip"
 	"io"
 	"net/http"
 	"strings"
@@ -37,14 +35,6 @@ func Gunzip(resp *http.Response, observer GzipObserver) {
 	resp.Body = &gzipBody{wire: resp.Body, observer: observer}
 }
 
-// decoder is some 50 KB, and so is pooled.
-type decoder struct {
-	buffer bufio.Reader
-	gzip   gzip.Reader
-}
-
-var decoders = sync.Pool{New: func() any { return new(decoder) }}
-
 // gzipBody decodes from its first Read on. Close goes straight to the wire body,
 // which interrupts a Read and drains in compressed bytes.
 type gzipBody struct {
@@ -68,12 +58,9 @@ func (b *gzipBody) Read(p []byte) (n int, err error) {
 	}
 	if b.decoder == nil {
 		b.decoder = decoders.Get().(*decoder)
-		b.decoder.buffer.Reset(b.wire)
-		b.err = b.decoder.gzip.Reset(&b.decoder.buffer)
+		b.decoder.reset(b.wire)
 	}
-	if b.err == nil {
-		n, b.err = b.decoder.gzip.Read(p)
-	}
+	n, b.err = b.decoder.Read(p)
 	if b.err != nil {
 		b.recycle()
 		if b.err != io.EOF && b.observer != nil && !b.closed.Load() {
@@ -94,7 +81,7 @@ func (b *gzipBody) Close() error {
 
 func (b *gzipBody) recycle() {
 	if b.decoder != nil {
-		b.decoder.buffer.Reset(nil)
+		b.decoder.reset(nil)
 		decoders.Put(b.decoder)
 		b.decoder = nil
 	}

@@ -8,8 +8,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 )
@@ -123,6 +125,45 @@ func TestClosingAGzipBodyUnblocksItsRead(t *testing.T) {
 		body.Close()
 		equal(t, <-failed, io.ErrClosedPipe)
 	})
+}
+
+func TestGzipGivesWhatHasArrived(t *testing.T) {
+	var flushed bytes.Buffer
+	w := gzip.NewWriter(&flushed)
+	_, err := io.WriteString(w, "event")
+	equal(t, errors.Join(err, w.Flush()), nil)
+	member := packed(t, "event")
+	for name, arrived := range map[string][]byte{
+		"a flush":                 flushed.Bytes(),
+		"a member":                member,
+		"an empty member first":   slices.Concat(packed(t, ""), member),
+		"half of the next header": slices.Concat(member, member[:4]),
+		"half of the checksum":    member[:len(member)-6],
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { // A Read that waits is a deadlock.
+				open, _ := io.Pipe()
+				equal(t, read(t, gunzipped(io.NopCloser(io.MultiReader(bytes.NewReader(arrived), open))), 5), "event")
+			})
+		})
+	}
+}
+
+func TestGzipMembersAreJoinedAndChecked(t *testing.T) {
+	long := strings.Repeat("0123456789", 9000)
+	whole := slices.Concat(packed(t, long), packed(t, ""), packed(t, "end"))
+	for _, pace := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.DataErrReader} {
+		decode := func(wire []byte) io.Reader { return gunzipped(io.NopCloser(pace(bytes.NewReader(wire)))) }
+		equal(t, iotest.TestReader(decode(whole), []byte(long+"end")), nil)
+		for back := 1; back <= trailerSize; back++ {
+			spoilt := slices.Clone(whole)
+			spoilt[len(spoilt)-back]++
+			_, err := io.ReadAll(decode(spoilt))
+			equal(t, err, gzip.ErrChecksum)
+		}
+		_, err := io.ReadAll(decode(slices.Concat(whole, []byte("and something else"))))
+		equal(t, err, gzip.ErrHeader)
+	}
 }
 
 func TestTruncatedGzipIsABareUnexpectedEOF(t *testing.T) {
