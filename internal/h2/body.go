@@ -63,13 +63,16 @@ func (b *body) AwaitShort(limit time.Duration) {
 	}
 }
 
-// Close resets a stream that is still open. It waits for nothing on the network.
+// Close ends a stream that is still open. It waits for nothing on the network.
 func (b *body) Close() error {
 	s := (*stream)(b)
 	s.conn.mu.Lock()
 	s.abandon(errBodyClosed)
+	ended := s.ended
 	s.conn.unlock()
-	s.release()
+	if ended {
+		s.release()
+	}
 	s.borrowed.Done()
 	return nil
 }

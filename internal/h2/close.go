@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/sock"
 )
 
-// closeGrace is how long a failing conn stays open, for our GOAWAY to be written
-// or for the replies that came before a write error to be read.
+// closeGrace is how long a closed conn's socket stays open, for our farewell to be
+// written or for the replies that came before a write error to be read.
 const closeGrace = 250 * time.Millisecond
 
 // Close implements exchange.Conn.
@@ -37,16 +38,24 @@ func (c *conn) closeWithError(reason exchange.Reason, err error) {
 	c.gathering.alarm.stop()
 	c.peer.settleAlarm.stop()
 	c.out.pending.Reset()
-	sendGoAway := violated && c.out.err == nil
-	if sendGoAway {
+	if violated {
 		_ = c.out.framer.WriteGoAway(0, v.code, []byte(v.detail))
-		c.out.goAwayTimer = time.AfterFunc(closeGrace, c.closeSocket)
+	}
+	quiet := c.slots == 0 && !c.watch.silent && !c.watch.blocked && reason != exchange.Dead
+	farewell := c.out.err == nil && (violated || quiet && c.ownTLS() != nil)
+	// An idle socket of ours takes an alert at once, and its descriptor may be needed now.
+	_, plain := c.link.Raw.(*sock.Conn)
+	byWriter := farewell && (violated || c.out.writing || !plain)
+	if byWriter {
+		c.out.closeTimer = time.AfterFunc(closeGrace, c.closeSocket)
 	}
 	c.writerWake.raise()
 	c.unlock()
 
-	if !sendGoAway {
+	if !farewell {
 		c.closeSocket()
+	} else if !byWriter {
+		c.sayFarewell(nil, time.AfterFunc(closeGrace, c.closeSocket))
 	}
 	c.keeper.Closed(reason)
 
@@ -59,6 +68,30 @@ func (c *conn) closeWithError(reason exchange.Reason, err error) {
 		} else {
 			s.end(exchange.Unanswered, err)
 		}
+	}
+}
+
+// ownTLS is the layer of TLS that closing the socket would cut short, or nil.
+func (c *conn) ownTLS() *tls.Conn {
+	secure, _ := c.link.Conn.(*tls.Conn)
+	if raw, _ := c.link.Raw.(*tls.Conn); raw == secure {
+		return nil
+	}
+	return secure
+}
+
+// sayFarewell writes the last frames and TLS's closing alert (RFC 8446, section
+// 6.1), and closes the socket, unless closeTimer has done that first. It needs
+// conn.mu to be free.
+func (c *conn) sayFarewell(frames []byte, closeTimer *time.Timer) {
+	if len(frames) > 0 {
+		_, _ = c.link.Conn.Write(frames)
+	}
+	if secure := c.ownTLS(); secure != nil {
+		_ = secure.CloseWrite()
+	}
+	if closeTimer.Stop() {
+		c.closeSocket()
 	}
 }
 

@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -112,7 +113,7 @@ func (c *conn) onReset(frame *http2.RSTStreamFrame) error {
 }
 
 // onGoAway turns away the streams that the server will not process. A second
-// GOAWAY may name fewer (RFC 9113, section 6.8).
+// GOAWAY may name fewer (RFC 9113, section 6.8), and need not repeat the reason.
 func (c *conn) onGoAway(frame *http2.GoAwayFrame) {
 	debug := frame.DebugData()
 	g := &goAwayError{lastID: frame.LastStreamID, code: frame.ErrCode, debug: string(debug[:min(len(debug), maxDebugData)])}
@@ -122,9 +123,7 @@ func (c *conn) onGoAway(frame *http2.GoAwayFrame) {
 	}
 	if first != nil {
 		g.lastID = min(g.lastID, first.lastID)
-		if first.code != http2.ErrCodeNo {
-			g.code, g.debug = first.code, first.debug
-		}
+		g.code, g.debug = cmp.Or(first.code, g.code), cmp.Or(first.debug, g.debug)
 	}
 	c.goAway = g
 	refusal := g.refusal()

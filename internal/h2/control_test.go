@@ -159,6 +159,25 @@ func TestGoAway(t *testing.T) {
 	})
 }
 
+func TestSecondGoAwayKeepsTheReason(t *testing.T) {
+	for _, c := range []struct {
+		first, second http2.ErrCode
+		want          string
+	}{
+		{http2.ErrCodeNo, http2.ErrCodeNo, `ErrCode=NO_ERROR, debug="deploy"`},
+		{http2.ErrCodeInternal, http2.ErrCodeNo, `ErrCode=INTERNAL_ERROR, debug="deploy"`},
+		{http2.ErrCodeNo, http2.ErrCodeInternal, `ErrCode=INTERNAL_ERROR, debug="deploy"`},
+	} {
+		play(t, exchange.Settings{}, func(s *script) {
+			cut := s.get()
+			s.check(s.peer.WriteGoAway(maxStreamID, c.first, []byte("deploy")))
+			s.check(s.peer.WriteGoAway(cut.id, c.second, nil))
+			s.peer.Conn.Close()
+			cut.fails(exchange.Unanswered, c.want)
+		})
+	}
+}
+
 func TestCancelDoesNotHideARefusal(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		ctx, cancel := context.WithCancel(s.Context())
@@ -173,7 +192,7 @@ func TestCancelDoesNotHideARefusal(t *testing.T) {
 
 func TestRebuke(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
-		s.download().res.Body.Close()
+		s.download("content-length", "9").res.Body.Close()
 		for range 2 {
 			s.sent()
 			s.conn.Ping()

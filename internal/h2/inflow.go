@@ -104,6 +104,9 @@ func (s *stream) receive(data []byte, last bool) int {
 	case !s.answered:
 		s.reject(http2.ErrCodeProtocol, fields.Malformed("DATA before the response's HEADERS"))
 		return 0
+	case s.lingering && len(data) > 0:
+		s.reset(http2.ErrCodeCancel, errBodyClosed)
+		return 0
 	case s.remaining >= 0 && int64(len(data)) > s.remaining:
 		data = data[:s.remaining]
 		s.received.write(data)
@@ -124,9 +127,13 @@ func (s *stream) receive(data []byte, last bool) int {
 // endReply handles the server's END_STREAM. As in net/http, an upload that the
 // server has neither refused nor reset goes on, and keeps the slot.
 func (s *stream) endReply() {
-	s.replyEnded, s.err = true, io.EOF
-	if s.remaining > 0 {
+	s.replyEnded = true
+	switch {
+	case s.lingering: // The caller keeps the error with which it left.
+	case s.remaining > 0:
 		s.err = io.ErrUnexpectedEOF
+	default:
+		s.err = io.EOF
 	}
 	s.endIfComplete()
 	if !s.ended {

@@ -94,14 +94,14 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	case block.endStream:
 		s.endReply()
 	case s.isHead: // Nobody need close this body, so nothing may depend on that.
-		s.reset(http2.ErrCodeCancel, errBodyClosed)
+		s.abandon(errBodyClosed)
 	case busy && s.remaining > 0 && s.remaining <= minFrameSize:
 		c.withholdHead(s, now)
 	default:
 		s.wake.raise()
 	}
 	// While an upload goes on, closing the body is the caller's way to stop it.
-	if s.ended && s.remaining == 0 && (s.pumpWake == nil || s.sentEnd || s.isHead) {
+	if (s.ended || s.lingering) && s.remaining == 0 && (s.pumpWake == nil || s.sentEnd || s.isHead) {
 		res.Body = http.NoBody
 	}
 }

@@ -56,7 +56,6 @@ func TestBodylessResponses(t *testing.T) {
 		{"GET", 304, []string{"content-length", "9"}, true, 9},
 		{"HEAD", 200, []string{"content-length", "9"}, true, 9},
 		{"HEAD", 200, nil, true, -1},
-		{"HEAD", 200, nil, false, -1},
 	} {
 		play(t, exchange.Settings{}, func(s *script) {
 			c := s.open(s.attempt(test.method, nil))

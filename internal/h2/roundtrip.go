@@ -180,7 +180,8 @@ func (s *stream) fireHooks(a *exchange.Attempt, before, now progress) error {
 func (s *stream) fail(a *exchange.Attempt, err error) exchange.Outcome {
 	c := s.conn
 	c.mu.Lock()
-	s.upload = nil
+	s.upload, s.interim = nil, nil
+	s.reset(http2.ErrCodeCancel, err)
 	s.abandon(err)
 	outcome := s.outcome
 	if s.answered { // The reply came, but the caller has left.

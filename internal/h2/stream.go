@@ -33,7 +33,7 @@ type stream struct {
 	err       error // It follows the buffered reply, and is io.EOF if that is whole.
 	nextEnded *stream
 	unwatch   func() bool // It stops watching the context.
-	timeout   *time.Timer // It limits the wait for the head of the reply.
+	timeout   *time.Timer // It limits the wait for the head of the reply, or the lingering.
 	nudge     exchange.Nudge
 	nudgeAt   time.Duration
 
@@ -57,6 +57,7 @@ type stream struct {
 	replyBegun  bool // Some of it has come.
 	answered    bool // The response is set, and from then on is the caller's.
 	replyEnded  bool // The server has ended its side.
+	lingering   bool // The caller has left, and the stream waits only for that.
 	interim     []interim
 	interimSize int64
 	response    http.Response
@@ -133,11 +134,31 @@ func (s *stream) reject(code http2.ErrCode, cause error) {
 	s.reset(code, http2.StreamError{StreamID: s.id, Code: code, Cause: cause})
 }
 
-// abandon is the caller's leaving: nothing more is sent, received or read.
+// abandon is the caller's leaving: nothing more is sent or read. A stream that
+// may lack only its END_STREAM gets a moment for that, and any other is reset.
 func (s *stream) abandon(err error) {
-	s.reset(http2.ErrCodeCancel, err)
+	mayBeWhole := s.remaining == 0 || s.remaining < 0 && err == errBodyClosed
+	switch {
+	case s.ended || s.lingering:
+	case s.answered && s.sentEnd && mayBeWhole:
+		s.linger()
+	default:
+		s.reset(http2.ErrCodeCancel, err)
+	}
 	s.conn.discard(s)
-	s.err, s.interim = err, nil
+	s.err = err
+	s.wake.raise()
+}
+
+func (s *stream) linger() {
+	c := s.conn
+	s.lingering = true
+	c.stopNudging(s)
+	s.timeout = time.AfterFunc(exchange.Linger(s.remaining == 0, c.pings.rtt), func() {
+		c.mu.Lock()
+		defer c.unlock()
+		s.reset(http2.ErrCodeCancel, errBodyClosed)
+	})
 }
 
 // endIfComplete ends a stream on which neither side has more to say.

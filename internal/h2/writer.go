@@ -31,11 +31,11 @@ type outbox struct {
 	awake  bool      // The writer will look for work before it sleeps.
 	notify []*stream // The head or the end of each of these is in the current write.
 
-	writing     bool
-	began       time.Duration // The current write began then.
-	err         error         // Unless nil, it is what ended writing.
-	failedAt    time.Duration
-	goAwayTimer *time.Timer // It closes the socket if our GOAWAY cannot be written.
+	writing    bool
+	began      time.Duration // The current write began then.
+	err        error         // Unless nil, it is what ended writing.
+	failedAt   time.Duration
+	closeTimer *time.Timer // If set, the writer owes a farewell, which this cuts short.
 }
 
 func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
@@ -83,13 +83,10 @@ func (c *conn) writeLoop() {
 			batch = new(bytes.Buffer)
 		}
 	}
-	goAwayTimer, goAway := c.out.goAwayTimer, slices.Clone(c.out.pending.Bytes())
+	closeTimer, goAway := c.out.closeTimer, slices.Clone(c.out.pending.Bytes())
 	c.unlock()
-	if goAwayTimer != nil {
-		_, _ = c.link.Conn.Write(goAway)
-		if goAwayTimer.Stop() {
-			c.closeSocket()
-		}
+	if closeTimer != nil {
+		c.sayFarewell(goAway, closeTimer)
 	}
 }
 

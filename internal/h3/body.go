@@ -3,6 +3,7 @@ package h3
 import (
 	"io"
 	"net/http"
+	"sync"
 
 	"evenkeel.example/evenkeel/internal/message"
 )
@@ -12,15 +13,17 @@ type body struct {
 	stream   *stream
 	borrowed *message.Reader // It is the caller's memory, which the pump may be reading.
 
-	// These are Read's own.
-	remaining int64 // So much of the declared length is still to come. It is negative if there is none.
-	inFrame   int64 // So much of the current DATA frame is unread.
+	reading   sync.Mutex // It is held by Read, and guards the rest.
+	remaining int64      // So much of the declared length is still to come. It is negative if there is none.
+	inFrame   int64      // So much of the current DATA frame is unread.
 	trailer   http.Header
 	err       error
 }
 
 // Read gives an error together with bytes only if it is io.EOF.
 func (b *body) Read(p []byte) (n int, err error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	s := b.stream
 	s.conn.mu.Lock()
 	abandoned, cause := s.abandoned, s.err
@@ -100,8 +103,14 @@ func (b *body) nextData() error {
 	return nil
 }
 
-// Close resets a stream that is still open. It waits for nothing on the network.
+// Close ends a stream that is still open. It waits for nothing on the network.
 func (b *body) Close() error {
+	if b.reading.TryLock() {
+		if b.remaining <= 0 {
+			b.stream.linger(b.remaining == 0, codeCancelled)
+		}
+		b.reading.Unlock()
+	}
 	b.stream.abandon(errBodyClosed)
 	b.borrowed.Done()
 	return nil

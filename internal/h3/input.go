@@ -108,6 +108,18 @@ func (in *input) drain() {
 	}
 }
 
+// discardEnd reads until the stream ends, or has shown that more was left of it
+// than an empty frame or trailers.
+func (in *input) discardEnd() {
+	for left := len(in.space); left > 0; {
+		n, err := in.pull(in.space[:])
+		if err != nil {
+			return
+		}
+		left -= n
+	}
+}
+
 // atEnd reports, without waiting, whether the stream is known to have ended well.
 func (in *input) atEnd() bool {
 	in.mu.Lock()

@@ -1,6 +1,7 @@
 package h3
 
 import (
+	"encoding/binary"
 	"io"
 	"net/http"
 	"sync"
@@ -23,10 +24,13 @@ func readFields(in *input, length, limit int64) (fields.Section, error) {
 	if err != nil {
 		return fields.Section{}, err
 	}
+	if len(payload) > 1 && payload[0] == 0 && payload[1] >= 0x80 {
+		return fields.Section{}, &violation{codeDecompression, "negative Base"}
+	}
 	collector := collectors.Get().(*fields.Collector)
 	defer collectors.Put(collector)
 	collector.Limit = limit
-	for next := qpack.NewDecoder().Decode(payload); err == nil; {
+	for next := qpack.NewDecoder().Decode(withZeroBase(payload)); err == nil; {
 		var f qpack.HeaderField
 		f, err = next()
 		if err == nil {
@@ -39,6 +43,25 @@ func readFields(in *input, length, limit int64) (fields.Section, error) {
 		err = nil
 	}
 	return collector.Take(), err
+}
+
+// withZeroBase rewrites a section's prefix in place. One that does not use the
+// dynamic table may have any Base (RFC 9204, section 4.5.1.2), but the decoder
+// takes only zero. A bad prefix is left for the decoder to refuse.
+func withZeroBase(section []byte) []byte {
+	if len(section) < 2 || section[0] != 0 {
+		return section
+	}
+	last := 1
+	if section[1] == 0x7f { // The integer goes on in groups of seven bits.
+		_, n := binary.Uvarint(section[2:])
+		if n <= 0 {
+			return section
+		}
+		last += n
+	}
+	section[last-1], section[last] = 0, 0
+	return section[last-1:]
 }
 
 // misplaced is the error for a frame that has no place where it came in a reply.
@@ -128,7 +151,7 @@ func (s *stream) deliver(a *exchange.Attempt, code int, head *fields.Section) er
 		s.letProceed()
 	}
 	if a.Request.Method == http.MethodHead { // Nobody need close this body, so nothing may depend on that.
-		s.reset(codeNoError)
+		s.linger(true, codeNoError)
 		a.Body.Done()
 		return nil
 	}

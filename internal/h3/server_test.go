@@ -25,6 +25,10 @@ func TestReplies(t *testing.T) {
 		fatal  code
 	}{
 		"extensions":        {reply: frame(frameReserved, "x") + ok + frame(frameData, "") + data + frame(0x3f, strings.Repeat("x", 9000))},
+		"any Base":          {reply: frame(frameHeaders, "\x00\x7e\xd9") + data},
+		"a long Base":       {reply: ok + data + frame(frameHeaders, "\x00\x7f\x81\x82\x03")},
+		"a negative Base":   {frame(frameHeaders, "\x00\x80\xd9"), "negative Base", codeDecompression},
+		"half a Base":       {frame(frameHeaders, "\x00\x7f\x81"), "0x200", codeDecompression},
 		"nothing":           {"", "unexpected EOF", 0},
 		"half a head":       {ok[:len(ok)-1], "unexpected EOF", 0},
 		"half a frame":      {ok + data[:4], "unexpected EOF", 0},

@@ -34,6 +34,7 @@ type stream struct {
 	err                  error // Unless nil, it is why the reply cannot be read to its end.
 	outcome              exchange.Outcome
 	abandoned            bool // The caller has left, so even what has come is withheld.
+	lingering            bool // The stream waits only for its end.
 	unwatch              func() bool
 	timeout              *time.Timer
 }
@@ -59,8 +60,32 @@ func (s *stream) abandon(err error) {
 	if !s.abandoned {
 		s.abandoned, s.err, s.outcome = true, err, exchange.Failed
 	}
+	lingering := s.lingering
 	s.conn.mu.Unlock()
-	s.reset(codeCancelled)
+	if !lingering {
+		s.reset(codeCancelled)
+	}
+}
+
+// linger is abandon for a reply that may lack only its end, which gets a moment
+// to come. No Read of the body may be under way.
+func (s *stream) linger(whole bool, why code) {
+	c := s.conn
+	c.mu.Lock()
+	begin := s.receiving && !s.sending && !s.abandoned
+	if begin {
+		s.lingering, s.abandoned, s.err, s.outcome = true, true, errBodyClosed, exchange.Failed
+		s.timeout = time.AfterFunc(exchange.Linger(whole, c.session.ConnectionStats().MinRTT), func() { s.reset(why) })
+	}
+	c.mu.Unlock()
+	if !begin {
+		s.abandon(errBodyClosed)
+		return
+	}
+	go func() { // It ends with the stream, which the timer resets at the latest.
+		s.in.discardEnd()
+		s.reset(why)
+	}()
 }
 
 func (s *stream) watchContext(ctx context.Context) {
