@@ -75,11 +75,11 @@ func (c *call) sendHedged() (resp *http.Response, release func(), err error) {
 }
 
 // arm starts the clock when the first copy gets its first conn.
-func (h *hedging) arm(first *pool.Lease) {
+func (h *hedging) arm(origin *pool.Origin, first *pool.Lease) {
 	if h == nil || h.timer != nil || first.HedgeAfter == 0 {
 		return
 	}
-	h.second.want.Again, h.second.want.Avoid = true, first.Conn
+	h.second.origin, h.second.want.Again, h.second.want.Avoid = origin, true, first.Conn
 	h.after, h.done = first.HedgeAfter, make(chan struct{})
 	h.timer = time.AfterFunc(first.HedgeAfter, h.run)
 }
@@ -115,7 +115,9 @@ func (h *hedging) run() {
 		resp, outcome, err := c.attempt(&lease)
 		h.sent = !outcome.Unprocessed()
 		h.awaitShortBody(resp)
-		if err == nil && h.won.CompareAndSwap(false, true) {
+		// An error is often quicker than the real work, and may be the hedge's own doing.
+		good := err == nil && resp.StatusCode < http.StatusInternalServerError && resp.StatusCode != http.StatusTooManyRequests
+		if good && h.won.CompareAndSwap(false, true) {
 			h.resp, h.conn = resp, lease.Conn
 			h.cancelFirst(message.Abort{Err: errHedgeWon})
 			return

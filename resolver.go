@@ -8,8 +8,11 @@ import (
 // A Resolver finds the addresses of a host. [*net.Resolver] is one.
 //
 // It is asked again in the background while an origin is in use, as often as
-// once a second, and with "ip" as the network. An error or an empty answer
-// leaves the last good answer in force.
+// once a second, and with "ip" as the network. It is also asked before a request
+// fails for want of an address, and with DisableKeepAlives before each dial. An
+// error or an empty answer leaves the last good answer in force, while the origin
+// has connections. All of an origin's requests share its answers and errors, so a
+// guard that tells callers apart belongs in the dialer.
 type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }

@@ -68,7 +68,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		a.Forward, a.ProxyAuthorization = true, dial.ProxyAuthorization(route.Proxy)
 	}
 	c.guard.watchUpload(a.Body)
-	c.hedging.arm(lease)
+	c.hedging.arm(c.origin, lease)
 
 	c.record.countSent(1)
 	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
@@ -138,7 +138,7 @@ func (c *call) retryOnTCP(lease *pool.Lease, resp *http.Response) error {
 		return err
 	}
 	c.body, c.want.TCP = body, true
-	lease.Retry(true)
+	lease.Retry(true, true)
 	c.recorder.retrying()
 	return nil
 }
@@ -212,7 +212,7 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		return err
 	}
 	c.body = body
-	if !foundDead && !lease.Retry(free) {
+	if !foundDead && !lease.Retry(free, t.replays <= 1) {
 		return failure
 	}
 	c.recorder.retrying()

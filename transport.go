@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/causectx"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // Transport is an [http.RoundTripper] for HTTP/1.1 and HTTP/2. The zero value is
@@ -161,7 +161,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		c.body.Close()
 		c.recorder.end(c.cause)
-		causectx.Report(req.Context(), c.cause.String())
+		proxyctx.Report(req.Context(), c.cause.String())
 		c.clientTimer.await(req)
 	}
 	runtime.KeepAlive(c.core) // Collecting the core would close the pool.

@@ -3,6 +3,7 @@ package dial
 import (
 	"crypto/ecdh"
 	"math"
+	"runtime"
 	"time"
 )
 
@@ -21,6 +22,9 @@ func HandshakeCPU() time.Duration {
 		start := time.Now()
 		_, _ = ecdh.X25519().NewPrivateKey(make([]byte, 32)) // Working out the public key is one agreement.
 		least = min(least, time.Since(start))
+	}
+	if least == 0 && runtime.GOOS == "windows" {
+		return 500 * time.Microsecond // Its clock can be too coarse to tell.
 	}
 	return agreementsInHandshake * least
 }

@@ -144,10 +144,11 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		}
 		a.timeouts++
 		// The host may be gone, or a NAT may have forgotten the conns. A dial will tell.
-		if a.timeouts >= 2 && (s.heardAt.After(a.owedFrom) || now.Sub(a.owedFrom) >= deadAfter) {
+		if a.timeouts >= 2 && s.heardAt.After(a.owedFrom) || a.timeouts > manyOwed && now.Sub(a.owedFrom) >= deadAfter {
 			deadSince, a.timeouts = a.owedFrom, 0
 		}
-		if a.owed > manyOwed {
+		// A peer that is new has had no time to show its own timeouts.
+		if a.owed > manyOwed && now.Sub(s.joinedAt) > 2*e.took {
 			s.judge(fx, a, tune.Timeouts)
 		}
 	case lost:

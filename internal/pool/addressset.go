@@ -16,6 +16,8 @@ type addressSet struct {
 	// all has the listed addresses in the resolver's order, and then the removed
 	// ones that still have conns.
 	all []*address
+	// expired has those of an answer that has grown old, until the next.
+	expired []*address
 	lookup
 	single bool // Requests stay at one address while it works, even if they overlap.
 
@@ -32,6 +34,7 @@ type addressSet struct {
 	heads     int          // So many attempts wait for the head of their reply.
 	latency   tune.Latency // This is the time to a successful reply, at any address.
 	heardAt   time.Time
+	joinedAt  time.Time // An address last got its first request then.
 	overlapAt time.Time // A request last came while another was waiting then.
 }
 
@@ -140,6 +143,10 @@ func (s *addressSet) homeConnected(now time.Time) bool {
 	return home != nil && home.conns.general > 0
 }
 
+func (s *addressSet) allSuspect(now time.Time) bool {
+	return !slices.ContainsFunc(s.all, func(a *address) bool { return !a.suspect(now) })
+}
+
 // unreachable is the error that leaves no way to any address, or nil.
 func (s *addressSet) unreachable() error {
 	err := s.err
@@ -162,7 +169,8 @@ func (s *addressSet) barred(a *address, now time.Time) bool {
 
 func (s *addressSet) hadShare(a *address, now time.Time) bool {
 	if a.owed >= manyOwed {
-		if long := max(4*s.latency.Likely(), stagger); now.Sub(a.owedFrom) > long && now.Sub(a.usedAt) < long {
+		long, owing := max(4*s.latency.Likely(), stagger), now.Sub(a.owedFrom)
+		if owing > long && now.Sub(a.usedAt) < max(long, min(owing/2, longestEjection)) {
 			return true
 		}
 	}
@@ -219,14 +227,21 @@ func (s *addressSet) used(a *address, now time.Time) {
 		a.owedFrom = now
 	}
 	a.owed++
+	if a.requests == 0 {
+		s.joinedAt = now
+	}
 	a.requests++
 	a.heads++
 	s.heads++
-	s.last, a.usedAt, a.turn = a, now, s.turns
+	a.usedAt, a.turn = now, s.turns
 }
 
-// reported records that an attempt at a waits for its head no more.
-func (s *addressSet) reported(a *address) {
+// reported records that an attempt at a waits for its head no more. One that
+// was not processed is owed no reply.
+func (s *addressSet) reported(a *address, unprocessed bool) {
+	if unprocessed && a.owed > 0 {
+		a.owed--
+	}
 	a.heads--
 	s.heads--
 }
@@ -246,10 +261,11 @@ func (s *addressSet) family(now time.Time) netip.Addr {
 }
 
 // target is the address for a waiter's next dial, or nil if it has tried them
-// all. It prefers, in this order, one that is not in trouble, a better rank, the
+// all. It prefers, in this order, one that is not in trouble, one that has connected
+// while the waiter's own dial hung, a better rank, the
 // IP version in use, one that is owed a share, and a lighter load.
 func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address) {
-	if home := s.home(now); (alone || s.single) && home != nil && !w.tried(home) {
+	if home := s.home(now); (alone || s.single) && home != nil && home.listed && !w.tried(home) {
 		return home
 	}
 	is4, least := s.family(now).Is4(), 0
@@ -259,7 +275,8 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 			continue
 		}
 		cost := 0
-		for _, bad := range [...]bool{a.hanging(), r == rankFailing || a.suspect(now), r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now)} {
+		unproven := len(w.dials) > 0 && !a.connectedAt.After(w.dials[0].steps[Connect])
+		for _, bad := range [...]bool{a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now)} {
 			cost *= 2
 			if bad {
 				cost++
@@ -275,7 +292,7 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 // relist makes ips the listed addresses, in that order.
 func (s *addressSet) relist(fx *effects, ips []netip.AddrPort, preferred map[netip.AddrPort]bool) {
 	former := make(map[netip.AddrPort]*address, len(s.all))
-	for _, a := range s.all {
+	for _, a := range slices.Concat(s.expired, s.all) {
 		former[a.ip] = a
 	}
 	all := make([]*address, 0, len(ips))
@@ -284,9 +301,6 @@ func (s *addressSet) relist(fx *effects, ips []netip.AddrPort, preferred map[net
 		delete(former, ip)
 		if a == nil {
 			a = &address{ip: ip, usedAt: fx.now, turn: s.turns}
-		}
-		if s.last != nil && s.last.ip == ip {
-			s.last = a
 		}
 		if !a.listed && len(s.all) > 0 {
 			fx.log(slog.LevelInfo, "address added", a.attr())
@@ -307,7 +321,7 @@ func (s *addressSet) relist(fx *effects, ips []netip.AddrPort, preferred map[net
 		}
 		all = append(all, a)
 	}
-	s.all, s.stale = all, true
+	s.all, s.expired, s.stale = all, nil, true
 	s.prune()
 }
 

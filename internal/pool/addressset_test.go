@@ -42,7 +42,7 @@ func (f *fleet) attempts(n int, a *address, end evidence) (deadSince time.Time) 
 	for range n {
 		f.used(a, f.fx.now)
 		f.fx.now = f.fx.now.Add(end.took)
-		f.reported(a)
+		f.reported(a, false)
 		deadSince = f.observe(&f.fx, a, end)
 		f.update(f.fx.now)
 	}
@@ -99,8 +99,7 @@ func TestTimeoutsEjectOnlyAnAddressThatAnswersNothing(t *testing.T) {
 	}
 	expect(t, "while it answers others", busy.state, healthy)
 	from := f.fx.now
-	expect(t, "its idle conns are dead", f.attempts(2, busy, evidence{kind: timedOut, took: time.Second}), from)
-	f.attempts(3, busy, evidence{kind: timedOut, took: time.Second})
+	expect(t, "its idle conns are dead", f.attempts(5, busy, evidence{kind: timedOut, took: time.Second}), from)
 	expect(t, "once it does not", busy.state, ejected)
 }
 

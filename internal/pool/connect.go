@@ -11,6 +11,7 @@ import (
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/sock"
+	"evenkeel.example/evenkeel/internal/tune"
 )
 
 // runDial is the goroutine of one dial.
@@ -61,7 +62,7 @@ func (o *Origin) connected(fx *effects, p *path, d *dialing, w *waiter, r dial.R
 	took := now.Sub(d.steps[Connect])
 	p.dials.setup.Add(took)
 	p.dials.quickest.Add(now, took)
-	p.dials.givenUp, p.dials.failed = 0, 0
+	p.dials.givenUp, p.dials.failed = 0, tune.Expiring[int]{}
 	p.observe(fx, d.addr, evidence{kind: connected, took: took})
 	if sample.RTT > 0 {
 		p.rtt.Add(now, sample.RTT)
@@ -103,7 +104,7 @@ func (o *Origin) connected(fx *effects, p *path, d *dialing, w *waiter, r dial.R
 	p.add(fx, c)
 
 	switch {
-	case w != nil && o.waiters.queue.inTurn(w, d.lane) && (d.lane == private || !w.expired(now)):
+	case w != nil && o.waiters.queue.mayTake(w, d.lane):
 		o.waiters.hand(fx, w, c)
 	case o.config.NoKeepAlive || o.stopped() && o.waiters.queue.len == 0:
 		p.close(fx, c, exchange.Surplus)

@@ -13,6 +13,10 @@ import (
 // errNoRoom ends the wait of a hedged copy, for which a full pool is no place.
 var errNoRoom = errors.New("evenkeel: MaxConnsPerHost is reached")
 
+// Requests that are given up within leastStorm of each other are one cancel, or one
+// deadline, and no sign that more will follow.
+const leastStorm = 50 * time.Millisecond
+
 // lookupWait is how long a waiter whose dials have failed hopes for a new answer.
 const lookupWait = time.Second
 
@@ -23,7 +27,7 @@ func (d *dispatcher) limits(fx *effects, p *path) dialView {
 	if p.secure() && p.dials.timely.len >= leastWindow {
 		v.handshakeCPU, v.rtt, v.cores = d.config.HandshakeCPU(), p.roundTrip(), runtime.GOMAXPROCS(0)
 	}
-	if fx.now.Sub(d.gaveUpAt) < stormLife {
+	if fx.now.Sub(d.gaveUpAt) < stormLife && d.gaveUpAt.Sub(d.givingUpFrom) >= leastStorm {
 		v.patience = d.overload.Patience()
 	}
 	if limit := d.overload.Limit(); limit > 0 {
@@ -71,11 +75,23 @@ func (d *dispatcher) dialForWaiters(fx *effects) {
 func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 	p, now := d.path, fx.now
 	p.addrs.update(now)
-	demand := d.demand(l, w)
+	demand := d.demand(fx, l, w)
 	if demand.count <= demand.expected {
 		return false
 	}
-	a := p.addrs.target(now, w, d.alone(1))
+	if l == general && d.room(p) <= 0 && p.conns.idle+p.conns.salvages.len+p.dials.overdue.len == 0 {
+		holdBack(fx, dialPlan{hold: holdMaxConns}) // No address need be looked at.
+		return false
+	}
+	if s := &p.addrs; d.config.NoKeepAlive && s.unresolved == "" && s.answeredAt.Before(w.since) && now.Sub(w.since) < lookupWait {
+		// Keep-alives are often turned off so that each request follows DNS.
+		if s.query == nil {
+			s.ask(fx, w.ctx, lookupTimeout, p.order.Route, false)
+		}
+		fx.wake(w.since.Add(lookupWait))
+		return false
+	}
+	a := p.addrs.target(now, w, d.alone(1) && !w.want.stranger)
 	if a == nil {
 		d.dialAgain(fx, w)
 		return true
@@ -91,11 +107,12 @@ func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 		v.room-- // Small requests must not have to wait for uploads.
 	}
 	plan := planDials(&v)
+	d.held, d.heldTill = plan.hold, plan.wake
 	if plan.dials == 0 {
-		d.held, d.heldTill = plan.hold, plan.wake
-		return d.holdBack(fx, l, w, a, plan)
+		holdBack(fx, plan)
+		return plan.hold == holdMaxConns && d.makeRoom(fx, l, w, a)
 	}
-	if l < connLanes && d.queue.inTurn(w, l) && !v.overloaded {
+	if l < connLanes && d.queue.mayTake(w, l) && !v.overloaded {
 		if c := p.takeAt(fx, a, l, nil, false); c != nil {
 			d.hand(fx, w, c) // No address is dialled while it has a conn free.
 			return true
@@ -108,14 +125,14 @@ func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 	if now.Equal(p.addrs.firstAt) {
 		lookedUp = p.addrs.askedAt
 	}
-	dial := p.startDial(fx, w.ctx, a, l, lookedUp)
-	dial.owner, w.dials = w, append(w.dials, dial)
+	dial := p.startDial(fx, w.ctx, &dialing{addr: a, lane: l, owner: w, steps: steps{DNS: lookedUp}})
+	w.dials = append(w.dials, dial)
 	w.forDial.unlink()
 	return true
 }
 
 // demand describes a lane's waiters, of which w is the next to get a dial.
-func (d *dispatcher) demand(l lane, w *waiter) waiterDemand {
+func (d *dispatcher) demand(fx *effects, l lane, w *waiter) waiterDemand {
 	p, q := d.path, &d.queue
 	demand := waiterDemand{count: q.waiting(l), expected: p.dials.expected[l], perConn: 1, since: w.since, budget: w.budget}
 	switch l {
@@ -132,8 +149,10 @@ func (d *dispatcher) demand(l lane, w *waiter) waiterDemand {
 		strict := d.config.StrictStreams
 		demand.perConn = cmp.Or(p.mux.streams, assumedStreams)
 		switch {
-		case p.dials.failed >= keepsFailing:
+		case p.dials.failed.Get(fx.now) >= keepsFailing:
 			demand.perConn = 1 // Each waiter has to fail by a dial of its own.
+		case p.speaks == 0 && !d.mayShareFirstDial(fx, w):
+			demand.perConn = 1
 		case strict || p.speaks == 0:
 			demand.perConn = max(demand.count, 1) // The first dial tells the protocol, and leaves a session to resume.
 		}
@@ -145,12 +164,23 @@ func (d *dispatcher) demand(l lane, w *waiter) waiterDemand {
 	return demand
 }
 
-// holdBack follows a plan with no dial, and reports whether it has changed
-// something so that the next may have one.
-func (d *dispatcher) holdBack(fx *effects, l lane, w *waiter, target *address, plan dialPlan) bool {
-	if plan.hold == holdMaxConns && d.makeRoom(fx, l, w, target) {
+// mayShareFirstDial reports whether a waiter has the time for two set-ups, as far
+// as the first one's way to the server shows.
+func (d *dispatcher) mayShareFirstDial(fx *effects, w *waiter) bool {
+	const roundTrips = 8 // Two set-ups take four, and the request needs the rest.
+	first := cmp.Or(d.path.dials.overdue.oldest(), d.path.dials.timely.oldest())
+	if first == nil || w.budget <= 0 {
 		return true
 	}
+	limit := first.steps[Connect].Add(w.budget / roundTrips)
+	if first.steps[TLS].IsZero() && fx.now.Before(limit) {
+		fx.wake(limit)
+	}
+	return cmp.Or(first.steps[TLS], fx.now).Before(limit)
+}
+
+// holdBack carries out a plan with no dial.
+func holdBack(fx *effects, plan dialPlan) {
 	if plan.hold == holdDescriptors {
 		fx.afterUnlock(process.reclaimIfShort)
 	}
@@ -159,7 +189,6 @@ func (d *dispatcher) holdBack(fx *effects, l lane, w *waiter, target *address, p
 		fx.notes[aboutDialing] = n
 	}
 	fx.wake(plan.wake)
-	return false
 }
 
 // makeRoom frees a place within MaxConns for a dial to target. It gives up, in
@@ -231,12 +260,13 @@ func (d *dispatcher) dialFailed(fx *effects, w *waiter, dial *dialing) {
 			w.failure, w.failedAt = dial, map[*address]bool{}
 		}
 		w.failedAt[dial.addr] = true
-		d.path.dials.failed++
+		d.path.dials.failed.Set(fx.now, failedLife, d.path.dials.failed.Get(fx.now)+1)
 		d.dialAgain(fx, w)
 	}
-	// Those who were kept from dialling, because this dial hung, have now waited
-	// for as long as a dial of their own could have taken.
-	if dial.cause != exchange.CauseConnectTimeout || d.path.conns.all.len > 0 || d.held != holdHanging && d.held != holdFailing {
+	// Those who were kept from dialling, and came before this dial began, would
+	// have met the same: it has hung to the end, or a whole round has been refused.
+	hopeless := dial.cause == exchange.CauseConnectTimeout || dial.cause == exchange.CauseConnect && dial.addr.dialFailures >= mostFailing
+	if !hopeless || d.path.addrs.heardAt.After(dial.steps[Connect]) || d.held != holdHanging && d.held != holdFailing || !d.path.addrs.allSuspect(fx.now) {
 		return
 	}
 	for _, w := range d.queue.all() {
@@ -279,8 +309,6 @@ func (d *dispatcher) dialAgain(fx *effects, w *waiter) {
 			s.ask(fx, untraced{w.ctx}, lookupTimeout, d.path.order.Route, false)
 		}
 		fx.wake(s.askedAt.Add(lookupWait))
-	case s.err != nil && d.path.conns.all.len == 0:
-		d.fail(fx, w, exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: s.err})
 	default:
 		d.fail(fx, w, failure.cause, failure.err)
 	}

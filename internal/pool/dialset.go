@@ -16,6 +16,7 @@ import (
 type dialing struct {
 	addr     *address
 	lane     lane
+	probe    bool // It is to find out whether the address works, so no waiter counts on it.
 	order    dial.Order
 	ctx      *dial.Context
 	identity int64 // This was the pool's count of rotations at its start.
@@ -32,7 +33,8 @@ type dialing struct {
 // addressDials is the part of a dial set that leads to one address.
 type addressDials struct {
 	pending   int
-	overdue   int // These are among the pending.
+	overdue   int  // These are among the pending.
+	accepted  bool // The last to become overdue had got as far as its handshake.
 	startedAt time.Time
 }
 
@@ -46,11 +48,14 @@ type dialSet struct {
 	setup     tune.Median      // Successful set-ups take so long.
 	quickest  tune.WindowedMin // They take so long if nothing holds them up.
 	startedAt time.Time
-	racedAt   time.Time // A waiter last got a second dial on mere suspicion then.
-	starvedAt time.Time // A dial last failed for want of a descriptor then.
-	failed    int       // So many waiters' dials have failed, since one succeeded.
-	givenUp   int       // So many overdue dials were ended to make room, since one succeeded.
+	racedAt   time.Time          // A waiter last got a second dial on mere suspicion then.
+	starvedAt time.Time          // A dial last failed for want of a descriptor then.
+	failed    tune.Expiring[int] // So many waiters' dials have just failed in a row.
+	givenUp   int                // So many overdue dials were ended to make room, since one succeeded.
 }
+
+// failedLife is longer than a refusal takes to come back.
+const failedLife = time.Second
 
 // stagger is RFC 8305's delay before another address is tried.
 const stagger = 250 * time.Millisecond
@@ -62,8 +67,14 @@ func (s *dialSet) all() []*dialing { return append(s.timely.values(), s.overdue.
 func (s *dialSet) add(d *dialing, now time.Time) {
 	d.steps[Connect], d.addr.dials.startedAt, s.startedAt = now, now, now
 	s.timely.push(&d.inSet, d)
-	s.expected[d.lane]++
+	s.expect(d, 1)
 	d.addr.dials.pending++
+}
+
+func (s *dialSet) expect(d *dialing, n int) {
+	if !d.probe {
+		s.expected[d.lane] += n
+	}
 }
 
 // dueAt is when the oldest timely dial becomes overdue, or zero if there is none.
@@ -78,8 +89,9 @@ func (s *dialSet) dueAt() time.Time {
 func (s *dialSet) markOverdue() *dialing {
 	d := s.timely.oldest()
 	s.overdue.push(&d.inSet, d)
-	s.expected[d.lane]--
+	s.expect(d, -1)
 	d.addr.dials.overdue++
+	d.addr.dials.accepted = !d.steps[TLS].IsZero()
 	return d
 }
 
@@ -88,7 +100,7 @@ func (s *dialSet) end(d *dialing, now time.Time) *waiter {
 	if d.inSet.in == &s.overdue {
 		d.addr.dials.overdue--
 	} else {
-		s.expected[d.lane]--
+		s.expect(d, -1)
 	}
 	d.addr.dials.pending--
 	d.inSet.unlink()

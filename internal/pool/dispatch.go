@@ -17,13 +17,13 @@ type dispatcher struct {
 	other  *path // This is the QUIC path, which shares MaxConns, or nil.
 	storm  *storm
 
-	queue    waitQueue
-	uploads  uploads
-	overload tune.Overload
-	reply    tune.Latency
-	gaveUpAt time.Time
-	held     hold // This was the last reason not to dial for a waiter.
-	heldTill time.Time
+	queue                  waitQueue
+	uploads                uploads
+	overload               tune.Overload
+	reply                  tune.Latency
+	givingUpFrom, gaveUpAt time.Time // Callers have kept giving up between these times.
+	held                   hold      // This was the last reason not to dial for a waiter.
+	heldTill               time.Time
 }
 
 const errShed = message.Timeout("evenkeel: timeout: overloaded, and no reply could come before the deadline")
@@ -107,6 +107,9 @@ func (d *dispatcher) gaveUp(fx *effects, after time.Duration, waited bool) {
 	if d.path.speaks == exchange.HTTP2 {
 		return // No conn is lost, and none would be saved by holding requests back.
 	}
+	if fx.now.Sub(d.gaveUpAt) > stormLife {
+		d.givingUpFrom = fx.now
+	}
 	d.gaveUpAt = fx.now
 	d.overload.GaveUp(fx.now, after, d.path.conns.inFlight)
 	if d.path.secure() {
@@ -123,7 +126,7 @@ func (d *dispatcher) dispatch(fx *effects) {
 	d.routeUploads(fx)
 	for l := range connLanes {
 		for w := d.next(fx, l); w != nil; w = d.next(fx, l) {
-			c := d.take(fx, l, &w.want, d.alone(1))
+			c := d.take(fx, l, &w.want, d.alone(1) && !w.want.stranger)
 			if c == nil {
 				break
 			}

@@ -158,6 +158,7 @@ func (k keeper) Changed() {
 		p.mux.quota.Ended(fx.now, status.Taken)
 	}
 	if status.Retired != 0 {
+		o.waiters.uploads.guessWindow()
 		p.retire(fx, c, status.Retired)
 	} else if status.Stalled && c.shared {
 		fx.log(slog.LevelWarn, "connection stalled", c.addr.attr())

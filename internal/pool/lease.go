@@ -7,6 +7,7 @@ import (
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -21,6 +22,8 @@ type Want struct {
 	Avoid  *Conn // It wants any but this one, at another address if there is one.
 	Failed *Conn // It would rather have another address than this one's.
 	Upload tune.Upload
+
+	stranger bool // It is not from the caller that sent the request before it.
 }
 
 // Lease is a slot on a conn. Its holder calls RoundTrip once, and then Report.
@@ -46,9 +49,8 @@ type Lease struct {
 	guessed bool // The server's stream limit was not known yet.
 }
 
-// A conn has rested after restTime of idleness, or quietTime of waiting for a reply.
-// Replays that come so seldom cannot add up to a storm of retries.
-const restTime, quietTime = 250 * time.Millisecond, time.Second
+// restTime is so long that replays after it cannot add up to a storm of retries.
+const restTime = 250 * time.Millisecond
 
 // Acquire waits for a slot, until ctx ends or a dial for the request fails.
 func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
@@ -72,6 +74,8 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	var w *waiter
 	var sample bool
 	alone := o.waiters.alone(0)
+	want.stranger = alone && len(o.tcp.addrs.all) > 1 && proxyctx.FromStranger(ctx)
+	alone = alone && !want.stranger
 	if o.alt != nil {
 		sample = o.alt.take(fx, &want, lease, alone, o.waiters.room(o.alt.path))
 	}
@@ -114,11 +118,11 @@ func (o *Origin) await(w *waiter, lease *Lease) error {
 // countRequest lets a request earn its share of retries and hedges.
 func (o *Origin) countRequest(fx *effects) {
 	fx.counts.Requests++
-	exposed := 0
+	inFlight := 0
 	for _, p := range o.paths {
-		exposed += p.conns.inFlight + p.conns.idle
+		inFlight += p.conns.inFlight
 	}
-	o.retries.Earn(tune.Retries, exposed)
+	o.retries.Earn(tune.Retries, inFlight)
 	if o.config.Hedge {
 		o.hedges.Earn(tune.Hedges, 0)
 	}
@@ -165,7 +169,7 @@ func (l *Lease) Report(r Result) {
 	fx := o.lock()
 	defer o.unlock()
 	p, took := o.pathOf(c.protocol == exchange.HTTP3), fx.now.Sub(l.at)
-	p.addrs.reported(c.addr)
+	p.addrs.reported(c.addr, r.Outcome.Unprocessed())
 	idleHTTP1 := l.WasIdle && c.answered && c.protocol == exchange.HTTP1
 	switch {
 	case r.Outcome == exchange.Answered:
@@ -187,8 +191,8 @@ func (l *Lease) Report(r Result) {
 		p.observe(fx, c.addr, evidence{kind: replied, status: r.Status, took: took})
 	case r.GaveUp:
 		o.waiters.gaveUp(fx, l.waited+took, l.squeezed)
-		// A deadline that is shorter than replies take says nothing of the server.
-		if r.TimedOut && c.lane == general && !l.squeezed && took > o.waiters.reply.Likely() {
+		// Less patience than replies take says nothing of the server.
+		if c.lane == general && !l.squeezed && took > o.waiters.reply.Likely() {
 			p.observe(fx, c.addr, evidence{kind: timedOut, took: took})
 		}
 	case idleHTTP1 && (r.Outcome == exchange.Stale || r.Outcome == exchange.Unsent || r.Outcome == exchange.Unanswered && took < 2*p.roundTrip()+hangUpRace):
@@ -212,13 +216,14 @@ func (l *Lease) BlameTicket(err error) bool {
 }
 
 // Retry asks whether the lease's failed attempt may be followed by another. That
-// is free if the server did not process it, or if the conn had rested.
-// The others come out of a budget.
-func (l *Lease) Retry(unprocessed bool) bool {
+// is free if the server did not process it, or if the conn had rested. So is a
+// request's first replay after a conn that had been answered on, since each such
+// loss follows a success. The others come out of a budget.
+func (l *Lease) Retry(unprocessed, first bool) bool {
 	o := l.origin
 	fx := o.lock()
 	defer o.unlock()
-	if !unprocessed && !l.rested && fx.now.Sub(l.at) < quietTime && !o.retries.Spend(tune.Retries) {
+	if !unprocessed && !l.rested && (!first || !l.Conn.answered) && !o.retries.Spend(tune.Retries) {
 		fx.counts.RetriesDenied++
 		fx.notes[aboutRetries] = note{
 			choice: "only of unprocessed requests", reason: "the budget of one retry for five requests is used up", until: fx.now.Add(noteLife),
@@ -233,7 +238,9 @@ func (l *Lease) Retry(unprocessed bool) bool {
 func (o *Origin) Hedge() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.hedges.Spend(tune.Hedges) {
+	// The last conn that the user's limit allows is kept for a first copy.
+	crowded := o.config.MaxConns > 0 && o.tcp.speaks == exchange.HTTP1 && o.tcp.conns.inFlight+1 >= o.config.MaxConns
+	if crowded || !o.hedges.Spend(tune.Hedges) {
 		return false
 	}
 	o.fx.counts.Hedges++

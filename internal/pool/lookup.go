@@ -52,13 +52,13 @@ func (s *addressSet) reset(fx *effects) {
 	}
 }
 
-// expire is reset for an answer that has grown old. A caller's address is still
-// its own if the next answer names it.
+// expire sets aside the addresses of an answer that has grown old. What is known
+// of each still holds if the next answer names it.
 func (s *addressSet) expire() {
-	if s.last != nil {
-		s.last.listed = false
+	for _, a := range s.all {
+		a.listed = false
 	}
-	*s = addressSet{last: s.last, single: s.single, heads: s.heads, stale: true}
+	s.expired, s.all, s.roster, s.stale = s.all, nil, tune.Roster{}, true
 }
 
 // lookupDue reports whether to resolve again in the background. The user's own

@@ -72,7 +72,7 @@ func (p *path) maintain(fx *effects, limits dialView) {
 			limits.room++
 		}
 		for range plan.dials {
-			p.startDial(fx, ctx, a, general, time.Time{})
+			p.startDial(fx, ctx, &dialing{addr: a, probe: d.conns == 0})
 			limits.room--
 		}
 		if plan.dials > 0 && d.conns == 0 && !a.suspect(now) {
@@ -84,7 +84,7 @@ func (p *path) maintain(fx *effects, limits dialView) {
 
 // view completes the view for a dial to a.
 func (p *path) view(v dialView, a *address) dialView {
-	v.pending, v.overdue, v.startedAt, v.hanging = a.dials.pending, a.dials.overdue, a.dials.startedAt, a.hanging()
+	v.pending, v.overdue, v.startedAt, v.hanging = a.dials.pending, a.dials.overdue, a.dials.startedAt, a.hanging() && a.dials.accepted
 	if a.suspect(v.now) {
 		v.failures = a.dialFailures
 	}

@@ -154,7 +154,8 @@ func (o *Origin) reconcile(fx *effects) {
 
 // mayMaintain reports whether there is reason to work ahead of a path's requests.
 // The user's dialer gets the values of a request's context, as it does in
-// net/http, so it is not called with none at hand.
+// net/http, so it is not called with none at hand, unless an EndpointResolver
+// says that a replica is new.
 func (o *Origin) mayMaintain(fx *effects, p *path) bool {
 	if o.stopped() {
 		return false

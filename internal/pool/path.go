@@ -90,7 +90,11 @@ func (p *path) use(fx *effects, want *Want, alone bool) {
 		return
 	}
 	if !alone && !p.addrs.single && len(p.addrs.all) > 1 {
-		p.overlapping.Add(now, spreadSpan, 1)
+		weight := 1.0
+		if want.stranger {
+			weight = requestsPerAddress // A gateway's callers are spread however few they are.
+		}
+		p.overlapping.Add(now, spreadSpan, weight)
 		p.addrs.overlapAt = now
 	}
 	if p.speaks != exchange.HTTP1 {
@@ -115,7 +119,10 @@ func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
 	}
 	if alone && len(s.all) > 1 {
 		if home := s.home(now); home != nil {
-			return p.takeAt(fx, home, l, want.Avoid, full)
+			// It waits for a dial there, unless none can be made and a stream is free elsewhere.
+			if c := p.takeAt(fx, home, l, want.Avoid, full); c != nil || p.speaks == exchange.HTTP1 || !full && !p.config.StrictStreams {
+				return c
+			}
 		}
 	}
 	var avoid *address
@@ -201,6 +208,9 @@ func (p *path) grant(fx *effects, c *Conn, want *Want, lease *Lease) {
 	lease.rested = c.rested
 	p.conns.grant(c, now)
 	p.addrs.used(c.addr, now)
+	if want.Avoid == nil { // A hedge does not move its caller.
+		p.addrs.last = c.addr
+	}
 	if want.Last {
 		p.conns.retire(c, exchange.NotReusable)
 	}
@@ -231,8 +241,12 @@ func (p *path) observe(fx *effects, a *address, e evidence) {
 
 // closeDead closes an address's conns that have been idle since then.
 func (p *path) closeDead(fx *effects, a *address, then time.Time) {
-	for _, c := range p.conns.all.values() {
-		if c.addr == a && c.state == idle && !c.since.After(then) {
+	conns := slices.Clone(a.conns.shared)
+	for l := range connLanes {
+		conns = append(conns, a.conns.idle[l].values()...)
+	}
+	for _, c := range conns {
+		if c.state == idle && !c.since.After(then) {
 			p.close(fx, c, exchange.Dead)
 		}
 	}
@@ -291,16 +305,16 @@ func (p *path) anyShared(fit func(exchange.Status) bool) bool {
 	})
 }
 
-// startDial dials with the values of ctx, but not its cancellation. lookedUp is
-// when the lookup began that the dial had to wait for, or zero.
-func (p *path) startDial(fx *effects, ctx context.Context, a *address, l lane, lookedUp time.Time) *dialing {
-	d := &dialing{addr: a, lane: l, order: p.order}
-	d.order.Addr, d.steps[DNS] = a.ip, lookedUp
-	if l == bulkHTTP1 {
+// startDial begins d, with the values of ctx but not its cancellation. Its time
+// counts from the lookup that it had to wait for, if there was one.
+func (p *path) startDial(fx *effects, ctx context.Context, d *dialing) *dialing {
+	d.order = p.order
+	d.order.Addr = d.addr.ip
+	if d.lane == bulkHTTP1 {
 		d.order.Protocols, d.order.Explicit = exchange.HTTP1, true
 	}
 	if p.config.DialTimeout > 0 {
-		d.order.Deadline = cmp.Or(lookedUp, fx.now).Add(p.config.DialTimeout)
+		d.order.Deadline = cmp.Or(d.steps[DNS], fx.now).Add(p.config.DialTimeout)
 	}
 	d.ctx = dial.NewContext(ctx, d.order.Deadline)
 	p.dials.add(d, fx.now)

@@ -16,8 +16,8 @@ type dialView struct {
 
 	// These describe the address.
 	pending, overdue int
-	failures         int // So many dials in a row have failed.
-	hanging          bool
+	failures         int  // So many dials in a row have failed.
+	hanging          bool // Its server accepts conns, and leaves their handshakes waiting.
 	startedAt        time.Time
 
 	// These describe the path.
@@ -154,7 +154,9 @@ func planDials(v *dialView) dialPlan {
 	if v.failures >= keepsFailing {
 		limit(mostFailing-v.pending, holdFailing, time.Time{})
 	}
-	limit(mostPending-v.pending, holdHanging, time.Time{})
+	if v.overdue > 0 {
+		limit(mostPending-v.pending, holdHanging, time.Time{})
+	}
 	if v.fewDescriptors {
 		limit(0, holdDescriptors, v.now.Add(descriptorPause))
 	}

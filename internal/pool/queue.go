@@ -194,8 +194,11 @@ func (q *waitQueue) passOver(w *waiter) {
 	}
 }
 
-// inTurn reports whether w waits in a lane, and has not been passed over.
-func (q *waitQueue) inTurn(w *waiter, l lane) bool { return w.inLine.in == &q.lines[l] }
+// mayTake reports whether w may have a conn of a lane out of turn. One that has
+// been passed over may not, while another waits.
+func (q *waitQueue) mayTake(w *waiter, l lane) bool {
+	return w.lane == l && (w.inLine.in != &q.late || q.lines[l].len == 0)
+}
 
 // next is the waiter whose turn it is, or nil. In an overload that is the newest,
 // which has the best chance, unless the oldest is of a more patient kind and would

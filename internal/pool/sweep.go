@@ -36,7 +36,8 @@ func (p *path) sweepSoon(fx *effects, others bool) {
 
 func (p *path) sweepAtExpiry(fx *effects, c *Conn) {
 	if limit := p.keepAlive.limit(c, fx.now); limit > 0 && c.since.Add(limit).After(fx.now) {
-		p.sweepBy(fx, c.since.Add(limit))
+		// The slack lets many conns expire in one sweep. None is used meanwhile.
+		p.sweepBy(fx, c.since.Add(limit+time.Duration(p.conns.all.len-1)*50*time.Microsecond))
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 // them. It returns the first error.
 func (o *Origin) Warm(ctx context.Context, n int) error {
 	if n <= 0 || o.config.NoKeepAlive {
+		o.lock() // This event lists the origin as unused.
+		o.unlock()
 		return nil
 	}
 	select { // Two at once could each hold part of a limited pool for ever.

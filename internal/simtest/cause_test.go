@@ -20,15 +20,15 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
-	"evenkeel.example/evenkeel/internal/causectx"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // wantCause makes a request, and checks the cause in its Record and in a
-// causectx.Context, which hears only of the failures of RoundTrip.
+// proxyctx.Context, which hears only of the failures of RoundTrip.
 func wantCause(w *World, req *http.Request, want evenkeel.Cause) error {
 	w.Helper()
 	var record evenkeel.Record
-	ctx := &causectx.Context{Context: evenkeel.WithRecord(req.Context(), &record)}
+	ctx := &proxyctx.Context{Context: evenkeel.WithRecord(req.Context(), &record)}
 	resp, _, err := Fetch(w.Transport, req.WithContext(ctx))
 	s := record.Summary()
 	if s.Cause != want || (err == nil) != (want == "") || (err == nil) != (s.Phase == evenkeel.PhaseDone) {

@@ -142,8 +142,10 @@ func TestRequestsToASilentHostFailInTheDialTimeout(t *testing.T) {
 	for _, n := range []int{1, 2} {
 		InWorld(t, func(w *World) {
 			w.DialTimeout = 5 * time.Second
-			_, most := w.delayDials(always(time.Hour))
-			w.Fleet(n, false, SayOK)
+			hosts, _ := w.Fleet(n, false, SayOK)
+			for _, h := range hosts {
+				h.Silent.Store(true)
+			}
 			var arrivals atomic.Int64
 			Together(200, func() {
 				time.Sleep(time.Duration(arrivals.Add(1)) * 50 * ms)
@@ -153,7 +155,7 @@ func TestRequestsToASilentHostFailInTheDialTimeout(t *testing.T) {
 				}
 				Within(w, "time to fail", time.Since(start), 5*time.Second, 11*time.Second)
 			})
-			Within(w, "dials at once", most.Load(), 5, int64(12*n))
+			Within(w, "dials", w.DialCount(), 10, 35*n)
 		})
 	}
 }

@@ -147,3 +147,20 @@ func TestWithoutKeepAlivesEachRequestMakesOneHandshake(t *testing.T) {
 		Within(w, "dials", w.DialCount(), 10, 10)
 	})
 }
+
+func TestAFewTimeoutsOfOnePathCloseNoIdleConn(t *testing.T) {
+	InWorld(t, func(w *World) {
+		h := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/slow" {
+				<-w.Over
+			}
+			After(10*ms)(rw, r)
+		})
+		for range 5 {
+			Together(20, func() { w.Get(SecureURL) })
+			time.Sleep(2 * time.Second)
+			Together(3, func() { _ = w.Try("GET", SecureURL+"slow", 1500*ms) })
+		}
+		Within(w, "conns", h.Conns.Load(), 20, 35)
+	})
+}

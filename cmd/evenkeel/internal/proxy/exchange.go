@@ -17,7 +17,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
-	"evenkeel.example/evenkeel/internal/causectx"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // maxPath bounds the work of normalising. The query is bounded by the head.
@@ -46,7 +46,7 @@ type exchange struct {
 	out           http.Request
 	url           url.URL
 	trace         httptrace.ClientTrace
-	failed        causectx.Context // It learns why the latest attempt failed.
+	context       proxyctx.Context // It learns why the latest attempt failed.
 	cancel        context.CancelCauseFunc
 	upstreamTimer upstreamTimer
 	body          *requestBody // It is nil unless the body is streamed.

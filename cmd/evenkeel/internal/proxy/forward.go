@@ -106,8 +106,9 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		x.upstreamTimer.start(defaultTimeout, x.cancelForTimeout)
 	}
 	x.trace.Got1xxResponse = x.interim
-	x.failed.Context = httptrace.WithClientTrace(ctx, &x.trace)
-	ctx = &x.failed
+	x.context.Context = httptrace.WithClientTrace(ctx, &x.trace)
+	x.context.Stranger = up.NewCaller(x.r.RemoteAddr)
+	ctx = &x.context
 	up.Budget.Earn()
 
 	for attempt, req := 0, &x.out; ; attempt++ {
@@ -204,7 +205,7 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 	case ctx.Err() != nil:
 		return nil, callerGone
 	default:
-		f = failureFor(evenkeel.Cause(x.failed.Cause))
+		f = failureFor(evenkeel.Cause(x.context.Cause))
 	}
 	x.warn(f, err)
 	return nil, f

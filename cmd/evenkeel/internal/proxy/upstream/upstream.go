@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -20,6 +21,7 @@ type Upstream struct {
 
 	tls     config.Material
 	pending *atomic.Int64
+	caller  atomic.Uint64 // This is a hash of the latest caller's address and port.
 	stop    context.CancelFunc
 	checks  sync.WaitGroup
 }
@@ -84,6 +86,14 @@ func (u *Upstream) Health() (healthy, unhealthy int) {
 func (u *Upstream) Available() bool {
 	healthy, unhealthy := u.Health()
 	return healthy > 0 || unhealthy == 0
+}
+
+var callerSeed = maphash.MakeSeed()
+
+// NewCaller records a request's caller, and reports whether the last had another.
+func (u *Upstream) NewCaller(remoteAddr string) bool {
+	caller := maphash.String(callerSeed, remoteAddr)
+	return u.caller.Swap(caller) != caller
 }
 
 // Enter counts a request as waiting for the head of its reply, unless too many

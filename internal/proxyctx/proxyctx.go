@@ -1,6 +1,6 @@
-// Package causectx tells the proxy why a request failed, without the cost of a
-// Record. The transport looks for a Context only after a failure.
-package causectx
+// Package proxyctx is what the proxy and the transport tell each other beside the
+// public API. The transport looks for a Context only when it needs one.
+package proxyctx
 
 import "context"
 
@@ -13,6 +13,9 @@ type Context struct {
 	// Cause holds the text of an evenkeel.Cause. It is set before RoundTrip
 	// returns, on the caller's goroutine.
 	Cause string
+	// Stranger says that the request is from another caller than the one before
+	// it, so that there is no login to keep at one address.
+	Stranger bool
 }
 
 type key struct{}
@@ -30,4 +33,10 @@ func Report(ctx context.Context, cause string) {
 	if c, ok := ctx.Value(key{}).(*Context); ok {
 		c.Cause = cause
 	}
+}
+
+// FromStranger is Stranger of the nearest Context from which ctx derives, if any.
+func FromStranger(ctx context.Context) bool {
+	c, ok := ctx.Value(key{}).(*Context)
+	return ok && c.Stranger
 }
