@@ -72,20 +72,14 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 
 	c.record.countSent(1)
 	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
-	connFailed := outcome == exchange.Stale || outcome == exchange.Unsent || outcome == exchange.Unanswered
-	ticketRefused := connFailed && lease.BlameTicket(err)
-	if ticketRefused {
-		lease.Reused = true // As with a stale conn, the next may well do better.
-		if dial.HandshakeRefused(err) {
-			outcome = exchange.Refused
-		}
+	c.conn = lease.Conn
+	var ticketRefused bool
+	if err != nil {
+		c.cause = causeOf(c.ctx, c.body, lease.Conn.Engine(), err)
+		outcome, ticketRefused = c.blameTicket(lease, outcome, err)
 	}
 	if outcome.Unprocessed() {
 		c.record.countSent(-1)
-	}
-	c.conn = lease.Conn
-	if err != nil {
-		c.cause = causeOf(c.ctx, c.body, lease.Conn.Engine(), err)
 	}
 	if hook, ok := err.(message.HookError); ok {
 		err = hook.Err
@@ -106,6 +100,22 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	lease.Report(result)
 	c.recorder.attempted(outcome)
 	return resp, outcome, err
+}
+
+// blameTicket lets a request go on whose conn failed because its session was
+// resumed. It returns the attempt's outcome in that light.
+func (c *call) blameTicket(lease *pool.Lease, outcome exchange.Outcome, err error) (_ exchange.Outcome, blamed bool) {
+	// HTTP/2 withdraws a request if the preface of its new conn cannot be written.
+	noPreface := outcome == exchange.Withdrawn && c.cause == exchange.CauseReset
+	connFailed := outcome == exchange.Stale || outcome == exchange.Unsent || outcome == exchange.Unanswered || noPreface
+	if !lease.Unproven || !connFailed || !lease.BlameTicket(err) {
+		return outcome, false
+	}
+	lease.Reused = true // As with a stale conn, the next may well do better.
+	if noPreface || dial.HandshakeRefused(err) {
+		return exchange.Refused, true
+	}
+	return outcome, true
 }
 
 // age is how long a cache has held a reply.

@@ -55,7 +55,7 @@ func (c *call) openBody(lease *pool.Lease, http1 bool) *message.Reader {
 	switch {
 	case lease.Moved() && c.want.Upload.Size < 0:
 		return c.body.Open(message.KeepMuch)
-	case lease.Moved() || !http1:
+	case lease.Moved() || lease.Unproven || !http1:
 		return c.body.Open(message.KeepSome)
 	}
 	return c.body.Open(message.KeepNone)

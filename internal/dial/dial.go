@@ -141,7 +141,7 @@ func (d *Dialer) Dial(ctx context.Context, o Order) (Result, exchange.Cause, err
 		s.Discard()
 		s = &setup{Dialer: d, Order: o, identity: id, step: exchange.CauseConnect, noTicket: true}
 		if err = s.run(ctx); err == nil {
-			ticket.Blame(refusal)
+			ticket.refused(refusal)
 		}
 	}
 	if err != nil {

@@ -66,14 +66,20 @@ func (t Ticket) Worked() {
 	}
 }
 
-// Blame reports whether the ticket is the likely reason that the conn failed with
-// err before any reply. If so, the peer is offered none for a while.
-func (t Ticket) Blame(err error) bool {
-	if t.log == nil || alertIn(err) == nil && time.Since(t.log.history(t.peer).workedAt) < proofLife {
-		return false
-	}
-	t.log.update(t.peer, func(h *ticketHistory) { h.refusedAt = time.Now() })
-	return true
+// Failed records that the conn failed with err before any reply. The second such
+// failure in a row counts even against a peer that has just taken tickets.
+func (t Ticket) Failed(err error) {
+	t.refused(err)
+	t.log.update(t.peer, func(h *ticketHistory) { h.workedAt = time.Time{} })
+}
+
+// refused stops tickets for a while, unless overload explains err better.
+func (t Ticket) refused(err error) {
+	t.log.update(t.peer, func(h *ticketHistory) {
+		if alertIn(err) != nil || time.Since(h.workedAt) >= proofLife {
+			h.refusedAt = time.Now()
+		}
+	})
 }
 
 // alertIn returns the TLS alert from the peer that caused err, or nil.

@@ -32,6 +32,8 @@ type Lease struct {
 	Reused, WasIdle bool
 	IdleTime        time.Duration
 	Nudge           exchange.Nudge
+	// Unproven says that the server may yet refuse the conn's resumed session.
+	Unproven bool
 	// HedgeAfter is when a second copy would be due, or zero.
 	HedgeAfter time.Duration
 	// Wait is filled in even if Acquire fails, and Cause then says why it did.
@@ -207,12 +209,16 @@ func (l *Lease) Report(r Result) {
 	}
 }
 
-// BlameTicket reports whether the conn most likely failed with err because the
-// server would not have its session resumed. Later dials then offer no ticket.
+// BlameTicket reports whether the conn may have failed with err because the server
+// would not have its session resumed. If so, later dials take that into account.
 func (l *Lease) BlameTicket(err error) bool {
 	l.origin.mu.Lock()
 	defer l.origin.mu.Unlock()
-	return !l.Conn.answered && (!l.rested || dial.HandshakeRefused(err)) && l.Conn.link.Ticket.Blame(err)
+	if !l.Unproven || l.Conn.answered || l.rested && !dial.HandshakeRefused(err) {
+		return false
+	}
+	l.Conn.link.Ticket.Failed(err)
+	return true
 }
 
 // Retry asks whether the lease's failed attempt may be followed by another. That

@@ -205,7 +205,7 @@ func (p *path) grant(fx *effects, c *Conn, want *Want, lease *Lease) {
 		lease.WasIdle, lease.IdleTime = true, now.Sub(c.since)
 		c.rested = c.rested || lease.IdleTime >= restTime
 	}
-	lease.rested = c.rested
+	lease.rested, lease.Unproven = c.rested, !c.answered && c.link.Ticket != dial.Ticket{}
 	p.conns.grant(c, now)
 	p.addrs.used(c.addr, now)
 	if want.Avoid == nil { // A hedge does not move its caller.

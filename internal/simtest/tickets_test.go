@@ -118,6 +118,21 @@ func TestHangUpOnAResumedConnRepeatsOnlyWhatIsSafeToRepeat(t *testing.T) {
 	}
 }
 
+func TestServerThatTurnsAgainstTicketsLosesNoGET(t *testing.T) {
+	InWorld(t, func(w *World) {
+		var turned atomic.Bool
+		w.Serve("10.0.0.1", false, func(_ http.ResponseWriter, r *http.Request) {
+			if r.TLS.DidResume && turned.Load() {
+				panic(http.ErrAbortHandler)
+			}
+		})
+		w.postOnNewConn()
+		w.postOnNewConn()
+		turned.Store(true)
+		w.Get(SecureURL)
+	})
+}
+
 func TestOneHangUpDoesNotEndResumptionThatWorks(t *testing.T) {
 	InWorld(t, func(w *World) {
 		var tickets atomic.Int64
