@@ -68,8 +68,8 @@ const (
 	troubleLife = time.Minute
 	// fullFor is how long a preferred address shares its load after a sign of strain.
 	fullFor = time.Second
-	// Long polls seldom explain manyOwed attempts in a row with no reply.
-	manyOwed = 4
+	// A few long polls seldom explain leastOwed attempts in a row with no reply.
+	leastOwed = 4
 	// deadAfter is longer than a pause of the server after which all is well again.
 	deadAfter = 1200 * time.Millisecond
 )
@@ -128,6 +128,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		}
 		if e.status < http.StatusBadRequest {
 			s.latency.Add(e.took)
+			s.polls -= s.polls / 32
 		}
 		if a.errors == 0 && a.state == returning {
 			s.enter(fx, a, healthy)
@@ -140,15 +141,16 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 	case timedOut:
 		a.health.TimedOut(now)
 		if a.heardAt.After(began) {
+			s.polls += (1 - s.polls) / 32
 			break // An address that still answers is at most busy, and its load shows that.
 		}
 		a.timeouts++
 		// The host may be gone, or a NAT may have forgotten the conns. A dial will tell.
-		if a.timeouts >= 2 && s.heardAt.After(a.owedFrom) || a.timeouts > manyOwed && now.Sub(a.owedFrom) >= deadAfter {
+		if a.timeouts >= 2 && s.heardAt.After(a.owedFrom) || a.timeouts > leastOwed && now.Sub(a.owedFrom) >= deadAfter {
 			deadSince, a.timeouts = a.owedFrom, 0
 		}
 		// A peer that is new has had no time to show its own timeouts.
-		if a.owed > manyOwed && now.Sub(s.joinedAt) > 2*e.took {
+		if a.owed > s.manyOwed() && now.Sub(s.joinedAt) > 2*e.took {
 			s.judge(fx, a, tune.Timeouts)
 		}
 	case lost:

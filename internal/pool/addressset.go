@@ -34,6 +34,7 @@ type addressSet struct {
 	heads     int          // So many attempts wait for the head of their reply.
 	latency   tune.Latency // This is the time to a successful reply, at any address.
 	heardAt   time.Time
+	polls     float64   // This share of attempts time out while their address answers others.
 	joinedAt  time.Time // An address last got its first request then.
 	overlapAt time.Time // A request last came while another was waiting then.
 }
@@ -167,8 +168,12 @@ func (s *addressSet) barred(a *address, now time.Time) bool {
 	return len(s.choices) > 1 && s.hadShare(a, now) && slices.ContainsFunc(s.choices, func(b *address) bool { return !s.hadShare(b, now) })
 }
 
+// manyOwed is how many attempts in a row with no reply are too many for chance.
+// That is more where requests often time out at addresses that answer others.
+func (s *addressSet) manyOwed() int { return leastOwed + int(30*s.polls) }
+
 func (s *addressSet) hadShare(a *address, now time.Time) bool {
-	if a.owed >= manyOwed {
+	if a.owed >= s.manyOwed() {
 		long, owing := max(4*s.latency.Likely(), stagger), now.Sub(a.owedFrom)
 		if owing > long && now.Sub(a.usedAt) < max(long, min(owing/2, longestEjection)) {
 			return true

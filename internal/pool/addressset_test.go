@@ -98,6 +98,8 @@ func TestTimeoutsEjectOnlyAnAddressThatAnswersNothing(t *testing.T) {
 		f.observe(&f.fx, busy, evidence{kind: timedOut, took: time.Second / 2})
 	}
 	expect(t, "while it answers others", busy.state, healthy)
+	f.attempts(200, f.all[1], reply(200, ms))
+	f.fx.now = f.fx.now.Add(time.Minute)
 	from := f.fx.now
 	expect(t, "its idle conns are dead", f.attempts(5, busy, evidence{kind: timedOut, took: time.Second}), from)
 	expect(t, "once it does not", busy.state, ejected)

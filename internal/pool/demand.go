@@ -309,6 +309,8 @@ func (d *dispatcher) dialAgain(fx *effects, w *waiter) {
 			s.ask(fx, untraced{w.ctx}, lookupTimeout, d.path.order.Route, false)
 		}
 		fx.wake(s.askedAt.Add(lookupWait))
+	case s.err != nil && d.path.conns.all.len == 0: // net/http would not have got as far as a dial.
+		d.fail(fx, w, exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: s.err})
 	default:
 		d.fail(fx, w, failure.cause, failure.err)
 	}

@@ -2,6 +2,7 @@ package simtest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -89,15 +90,15 @@ func TestTimeoutsEverywhereEjectNobody(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		var calls atomic.Int64
 		hosts, _ := w.Fleet(3, http2, func(rw http.ResponseWriter, r *http.Request) {
-			if calls.Add(1)%5 < 2 {
+			if rand.New(rand.NewPCG(uint64(calls.Add(1)), 1)).IntN(5) < 2 {
 				<-w.Over
 			}
 			After(30*ms)(rw, r)
 		})
-		Within(w, "failures of 1,000", w.Load(100, 10*time.Second, 400*ms), 400, 400)
+		Within(w, "failures of 1,000", w.Load(100, 10*time.Second, 400*ms), 350, 450)
 		Within(w, "ejections", ejections(w), 0, 0)
 		for _, h := range hosts {
-			Within(w, "requests at one replica", h.Requests.Load(), 150, 600)
+			Within(w, "requests at one replica", h.Requests.Load(), 200, 470)
 		}
 	})
 }

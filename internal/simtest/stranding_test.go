@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -184,20 +181,6 @@ func TestProbeOfASilentAddressHoldsUpNoRequest(t *testing.T) {
 			}
 		})
 		Within(w, "requests held up once the address was known to be silent", slow.Load(), 0, 0)
-	})
-}
-
-func TestRequestFailsByItsOwnDialWhileTheResolverFails(t *testing.T) {
-	InWorld(t, func(w *World) {
-		h := w.Serve("10.0.0.1", false, SayOK)
-		w.Get(SecureURL)
-		w.CloseIdleConnections()
-		time.Sleep(ms)
-		h.Refuse.Store(true)
-		w.ResolveWith(func(context.Context) ([]netip.Addr, error) { return nil, &net.DNSError{Err: "server misbehaving"} })
-		if err := w.Try("GET", SecureURL, time.Minute); !errors.Is(err, syscall.ECONNREFUSED) {
-			w.Errorf("error %v, want the refusal", err)
-		}
 	})
 }
 
