@@ -9,10 +9,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/internal/simtest"
+	"evenkeel.example/evenkeel/shim"
 )
 
 // cannedServer answers GETs on loopback without allocating, so that a benchmark
@@ -67,6 +69,32 @@ func BenchmarkDiagnosis(b *testing.B) {
 				resp.Body.Close()
 			}
 		})
+	}
+}
+
+// BenchmarkShim shows what package shim adds to a request, with and without a body.
+func BenchmarkShim(b *testing.B) {
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		shimmed, _ := shim.From(new(http.Transport))
+		for _, c := range []struct {
+			name      string
+			transport http.RoundTripper
+		}{{"plain", evenkeel.From(new(http.Transport))}, {"shim", shimmed}, {"std", new(http.Transport)}} {
+			b.Run(method+"/"+c.name, func(b *testing.B) {
+				defer (&http.Client{Transport: c.transport}).CloseIdleConnections()
+				url := cannedServer(b)
+				b.ReportAllocs()
+				for b.Loop() {
+					var body io.Reader
+					if method == http.MethodPost {
+						body = strings.NewReader("data\r\n\r\n") // The server answers at this ending.
+					}
+					if _, _, err := simtest.Fetch(c.transport, simtest.NewRequest(b.Context(), method, url, body)); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
 	}
 }
 

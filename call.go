@@ -97,7 +97,7 @@ func (c *call) route() error {
 	if err != nil {
 		return err
 	}
-	key := pool.Key{TLS: req.URL.Scheme == "https", Protocols: c.insecure}
+	key := pool.Key{Config: c.config, TLS: req.URL.Scheme == "https", Protocols: c.insecure}
 	if key.TLS {
 		key.Protocols = c.secure
 	}
@@ -115,6 +115,7 @@ func (c *call) route() error {
 	if proxy == nil || key.TLS || key.Protocols != exchange.HTTP1 || dial.IsSOCKS(proxy) {
 		key.Host, key.Port = dial.HostPort(req.URL)
 	}
+	key.InLookup = c.lookup == lookup{c.pool, key.Host}
 	c.origin = c.pool.Origin(key, proxy)
 	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -38,9 +37,11 @@ var errTwoDialers = errors.New("evenkeel: Transport.Dialer and Transport.DialCon
 // core is a Transport's fields as they were at its first use, and its pool.
 // Nothing in the pool refers to it, so it is collected with the Transport.
 type core struct {
-	pool   *pool.Pool
-	dialer *dial.Dialer
-	tls    *tls.Config // It is as it was before any rotation, and may be nil.
+	pool     *pool.Pool
+	config   *pool.Config
+	follower *follower // It is nil unless the settings go on changing.
+	dialer   *dial.Dialer
+	tls      *tls.Config // It is as it was before any rotation, and may be nil.
 
 	proxy            func(*http.Request) (*url.URL, error)
 	secure, insecure exchange.Protocol // These are allowed with and without TLS.
@@ -51,9 +52,10 @@ type core struct {
 	noKeepAlive, noGzip, noSalvage, hedge, quic bool
 }
 
-func newCore(t *Transport) *core {
+// newCore leaves the dialer for setTLS to complete.
+func newCore(t *Transport, p *pool.Pool) *core {
 	c := &core{
-		tls: t.TLSClientConfig.Clone(), proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
+		pool: p, tls: t.TLSClientConfig.Clone(), proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
 		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
 	}
 	switch {
@@ -77,7 +79,7 @@ func newCore(t *Transport) *core {
 			c.secure = exchange.HTTP1
 		}
 	}
-	names := names{resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
+	names := names{pool: p, resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
 	if t.Dialer != nil {
 		c.dialer.Net = *t.Dialer
 		if t.Resolver == nil && t.Dialer.Resolver != nil {
@@ -104,7 +106,7 @@ func newCore(t *Transport) *core {
 	}
 	_, wholeFleet := t.Resolver.(EndpointResolver)
 	longer := max(t.TLSHandshakeTimeout-defaultHandshakeTimeout, 0) + max(c.dialer.Net.Timeout-defaultDialTimeout, 0)
-	c.pool = pool.New(pool.Config{
+	c.config = &pool.Config{
 		Dial: c.dialer.Dial,
 		Start: func(r dial.Result, keeper exchange.Keeper) exchange.Conn {
 			switch r.Protocol {
@@ -123,8 +125,7 @@ func newCore(t *Transport) *core {
 		MaxAge:      cmp.Or(t.MaxConnAge, defaultMaxAge),
 		MaxConns:    t.MaxConnsPerHost, NoKeepAlive: t.DisableKeepAlives, StrictStreams: settings.HTTP2.StrictMaxConcurrentRequests,
 		Hedge: t.Hedge, NoSalvage: t.DisableSalvage, NoShedding: t.DisableShedding, NoBalancing: t.DisableBalancing, Logger: t.Logger,
-	})
-	runtime.AddCleanup(c, (*pool.Pool).Abandon, c.pool)
+	}
 	return c
 }
 

@@ -50,6 +50,11 @@ func From(old *http.Transport) *Transport {
 	}
 	// By now net/http has put "h2" here if, by all of its rules, it speaks it.
 	_, speaksHTTP2 := old.TLSNextProto["h2"]
+	if old.TLSNextProto == nil {
+		// It has not if https is registered, as it is by package shim. The clone tells.
+		same.CloseIdleConnections()
+		_, speaksHTTP2 = same.TLSNextProto["h2"]
+	}
 	if t.Protocols == nil {
 		t.Protocols = new(http.Protocols)
 		t.Protocols.SetHTTP1(true)

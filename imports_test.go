@@ -29,9 +29,13 @@ func brokenRule(pkg, dep string) string {
 	case pkg == "./internal/simtest": // It holds the rig for tests of the whole transport.
 	case pkg == "root" && !under(dep, light...):
 		return "the root package needs only the standard library, x/net and x/sys"
+	case pkg == "./shim" && dep != "root" && !under(dep, light...):
+		return "the shim needs nothing that the root package does not"
+	case dep == "./internal/follow" && under(pkg, "./internal"):
+		return "only the root package and the shim change a transport that is in use"
 	case under(dep, "github.com/quic-go") && !under(pkg, "./h3", "./internal/h3"):
 		return "quic-go is linked only by those who ask for HTTP/3"
-	case under(pkg, "root", "./internal") && (dep == "root" || under(dep, "./admit", "./h3", "./metrics")):
+	case under(pkg, "root", "./internal") && (dep == "root" || under(dep, "./admit", "./h3", "./metrics", "./shim")):
 		return "imports point down"
 	case under(pkg, "./internal/pool", "./internal/dial", "./internal/tune", "./internal/exchange", "./internal/message") && under(dep, engines...):
 		return "the pool and what lies beneath it know no engine"

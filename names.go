@@ -9,12 +9,20 @@ import (
 	"strconv"
 
 	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/pool"
 )
 
 // names decides who resolves a host, and does it where that is the transport.
 type names struct {
+	pool              *pool.Pool
 	resolver          Resolver
 	ownDialer, ownTLS bool
+}
+
+// lookup identifies a call of the user's resolver.
+type lookup struct {
+	pool *pool.Pool
+	host string
 }
 
 // isDNS reports whether the resolver is package net's, which fires the DNS trace
@@ -77,6 +85,11 @@ func (n names) lookup(ctx context.Context, host, port string) ([]netip.AddrPort,
 
 func (n names) ask(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error) {
 	resolver := n.resolver
+	if this := (lookup{n.pool, host}); carriedBy(ctx).lookup == this {
+		resolver = nil // It has sent a request through us to the very host that it was asked about.
+	} else if resolver != nil {
+		ctx = context.WithValue(ctx, carriedKey{}, &carried{lookup: this})
+	}
 	switch r := resolver.(type) {
 	case EndpointResolver:
 		return r.LookupEndpoints(ctx, host, port)

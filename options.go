@@ -45,6 +45,7 @@ func WithOptions(ctx context.Context, o Options) context.Context {
 type carried struct {
 	Options
 	record *Record
+	lookup lookup // It is zero unless the context is one that a Resolver was given.
 }
 
 type carriedKey struct{}

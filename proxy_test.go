@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"evenkeel.example/evenkeel"
@@ -298,6 +299,11 @@ func TestWithADialerANilProxyMeansNone(t *testing.T) {
 			if _, got := mustGet(t, rt, url); got != "GET / " {
 				t.Errorf("for %s the daemon was sent %q", url, got)
 			}
+		}
+		guarded := localTransport(t)
+		guarded.Proxy, guarded.Dialer = nil, &net.Dialer{Control: func(string, string, syscall.RawConn) error { return nil }}
+		if _, got := mustGet(t, guarded, named(daemon, "svc.test")); got != "GET / " {
+			t.Errorf("with a Control hook the daemon was sent %q", got)
 		}
 		return
 	}

@@ -13,6 +13,9 @@ import (
 // error or an empty answer leaves the last good answer in force, while the origin
 // has connections. All of an origin's requests share its answers and errors, so a
 // guard that tells callers apart belongs in the dialer.
+//
+// It may send requests through the same transport, with the context that it is
+// given. If one is to the host that it was asked about, DNS resolves that.
 type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }

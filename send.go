@@ -26,6 +26,11 @@ func (c *call) send() (*http.Response, error) {
 		c.recorder.waited(&lease)
 		if err != nil {
 			c.cause = lease.Cause
+			again, err := c.reroute(&tries, err)
+			if again {
+				outcome = exchange.Stale
+				continue
+			}
 			if err == errRequestCanceled {
 				err = errRequestCanceledWaiting
 			}
@@ -170,7 +175,7 @@ const (
 )
 
 // tries counts what has gone wrong for one request.
-type tries struct{ attempts, replays, refusals, stale, newFailed int }
+type tries struct{ attempts, replays, refusals, stale, newFailed, reroutes int }
 
 // prepareRetry returns the request's error, or nil if it is to be sent again.
 func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcome, failure error) error {

@@ -16,10 +16,17 @@ func (t *Transport) Stats() Stats {
 	}
 	snapshots := c.pool.Snapshots()
 	// The pool keeps apart what differs in proxy credentials or in allowed
-	// protocols, and QUIC from TCP. Of those, the busiest comes first and gives the decisions.
+	// protocols, and QUIC from TCP. Of those, the busiest under the present settings
+	// comes first and gives the decisions.
+	outdated := func(s *pool.Snapshot) int {
+		if s.Config != c.config {
+			return 1
+		}
+		return 0
+	}
 	slices.SortFunc(snapshots, func(a, b pool.Snapshot) int {
-		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Proxy, b.Proxy), cmp.Compare(b.Requests, a.Requests),
-			cmp.Compare(len(b.Decisions), len(a.Decisions)))
+		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Proxy, b.Proxy), outdated(&a)-outdated(&b),
+			cmp.Compare(b.Requests, a.Requests), cmp.Compare(len(b.Decisions), len(a.Decisions)))
 	})
 	origins := make([]OriginStats, 0, len(snapshots))
 	noResumption := c.dialer.WhyNoResumption()

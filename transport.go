@@ -15,6 +15,7 @@ import (
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/pool"
 	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
@@ -122,7 +123,8 @@ type Transport struct {
 	// Logger, if set, is told of changes of state, never of single requests.
 	Logger *slog.Logger
 
-	unusable error // Unless nil, it names what From could not honour.
+	unusable error     // Unless nil, it names what From could not honour.
+	follower *follower // It is nil except beneath package shim.
 
 	core atomic.Pointer[core] // It is nil until the first request or Warm.
 
@@ -142,7 +144,12 @@ func (t *Transport) started() *core {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.core.Load() == nil {
-		c := newCore(t)
+		c := newCore(t, new(pool.Pool))
+		runtime.AddCleanup(c, (*pool.Pool).Abandon, c.pool)
+		if f := t.follower; f != nil {
+			c.follower, f.first = f, c
+			f.adopt(c)
+		}
 		c.setTLS(&t.rotation)
 		if t.closed {
 			c.pool.Close()
@@ -155,6 +162,10 @@ func (t *Transport) started() *core {
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := call{core: t.started(), req: req, ctx: req.Context(), body: message.NewBody(req)}
+	if f := c.follower; f != nil {
+		c.core = f.begin()
+		defer f.source.End()
+	}
 	c.carried = carriedBy(c.ctx)
 	c.recorder = c.record.begin(req)
 	resp, err := c.do()
@@ -203,6 +214,12 @@ func (t *Transport) Warm(ctx context.Context, rawURL string, requests int) error
 	}
 	c := call{core: t.started(), req: req, ctx: ctx}
 	defer runtime.KeepAlive(c.core)
+	if f := c.follower; f != nil {
+		f.begin()
+		defer f.source.End()
+		f.source.BeforeConn(true)
+		c.core = t.core.Load()
+	}
 	if err := c.route(); err != nil {
 		return err
 	}

@@ -49,6 +49,9 @@ type Route struct {
 // Forwarded reports whether requests go to the proxy itself, with no tunnel.
 func (r Route) Forwarded() bool { return r.Host == "" && r.Port == "" }
 
+// Secure reports whether a dial makes a TLS handshake.
+func (r Route) Secure() bool { return r.TLS || r.Proxy != nil && r.Proxy.Scheme == "https" }
+
 // Target is the origin's host and port.
 func (r Route) Target() string { return net.JoinHostPort(r.Host, r.Port) }
 

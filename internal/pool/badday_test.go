@@ -90,12 +90,12 @@ func (s *server) origin(t *testing.T, set func(*Config)) *Origin {
 	if set != nil {
 		set(&config)
 	}
-	p := New(config)
+	p := new(Pool)
 	t.Cleanup(func() {
 		p.Close()
 		time.Sleep(time.Minute)
 	})
-	return p.Origin(Key{Host: "svc.test", Port: "443", TLS: true, Protocols: exchange.HTTP1 | exchange.HTTP2}, nil)
+	return p.Origin(Key{Config: &config, Host: "svc.test", Port: "443", TLS: true, Protocols: exchange.HTTP1 | exchange.HTTP2}, nil)
 }
 
 // call makes one request, as the root package and the engine would.

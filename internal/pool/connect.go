@@ -22,7 +22,10 @@ func (o *Origin) runDial(d *dialing) {
 		o.mu.Unlock()
 	}
 	process.reclaimIfShort()
-	result, cause, err := o.config.Dial(d.ctx, order)
+	result, cause, err := dial.Result{}, exchange.CauseConnect, ErrOutdated
+	if o.config.Current == nil || o.config.Current(order.Secure()) {
+		result, cause, err = o.config.Dial(d.ctx, order)
+	}
 	if cause == exchange.CauseDescriptors && process.reclaim() {
 		result, cause, err = o.config.Dial(d.ctx, order)
 	}
@@ -47,6 +50,10 @@ func (o *Origin) runDial(d *dialing) {
 	case p.secure() && d.identity != o.pool.identity.Load():
 		fx.afterUnlock(result.Discard)
 		o.waiters.stillWaiting(w)
+	case err == ErrOutdated:
+		if w != nil {
+			o.waiters.fail(fx, w, cause, err)
+		}
 	case err != nil:
 		o.dialFailed(fx, p, d, w, &result)
 	default:

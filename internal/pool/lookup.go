@@ -31,6 +31,7 @@ type query struct {
 	cancel context.CancelFunc
 	route  dial.Route
 	quic   bool
+	first  bool // Requests wait for it.
 }
 
 const (
@@ -74,7 +75,7 @@ func (s *addressSet) lookupDue(now time.Time, ownEvery time.Duration) bool {
 
 // ask starts a lookup with the values of ctx.
 func (s *addressSet) ask(fx *effects, ctx context.Context, timeout time.Duration, route dial.Route, quic bool) {
-	q := &query{route: route, quic: quic}
+	q := &query{route: route, quic: quic, first: !quic && len(s.all) == 0}
 	q.ctx, q.cancel = detach(ctx, fx.now, timeout)
 	s.query, s.askedAt, s.askedTurn, s.troubled = q, fx.now, s.turns, false
 	fx.lookups = append(fx.lookups, q)
@@ -97,7 +98,7 @@ type answer struct {
 // answered takes the result of the query under way. An error leaves the last
 // good answer in force. whole says that an answer names every address.
 func (s *addressSet) answered(fx *effects, a answer, whole bool) {
-	if a.err != nil && s.err == nil {
+	if a.err != nil && a.err != ErrOutdated && s.err == nil {
 		fx.log(slog.LevelWarn, "lookup failed", slog.String("error", a.err.Error()))
 	}
 	s.query, s.err, s.answeredAt = nil, a.err, fx.now
@@ -117,6 +118,10 @@ func (s *addressSet) answered(fx *effects, a answer, whole bool) {
 // its context, done gets a timeout first, so that nobody waits for ever.
 func (q *query) run(config *Config, done func(answer)) {
 	defer q.cancel()
+	if q.first && config.Current != nil && !config.Current(q.route.Secure()) {
+		done(answer{err: ErrOutdated})
+		return
+	}
 	stop := context.AfterFunc(q.ctx, func() {
 		done(answer{err: &net.DNSError{Err: "i/o timeout", Name: q.route.Host, IsTimeout: true, UnwrapErr: q.ctx.Err()}})
 	})

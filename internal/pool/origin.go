@@ -40,7 +40,7 @@ type Origin struct {
 }
 
 func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
-	config := &p.config
+	config := key.Config
 	o := &Origin{pool: p, config: config, key: key, warming: make(chan struct{}, 1)}
 	o.route = dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}
 	if proxy != nil {
@@ -163,7 +163,7 @@ func (o *Origin) mayMaintain(fx *effects, p *path) bool {
 	if o.config.WholeFleet && p.conns.all.len > 0 {
 		return true // A rare request is to meet neither an old answer, nor only addresses that have gone.
 	}
-	return fx.now.Sub(p.usedAt) < recentUse && (fx.ctx != nil || !o.config.OwnDialer)
+	return fx.now.Sub(p.usedAt) < recentUse && (fx.ctx != nil || !o.config.OwnDialer && o.config.Current == nil)
 }
 
 // account sets the timer, and tells the process and the pool what the origin holds.

@@ -57,9 +57,7 @@ func (p *path) point(fx *effects, order dial.Order) {
 func (p *path) quic() bool { return p.order.Protocols == exchange.HTTP3 }
 
 // secure reports whether a dial makes a TLS handshake.
-func (p *path) secure() bool {
-	return p.order.TLS || p.order.Proxy != nil && p.order.Proxy.Scheme == "https"
-}
+func (p *path) secure() bool { return p.order.Secure() }
 
 // roundTrip is zero if it is not known.
 func (p *path) roundTrip() time.Duration { return cmp.Or(p.rtt.Value(), p.echo.Value()) }

@@ -35,6 +35,9 @@ import (
 // ErrClosed is the error for a request after Close.
 var ErrClosed = errors.New("evenkeel: transport is closed")
 
+// ErrOutdated ends a wait under a Config that may no longer make conns.
+var ErrOutdated = errors.New("evenkeel: the settings changed while a connection was being made")
+
 // Config is the user's limits, and the pool's means of making conns. A limit
 // that is not positive is none.
 type Config struct {
@@ -47,6 +50,9 @@ type Config struct {
 	Unresolved func(dial.Route) string
 	Prefer     func(netip.AddrPort) bool // It may be nil.
 	QUIC       *exchange.QUIC            // It is nil without HTTP/3.
+	// Current, unless nil, is asked before each dial and each lookup that a request
+	// waits for. If it says no, that ends with ErrOutdated.
+	Current func(secure bool) bool
 	// HandshakeCPU is the CPU time that one TLS handshake takes.
 	HandshakeCPU func() time.Duration
 
@@ -65,16 +71,18 @@ type Config struct {
 
 // Key is everything that two requests must have in common to share a conn.
 type Key struct {
+	Config     *Config
 	Host, Port string
 	Proxy      string // This is the whole URL, with credentials.
 	TLS        bool
 	Protocols  exchange.Protocol // These are allowed on TCP.
 	QUIC       bool              // HTTP/3 may be used too.
+	// InLookup keeps a resolver's own request from waiting for the lookup that made it.
+	InLookup bool
 }
 
-// Pool is the conns of one transport.
+// Pool is the conns of one transport. The zero value is empty, and runs nothing.
 type Pool struct {
-	config   Config
 	origins  sync.Map // It maps each Key to its *Origin.
 	storm    storm
 	identity atomic.Int64 // This counts changes of client certificate and of roots.
@@ -83,9 +91,6 @@ type Pool struct {
 	mu     sync.Mutex   // It guards unused, and no origin's lock is taken under it.
 	unused list[Origin] // These have had nothing open, the longest so first. Some may have again.
 }
-
-// New returns an empty pool, which runs nothing.
-func New(config Config) *Pool { return &Pool{config: config} }
 
 // Origin returns the origin for a key. proxy is the URL in the key, or nil.
 func (p *Pool) Origin(key Key, proxy *url.URL) *Origin {
@@ -142,6 +147,16 @@ func (p *Pool) CloseIdle() {
 	p.each(func(o *Origin, fx *effects) {
 		o.shutting = true
 		o.shut(fx)
+	})
+}
+
+// Retire is CloseIdle for the origins of a Config that another has replaced.
+func (p *Pool) Retire(config *Config) {
+	p.each(func(o *Origin, fx *effects) {
+		if o.config == config {
+			o.shutting = true
+			o.shut(fx)
+		}
 	})
 }
 

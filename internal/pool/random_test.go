@@ -167,8 +167,8 @@ func chaos(t *testing.T, seed uint64) {
 	if n(3) == 0 {
 		config.Prefer = func(ip netip.AddrPort) bool { return ip.Addr().As4()[3] == 1 }
 	}
-	p := New(config)
-	o := p.Origin(Key{Host: "svc.test", Port: "443", TLS: true, Protocols: exchange.HTTP1 | exchange.HTTP2, QUIC: quic}, nil)
+	p := new(Pool)
+	o := p.Origin(Key{Config: &config, Host: "svc.test", Port: "443", TLS: true, Protocols: exchange.HTTP1 | exchange.HTTP2, QUIC: quic}, nil)
 	request := func(id int) {
 		const patient = 10 * time.Minute
 		timeout := []time.Duration{upTo(100), upTo(2000), patient}[n(3)]

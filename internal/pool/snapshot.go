@@ -23,6 +23,7 @@ type Counts struct {
 // Snapshot is an origin at one moment.
 type Snapshot struct {
 	Counts
+	Config            *Config
 	Origin, Proxy     string
 	Secure            bool
 	Conns             Conns
@@ -62,7 +63,7 @@ func (p *Pool) Snapshots() (all []Snapshot) {
 }
 
 func (p *path) snapshot(fx *effects) Snapshot {
-	s := Snapshot{Origin: fx.origin, Secure: p.secure(), Conns: Conns{Dialing: p.dials.len()}, InFlight: p.conns.inFlight - p.conns.salvages.len}
+	s := Snapshot{Config: p.config, Origin: fx.origin, Secure: p.secure(), Conns: Conns{Dialing: p.dials.len()}, InFlight: p.conns.inFlight - p.conns.salvages.len}
 	if proxy := p.order.Proxy; proxy != nil {
 		s.Proxy = proxy.Scheme + "://" + p.order.FirstHop()
 	}

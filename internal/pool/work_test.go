@@ -69,9 +69,9 @@ func TestTimeoutsAtASilentAddressTakeLinearWork(t *testing.T) {
 }
 
 func TestOriginsThatAreOnlyLookedUpAreForgotten(t *testing.T) {
-	p := New(Config{Unresolved: func(dial.Route) string { return "it is a model" }, NoKeepAlive: true})
+	p, config := new(Pool), &Config{Unresolved: func(dial.Route) string { return "it is a model" }, NoKeepAlive: true}
 	for i := range 2 * rememberedOrigins {
-		_ = p.Origin(Key{Host: fmt.Sprint(i), Protocols: exchange.HTTP1}, nil).Warm(t.Context(), 1)
+		_ = p.Origin(Key{Config: config, Host: fmt.Sprint(i), Protocols: exchange.HTTP1}, nil).Warm(t.Context(), 1)
 	}
 	if n := len(p.all()); n > rememberedOrigins {
 		t.Errorf("%d origins are remembered", n)
@@ -100,7 +100,7 @@ func TestOneCancelDoesNotPaceRequestsWithoutDeadlines(t *testing.T) {
 func BenchmarkFullPool(b *testing.B) {
 	for _, addresses := range []int{2, 1000} {
 		b.Run(fmt.Sprint(addresses), func(b *testing.B) {
-			p := New(Config{
+			p, config := new(Pool), &Config{
 				Dial: func(context.Context, dial.Order) (dial.Result, exchange.Cause, error) {
 					raw, _ := net.Pipe()
 					return dial.Result{Link: exchange.Link{Conn: raw, Raw: raw}, Protocol: exchange.HTTP1}, 0, nil
@@ -114,9 +114,9 @@ func BenchmarkFullPool(b *testing.B) {
 				},
 				Unresolved: func(dial.Route) string { return "" },
 				MaxConns:   4,
-			})
+			}
 			defer p.Close()
-			o := p.Origin(Key{Host: "svc.test", Port: "80", Protocols: exchange.HTTP1}, nil)
+			o := p.Origin(Key{Config: config, Host: "svc.test", Port: "80", Protocols: exchange.HTTP1}, nil)
 			b.SetParallelism(16)
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {
