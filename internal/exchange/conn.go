@@ -63,8 +63,8 @@ type Muxed interface {
 	// Status takes no lock, so the pool may call it under its own.
 	Status() Status
 
-	// Ping sends a PING, unless one is unanswered. It does not block, and the
-	// answer goes to Keeper.Pinged.
+	// Ping sends a PING, if the conn's budget of probes has one to spare. It does
+	// not block, and the answer goes to Keeper.Pinged.
 	Ping()
 }
 
@@ -119,6 +119,10 @@ type Keeper interface {
 	// MayPing asks for one PING from the origin's budget.
 	MayPing(Ping) bool
 
+	// MayGiveUp asks whether a conn that has long been silent is dead, or may only
+	// have a busy server, so that its requests would fare no better elsewhere.
+	MayGiveUp() bool
+
 	// Pinged reports the time that the answer to a PING or to SETTINGS took.
 	Pinged(time.Duration)
 
@@ -152,6 +156,4 @@ const (
 	Probe Ping = iota
 	// NudgePing exposes a lost packet to the kernel's loss recovery.
 	NudgePing
-	// Measure times the path, to size receive windows.
-	Measure
 )

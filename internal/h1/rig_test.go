@@ -147,6 +147,7 @@ func (k *keeper) Salvage(point exchange.Abandoned) time.Duration {
 }
 
 func (k *keeper) Changed()                    {}
+func (k *keeper) MayGiveUp() bool             { return false }
 func (k *keeper) MayPing(exchange.Ping) bool  { return false }
 func (k *keeper) Pinged(time.Duration)        {}
 func (k *keeper) GotEnhanceYourCalm(int, int) {}

@@ -26,7 +26,7 @@ const (
 	assumedStreams      = 100  // It holds until the server's SETTINGS come.
 	unlimitedStreams    = 1000 // It holds if they name no limit.
 	defaultStreamWindow = 4 << 20
-	defaultPingTimeout  = 15 * time.Second
+	usersPingTimeout    = 15 * time.Second // It is for the PINGs of SendPingTimeout.
 )
 
 const (
@@ -35,9 +35,11 @@ const (
 	defaultReadFrame = 64 << 10
 	// defaultConnWindow is far enough above growthBudget never to be the limit.
 	defaultConnWindow = 4 * growthBudget
-	// defaultUploadPingTimeout is longer, because some proxies read nothing
+	// probeTimeout is as long as the kernel's keep-alive gives a silent peer.
+	probeTimeout = 30 * time.Second
+	// uploadProbeTimeout is longer, because some proxies read nothing
 	// more, PINGs included, while a slow backend holds up a request's body.
-	defaultUploadPingTimeout = time.Minute
+	uploadProbeTimeout = time.Minute
 	// minReadBuffer holds a whole TLS record.
 	minReadBuffer = 16 << 10
 )
@@ -46,7 +48,7 @@ const (
 type config struct {
 	headerTimeout, continueTimeout time.Duration
 	pingInterval, byteTimeout      time.Duration
-	pingTimeout, uploadPingTimeout time.Duration
+	pingTimeout                    time.Duration // It is zero unless the user has set it.
 
 	headerLimit                int64
 	readBuffer                 int
@@ -63,21 +65,20 @@ type config struct {
 func newConfig(s *exchange.Settings) config {
 	h := s.HTTP2
 	c := config{
-		headerTimeout:     s.ResponseHeaderTimeout,
-		continueTimeout:   s.ExpectContinueTimeout,
-		pingInterval:      h.SendPingTimeout,
-		pingTimeout:       validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultPingTimeout),
-		uploadPingTimeout: validOr(h.PingTimeout, 1, math.MaxInt64/2, defaultUploadPingTimeout),
-		byteTimeout:       h.WriteByteTimeout,
-		headerLimit:       fields.Limit(s.MaxResponseHeaderBytes),
-		readBuffer:        max(s.ReadBufferSize, minReadBuffer),
-		readFrame:         uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
-		decoderTable:      uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
-		encoderTable:      uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
-		streamWindow:      defaultStreamWindow,
-		connWindow:        defaultConnWindow,
-		growWindows:       true,
-		onError:           h.CountError,
+		headerTimeout:   s.ResponseHeaderTimeout,
+		continueTimeout: s.ExpectContinueTimeout,
+		pingInterval:    min(h.SendPingTimeout, math.MaxInt64/2),
+		pingTimeout:     validOr(h.PingTimeout, 1, math.MaxInt64/2, 0),
+		byteTimeout:     h.WriteByteTimeout,
+		headerLimit:     fields.Limit(s.MaxResponseHeaderBytes),
+		readBuffer:      max(s.ReadBufferSize, minReadBuffer),
+		readFrame:       uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
+		decoderTable:    uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		encoderTable:    uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
+		streamWindow:    defaultStreamWindow,
+		connWindow:      defaultConnWindow,
+		growWindows:     true,
+		onError:         h.CountError,
 	}
 	if n := int64(validOr(h.MaxReceiveBufferPerConnection, initialWindow, maxWindow, 0)); n != 0 {
 		c.connWindow, c.capBuffered, c.growWindows = n, true, false
@@ -96,15 +97,19 @@ func validOr[T int | time.Duration](v, least, most, otherwise T) T {
 	return v
 }
 
-// announced is the content of our opening SETTINGS.
+// announced is the content of our opening SETTINGS. Tomcat charges for each, so
+// none repeats a default.
 func (c *config) announced() []http2.Setting {
-	return []http2.Setting{
+	settings := []http2.Setting{
 		{ID: http2.SettingEnablePush, Val: 0},
 		{ID: http2.SettingInitialWindowSize, Val: uint32(c.streamWindow)},
 		{ID: http2.SettingMaxFrameSize, Val: c.readFrame},
 		{ID: http2.SettingMaxHeaderListSize, Val: uint32(c.headerLimit)},
-		{ID: http2.SettingHeaderTableSize, Val: c.decoderTable},
 	}
+	if c.decoderTable != initialTable {
+		settings = append(settings, http2.Setting{ID: http2.SettingHeaderTableSize, Val: c.decoderTable})
+	}
+	return settings
 }
 
 // countError calls HTTP2Config.CountError, so hold no lock.

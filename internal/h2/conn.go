@@ -10,6 +10,7 @@ package h2
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"net/http"
 	"sync"
@@ -55,6 +56,7 @@ type conn struct {
 	inflow      inflow
 	floodBudget floodBudget
 	pings       pings
+	probes      probeBudget
 	nudges      nudges
 	watch       watch
 }
@@ -105,7 +107,7 @@ func (c *conn) sendPreface() {
 		c.sendWindowUpdate(0, extra)
 	}
 	c.watch.probing = true
-	c.watchBy(min(c.stallWait(), c.config.pingTimeout))
+	c.watchBy(min(c.stallWait(), cmp.Or(c.config.pingTimeout, probeTimeout)))
 }
 
 // now is the conn's age, which is the clock for all of its timers.

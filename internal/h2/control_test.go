@@ -194,7 +194,8 @@ func TestRebuke(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		s.download("content-length", "9").res.Body.Close()
 		for range 2 {
-			s.sent()
+			time.Sleep(pingGap)
+			s.stillWorks()
 			s.conn.Ping()
 			s.conn.Ping() // one is enough
 			s.peer.Acknowledge(s.expect(http2.FramePing))

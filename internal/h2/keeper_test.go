@@ -31,9 +31,10 @@ type keeper struct {
 	ready chan struct{} // closed once conn is set
 	conn  *conn
 
-	mu        sync.Mutex // guards the rest
-	ledger    ledger
-	denyPings bool
+	mu         sync.Mutex // guards the rest
+	ledger     ledger
+	denyPings  bool
+	serverBusy bool // No conn may be given up.
 }
 
 func newKeeper(t testing.TB, link net.Conn, settings exchange.Settings) *keeper {
@@ -86,6 +87,11 @@ func (k *keeper) Changed() { k.note(func(l *ledger) { l.seen = k.conn.Status() }
 
 func (k *keeper) MayPing(purpose exchange.Ping) (allowed bool) {
 	k.note(func(l *ledger) { l.asked, allowed = append(l.asked, purpose), !k.denyPings })
+	return allowed
+}
+
+func (k *keeper) MayGiveUp() (allowed bool) {
+	k.note(func(*ledger) { allowed = !k.serverBusy })
 	return allowed
 }
 

@@ -8,13 +8,8 @@ import (
 	"golang.org/x/net/http2"
 )
 
-const (
-	// maxUnanswered bounds the PINGs that are remembered for their RTT.
-	maxUnanswered = 32
-	// freePings is how many PINGs a probe may follow on one reply frame. By
-	// default a gRPC server hangs up at the third that comes without one.
-	freePings = 2
-)
+// maxUnanswered bounds the PINGs that are remembered for their RTT.
+const maxUnanswered = 32
 
 // pings are the frames of ours that the server must acknowledge.
 type pings struct {
@@ -35,16 +30,6 @@ type ping struct {
 func (p *pings) replied() {
 	if len(p.unanswered) == 0 {
 		p.sinceReply = 0
-	}
-}
-
-// Ping queues a PING unless one is unanswered. It is outside the origin's
-// budget, and its time goes to Keeper.Pinged.
-func (c *conn) Ping() {
-	c.mu.Lock()
-	defer c.unlock()
-	if !c.closed && len(c.pings.unanswered) == 0 {
-		c.sendPing()
 	}
 }
 

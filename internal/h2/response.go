@@ -84,6 +84,7 @@ func (s *stream) onFinal(code int, block *fieldBlock) {
 	s.answered = true
 	s.stopTimeout()
 	now := c.source.lastRead()
+	c.watch.usual.Add(now - s.openedAt)
 	busy := c.gatherReplies(now, now-s.openedAt)
 	s.recvWindow.sampleStart = now
 

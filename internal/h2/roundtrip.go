@@ -225,7 +225,7 @@ func (s *stream) watchContext(ctx context.Context) {
 		switch {
 		case s.replyEnded: // Only the upload is left.
 			s.reset(http2.ErrCodeCancel, err)
-		case !s.ended:
+		case !s.ended && !s.lingering:
 			s.abandon(err)
 		}
 	})

@@ -125,6 +125,9 @@ func (s *stream) reset(code http2.ErrCode, err error) {
 		c.resets++
 		c.status.resets.Store(int64(c.resets))
 		c.floodBudget.expectLateData(s.recvWindow.open)
+		if !s.answered {
+			c.watch.noteGaveUp(c.now() - s.openedAt)
+		}
 	}
 	s.end(exchange.Failed, err)
 }

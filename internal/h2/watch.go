@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/tune"
 )
 
-// Each wait is a floor and two round trips. A request is followed by a probe
-// after probeFloor, and the conn is stalled stallFloor later. That is well within
-// two seconds, yet outlasts two successive TCP retransmissions (200 and 400 ms).
+// Each wait is a floor and two round trips. A reply that is probeFloor later than
+// usual is probed for, and the conn is stalled stallFloor after that. That is well
+// within two seconds, yet outlasts two successive TCP retransmissions (200 and 400 ms).
 const (
 	probeFloor = 350 * time.Millisecond
 	stallFloor = 650 * time.Millisecond
@@ -20,6 +21,10 @@ const (
 	// quietProbe is the silence after which a slow handler's or an event
 	// stream's conn is probed again.
 	quietProbe = 15 * time.Second
+	// askEvery is how often the pool is asked whether to give up a silent conn. So
+	// long passes after a yes as well, in which a server that has just woken up
+	// gets round to all its conns.
+	askEvery = time.Second
 )
 
 // watch tells a dead or blocked peer from a slow one.
@@ -30,10 +35,13 @@ type watch struct {
 	// request is cancelled, or short deadlines would hide a dead peer.
 	awaitingFrame bool
 	awaitingSince time.Duration
+	usual         tune.Median // Callers wait so long for the head of a reply.
 
 	probing       bool // A probe has been sent since the last frame came.
 	probedAt      time.Duration
 	bulkWrittenAt time.Duration // The socket last accepted bulk data then.
+	askedAt       time.Duration
+	mayGiveUp     bool // This was the pool's answer, during the present silence.
 
 	windowShut      bool // Bodies wait for the connection's window.
 	windowShutSince time.Duration
@@ -55,10 +63,20 @@ func (c *conn) blockWait() time.Duration { return c.scaled(blockFloor) }
 
 func (c *conn) watchBy(at time.Duration) { c.watch.alarm.fireBy(c, at, (*conn).runWatch) }
 
+// expectAnswer follows the opening of streams.
 func (c *conn) expectAnswer(now time.Duration) {
+	c.probes.left = probesPerRequest
 	if w := &c.watch; !w.awaitingFrame {
 		w.awaitingFrame, w.awaitingSince = true, now
 		c.watchBy(w.awaitingSince + c.scaled(probeFloor))
+	}
+}
+
+// noteGaveUp keeps earlier long polls from hiding a dead peer from callers that
+// are less patient.
+func (w *watch) noteGaveUp(after time.Duration) {
+	if after < w.usual.Value() {
+		w.usual.Add(after)
 	}
 }
 
@@ -66,7 +84,7 @@ func (c *conn) expectAnswer(now time.Duration) {
 func (c *conn) notePeerAlive() {
 	w := &c.watch
 	probed := w.probing
-	w.awaitingFrame, w.probing = false, false
+	w.awaitingFrame, w.probing, w.mayGiveUp = false, false, false
 	if w.silent {
 		w.silent = false
 		c.publish()
@@ -108,12 +126,16 @@ func (c *conn) setWindowShut(windowShut bool) {
 
 // nextProbe is when the present silence will call for a probe, if ever.
 func (c *conn) nextProbe() (at time.Duration, wanted bool) {
-	last := c.source.lastRead()
-	switch w := &c.watch; {
+	w, last := &c.watch, c.source.lastRead()
+	late := w.usual.Value() + c.scaled(probeFloor)
+	at, wanted = c.probes.probeAt()
+	switch {
 	case w.awaitingFrame:
-		at, wanted = max(w.awaitingSince, last)+c.scaled(probeFloor), true
+		at = max(at, max(w.awaitingSince, last)+late)
 	case len(c.streams) > 0 || w.blocked:
-		at, wanted = last+quietProbe, true
+		at = max(at, last+max(late, quietProbe))
+	default:
+		wanted = false
 	}
 	if every := c.config.pingInterval; every > 0 && (!wanted || last+every < at) {
 		return last + every, true
@@ -137,7 +159,8 @@ func (c *conn) runWatch() {
 		return now >= at
 	}
 	timedOut := c.watchWrites(dueOrRearm)
-	probe, dead := c.watchSilence(now, dueOrRearm)
+	probe := c.watchSilence(now, dueOrRearm)
+	ask, dead := c.watchDeath(now, dueOrRearm)
 	writeErr := c.out.err
 	if writeErr != nil && !dueOrRearm(c.out.failedAt+closeGrace) {
 		writeErr = nil
@@ -157,6 +180,11 @@ func (c *conn) runWatch() {
 		c.closeWithError(exchange.Dead, errLost)
 	case probe:
 		c.probe()
+	case ask:
+		mayGiveUp := c.keeper.MayGiveUp()
+		c.mu.Lock()
+		c.watch.mayGiveUp = mayGiveUp && c.watch.probing
+		c.unlock()
 	}
 }
 
@@ -176,8 +204,8 @@ func (c *conn) watchWrites(dueOrRearm func(time.Duration) bool) bool {
 }
 
 // watchSilence starts a probe or marks the conn silent when that is due. It
-// reports whether to call probe, and whether the peer is dead.
-func (c *conn) watchSilence(now time.Duration, dueOrRearm func(time.Duration) bool) (probe, dead bool) {
+// reports whether to call probe.
+func (c *conn) watchSilence(now time.Duration, dueOrRearm func(time.Duration) bool) (probe bool) {
 	w := &c.watch
 	last := c.source.lastRead()
 	if w.probing && last > w.probedAt { // Part of a frame has come.
@@ -185,43 +213,50 @@ func (c *conn) watchSilence(now time.Duration, dueOrRearm func(time.Duration) bo
 	}
 	if !w.probing {
 		if at, wanted := c.nextProbe(); !wanted || !dueOrRearm(at) {
-			return false, false
+			return false
 		}
 		w.probing, w.probedAt = true, now
-		switch every := c.config.pingInterval; {
-		case every > 0 && now >= last+every: // The user asked for this PING.
+		every := c.config.pingInterval
+		probe = every <= 0 || now < last+every
+		if !probe { // The user asked for this PING.
 			c.sendPing()
-		case c.pings.sinceReply < freePings:
-			probe = true
-		default:
-			c.sendSettings()
 		}
 	}
-	if !w.silent && dueOrRearm(w.probedAt+c.stallWait()) {
-		w.silent = true
-		if len(c.pings.settings) == 0 { // The server may be ignoring only PINGs.
-			c.sendSettings()
-		}
+	w.silent = w.silent || dueOrRearm(w.probedAt+c.stallWait())
+	if at, allowed := c.probes.probeAt(); w.silent && len(c.pings.settings) == 0 && allowed && dueOrRearm(at) {
+		c.probeWithSettings() // The server may be ignoring only PINGs.
 	}
-	limit := c.config.pingTimeout
-	if len(c.outflow.senders) > 0 {
-		limit = c.config.uploadPingTimeout
-	}
-	return probe, dueOrRearm(max(w.probedAt, w.bulkWrittenAt) + limit)
+	return probe
 }
 
-// probe sends a PING if the origin's budget has one. Otherwise, as when a gRPC
-// server would hang up, an empty SETTINGS frame serves: it too must be
-// acknowledged (RFC 9113, section 6.5.3), and no ping policy counts it.
-func (c *conn) probe() {
-	allowed := c.keeper.MayPing(exchange.Probe)
-	c.mu.Lock()
-	defer c.unlock()
-	switch {
-	case c.closed:
-	case allowed:
-		c.sendPing()
-	default:
-		c.sendSettings()
+// watchDeath reports whether to ask the pool about an unanswered probe, and whether
+// the peer is dead. A server with one thread answers nothing while it works, so
+// only the user's own limits fail requests that have nowhere better to go.
+func (c *conn) watchDeath(now time.Duration, dueOrRearm func(time.Duration) bool) (ask, dead bool) {
+	w := &c.watch
+	if !w.probing {
+		return false, false
 	}
+	since := max(w.probedAt, w.bulkWrittenAt)
+	if limit := c.config.pingTimeout; limit > 0 {
+		return false, dueOrRearm(since + limit)
+	}
+	if every := c.config.pingInterval; every > 0 && dueOrRearm(max(since, c.source.lastRead()+every)+usersPingTimeout) {
+		return false, true
+	}
+	deadline := since + probeTimeout
+	if len(c.outflow.senders) > 0 {
+		deadline = since + uploadProbeTimeout
+	}
+	switch {
+	case w.mayGiveUp:
+		return false, dueOrRearm(max(deadline, w.askedAt+askEvery))
+	case len(c.streams) == 0:
+		return false, dueOrRearm(deadline)
+	case !dueOrRearm(max(deadline-2*askEvery, w.askedAt+askEvery)): // The first answer may take a dial.
+		return false, false
+	}
+	w.askedAt = now
+	c.watchBy(now + askEvery)
+	return true, false
 }

@@ -29,7 +29,7 @@ func TestSilentPeerStallsThenDies(t *testing.T) {
 		time.Sleep(time.Until(began.Add(1100 * time.Millisecond)))
 		s.stalled(true)
 		c.fails(exchange.Unanswered, "http2: client connection lost")
-		if took := time.Since(began); took > 16*time.Second {
+		if took := time.Since(began); took.Truncate(time.Second) != probeTimeout {
 			s.Errorf("that took %v", took)
 		}
 		s.closedFor(exchange.Dead)
@@ -55,7 +55,7 @@ func TestServerThatNeverGreets(t *testing.T) {
 	playCold(t, exchange.Settings{}, func(s *script) {
 		time.Sleep(1500 * time.Millisecond)
 		s.stalled(true)
-		time.Sleep(defaultPingTimeout)
+		time.Sleep(probeTimeout)
 		s.closedFor(exchange.Dead)
 	})
 }
@@ -64,39 +64,38 @@ func TestQuietStreamLearnsOfADeadPeer(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		c := s.download()
 		began := time.Now()
-		if c.yields("", errLost); time.Since(began) > quietProbe+defaultPingTimeout {
+		if c.yields("", errLost); time.Since(began) > quietProbe+probeTimeout {
 			s.Errorf("that took %v", time.Since(began))
 		}
 	})
 }
 
-// The server here counts PINGs as gRPC's does by default.
-func TestSlowHandlerIsNeitherDeadNorPestered(t *testing.T) {
-	for _, denied := range []bool{false, true} {
-		play(t, exchange.Settings{}, func(s *script) {
-			s.mu.Lock()
-			s.denyPings = denied
-			s.mu.Unlock()
-			c := s.get()
-			for range 3 {
-				pings := 0
-				for end := time.Now().Add(10 * time.Minute); time.Now().Before(end); {
-					f, _ := s.next(time.Minute)
-					if f.Type == http2.FramePing {
-						pings++
-					}
-					s.stalled(false)
-					s.peer.Acknowledge(f)
-				}
-				if pings > 2 || denied && pings > 0 {
-					s.Errorf("%d PINGs on one reply frame", pings)
-				}
-				s.peer.Head(c.id, false, 102)
+func TestBusyServerKeepsItsRequests(t *testing.T) {
+	busy := func(s *script) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.serverBusy = true
+	}
+	play(t, exchange.Settings{}, func(s *script) {
+		busy(s)
+		c := s.get()
+		time.Sleep(time.Hour)
+		s.stalled(true)
+		s.peer.Reply(c.id, "at last")
+		c.yields("at last", nil)
+		s.stalled(false)
+	})
+	for want, config := range map[time.Duration]http.HTTP2Config{
+		5 * time.Second:  {PingTimeout: 5 * time.Second},
+		75 * time.Second: {SendPingTimeout: time.Minute},
+	} {
+		play(t, exchange.Settings{HTTP2: config}, func(s *script) {
+			busy(s)
+			began := time.Now()
+			s.get().fails(exchange.Unanswered, "http2: client connection lost")
+			if took := time.Since(began).Round(time.Second); took != want {
+				s.Errorf("with %+v that took %v", config, took)
 			}
-			s.peer.Reply(c.id, "at last")
-			c.yields("at last", nil)
-			time.Sleep(time.Hour)
-			s.expectNothing()
 		})
 	}
 }
@@ -130,7 +129,7 @@ func TestHeldUpUploadGetsLongerToAnswer(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		began := time.Now()
 		s.clog(s.Context()).fails(exchange.Unanswered, "http2: client connection lost")
-		if took := time.Since(began).Round(time.Second); took != defaultUploadPingTimeout {
+		if took := time.Since(began).Round(time.Second); took != uploadProbeTimeout {
 			s.Errorf("that took %v", took)
 		}
 	})

@@ -17,7 +17,7 @@ const (
 	// stops waiting here. It is longer than a busy server pauses.
 	giveUpAfter = 3 * time.Second
 	// defaultDeadAfter is HTTP/2's.
-	defaultDeadAfter = 15 * time.Second
+	defaultDeadAfter = 30 * time.Second
 	// quietProbe also keeps a NAT's binding, which may last only 30 s.
 	quietProbe = 10 * time.Second
 )
@@ -27,7 +27,7 @@ func deadAfter(settings *exchange.Settings) time.Duration {
 }
 
 // watch tells a dead or blocked path from a slow handler. QUIC acknowledges
-// whatever it gets, however busy the application is.
+// whatever it gets, unless the server's one thread is busy.
 type watch struct {
 	timer           *time.Timer
 	ticking         bool   // The timer is set for a tick, and not for quietProbe.

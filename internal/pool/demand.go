@@ -272,7 +272,7 @@ func (d *dispatcher) dialFailed(fx *effects, w *waiter, dial *dialing) {
 	for _, w := range d.queue.all() {
 		if len(w.dials) == 0 && w.since.Before(dial.steps[Connect]) {
 			w.failure = cmp.Or(w.failure, dial)
-			d.fail(fx, w, w.failure.cause, w.failure.err)
+			d.outOfDials(fx, w)
 		}
 	}
 }
@@ -312,7 +312,7 @@ func (d *dispatcher) dialAgain(fx *effects, w *waiter) {
 	case s.err != nil && d.path.conns.all.len == 0: // net/http would not have got as far as a dial.
 		d.fail(fx, w, exchange.CauseDNS, &net.OpError{Op: "dial", Net: "tcp", Err: s.err})
 	default:
-		d.fail(fx, w, failure.cause, failure.err)
+		d.outOfDials(fx, w)
 	}
 }
 

@@ -161,6 +161,7 @@ func (k keeper) Changed() {
 		o.waiters.uploads.guessWindow()
 		p.retire(fx, c, status.Retired)
 	} else if status.Stalled && c.shared {
+		o.tcp.mux.fellSilent(fx.now) // Requests that leave QUIC wait for TCP too.
 		fx.log(slog.LevelWarn, "connection stalled", c.addr.attr())
 	}
 	if !c.usable(status) {

@@ -17,6 +17,7 @@ type muxing struct {
 
 	grpc       tune.Expiring[bool] // It has carried gRPC, whose servers punish PINGs.
 	pingBan    tune.Expiring[bool] // The server has objected to PINGs.
+	silent     tune.Expiring[bool] // A conn has stalled, or has been closed on suspicion.
 	mostResets tune.Expiring[int]  // The server has objected to so many resets on a conn.
 }
 

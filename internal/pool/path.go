@@ -246,6 +246,9 @@ func (p *path) closeDead(fx *effects, a *address, then time.Time) {
 	for _, c := range conns {
 		if c.state == idle && !c.since.After(then) {
 			p.close(fx, c, exchange.Dead)
+			if c.shared {
+				p.mux.fellSilent(fx.now)
+			}
 		}
 	}
 }

@@ -275,7 +275,7 @@ func TestH2ColdBurstSharesConnections(t *testing.T) {
 	}
 }
 
-// golang/go#76296, for PINGs. Each reply is slow enough to be probed for.
+// golang/go#76296, for PINGs. Each reply is so much slower than the last that it is probed for.
 func TestH2BacksOffFromPings(t *testing.T) {
 	for name, test := range map[string]struct {
 		repliesForgive bool
@@ -298,7 +298,7 @@ func TestH2BacksOffFromPings(t *testing.T) {
 						}
 					} else if id := f.StreamID; f.End {
 						last = id
-						time.AfterFunc(2*time.Minute, func() {
+						time.AfterFunc(time.Duration(id)*time.Minute, func() {
 							mu.Lock()
 							defer mu.Unlock()
 							if p.Reply(id, "ok"); test.repliesForgive {

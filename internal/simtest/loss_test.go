@@ -82,7 +82,7 @@ func TestLossSpreadsRequestsUntilItEnds(t *testing.T) {
 		}
 
 		path.losing.Store(true)
-		failed += w.Load(rate, 6*time.Second, time.Minute)
+		failed += w.Load(rate, 20*time.Second, time.Minute)
 		Within(w, "conns under loss", h.Open.Load(), 5, 12)
 		Within(w, "nudges", w.Origin().Nudges, 50, w.Origin().Requests)
 
@@ -121,7 +121,7 @@ func TestNudgesAreRationed(t *testing.T) {
 				time.Sleep(200 * time.Millisecond)
 			}
 		})
-		w.Load(100, 8*time.Second, time.Minute)
+		w.Load(100, 25*time.Second, time.Minute)
 		o := w.Origin()
 		Within(w, "nudges", o.Nudges, o.Requests/2, o.Requests+10)
 	})
@@ -131,7 +131,7 @@ func TestGRPCEndsNudges(t *testing.T) {
 	InWorld(t, func(w *World) {
 		w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond }).losing.Store(true)
 		w.Serve("10.0.0.1", true, SayOK)
-		w.Load(100, 6*time.Second, time.Minute)
+		w.Load(100, 15*time.Second, time.Minute)
 		before := w.Origin()
 		call := Post(w.Context())
 		call.Header.Set("Content-Type", "application/grpc")
@@ -169,7 +169,7 @@ func TestNudgesStopAfterAWarning(t *testing.T) {
 		w.Serve("10.0.0.1", true, SayOK, func(s *http.Server) {
 			s.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": strict}
 		})
-		failed := w.Load(100, 8*time.Second, time.Minute)
+		failed := w.Load(100, 25*time.Second, time.Minute)
 		before, warned := w.Origin().Nudges, warnings.Load()
 		failed += w.Load(100, 3*time.Second, time.Minute)
 		if o := w.Origin(); before == 0 || warned == 0 || o.Nudges != before || warnings.Load() != warned || failed > 0 {
@@ -191,7 +191,7 @@ func TestLossPicksTheLeastBusyConn(t *testing.T) {
 				w.Error("two requests shared a conn while others were idle")
 			}
 		})
-		w.Load(100, 6*time.Second, time.Minute)
+		w.Load(100, 15*time.Second, time.Minute)
 		path.losing.Store(false)
 		time.Sleep(300 * time.Millisecond)
 		Together(4, func() { w.Get(SecureURL) })

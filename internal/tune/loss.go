@@ -27,6 +27,7 @@ const (
 type Loss struct {
 	sent, lost WindowedSum
 	lostAt     time.Time
+	pingLate   bool // The last PING was answered late.
 	Lossy      bool
 }
 
@@ -49,12 +50,17 @@ func (l *Loss) Add(now time.Time, sent, lost float64) bool {
 
 // AddPing records the time of a PING's answer, for systems that do not count
 // packets. It stands for a packet each way, and lateness by most of a round
-// trip, beyond what a busy scheduler explains, for the loss of one.
+// trip, beyond what a busy scheduler explains, for the loss of one. On a clean
+// path PINGs are seconds apart, so two late answers in a row have to be enough.
 func (l *Loss) AddPing(now time.Time, took, rtt time.Duration) bool {
-	if took > rtt+max(rtt*3/4, 10*time.Millisecond) {
-		return l.Add(now, 2, 1)
+	was, wasLate := l.Lossy, l.pingLate
+	l.pingLate = took > rtt+max(rtt*3/4, 10*time.Millisecond)
+	if !l.pingLate {
+		return l.Add(now, 2, 0)
 	}
-	return l.Add(now, 2, 0)
+	l.Add(now, 2, 1)
+	l.Lossy = l.Lossy || wasLate
+	return l.Lossy != was
 }
 
 // Share is the recent share of packets lost.

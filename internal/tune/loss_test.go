@@ -63,8 +63,8 @@ func TestLossFromPings(t *testing.T) {
 		{200 * ms, ms / 10, true},
 	} {
 		var l Loss
-		for range leastLosses {
-			l.AddPing(time.Unix(1e9, 0), c.took, c.rtt)
+		for i := range int64(2) {
+			l.AddPing(time.Unix(1e9+5*i, 0), c.took, c.rtt)
 		}
 		if l.Lossy != c.lossy {
 			t.Errorf("answers after %v on a path of %v: lossy %t", c.took, c.rtt, l.Lossy)
