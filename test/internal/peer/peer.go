@@ -72,6 +72,22 @@ type Server struct {
 	Cert *Cert
 	// PID is its process.
 	PID int
+
+	stop  func()       // It ends the process, and waits for that.
+	start func() error // It runs the same command again.
+}
+
+// Stop kills the server. Its directory stays.
+func (s *Server) Stop() { s.stop() }
+
+// Restart kills the server if it runs, starts it at the same address, and returns
+// once it accepts connections.
+func (s *Server) Restart(t testing.TB) {
+	t.Helper()
+	s.stop()
+	if err := s.start(); err != nil {
+		t.Fatalf("restart: %v\n%s", err, s.Log())
+	}
 }
 
 // Log returns what the server has printed.
@@ -108,13 +124,14 @@ func Start(t testing.TB, site Site, config, program string, args ...string) *Ser
 	t.Helper()
 	site, program = site.orLoopback(), Need(t, program)
 	s := &Server{Dir: t.TempDir(), Cert: NewCert(t, site.Addr)}
+	s.start = func() error { return s.run(t, site, config, program, args) }
 	var err error
 	// Someone may take the port between our letting go and the server's bind.
 	for range 3 {
 		l := site.Listen(t)
 		s.Addr = l.Addr().String()
 		l.Close()
-		err = s.run(t, site, config, program, args)
+		err = s.start()
 		if err == nil {
 			return s
 		}
@@ -158,17 +175,20 @@ func (s *Server) run(t testing.TB, site Site, config, program string, args []str
 			return cmd.Wait()
 		})
 	}()
-	t.Cleanup(func() {
+	stop := func() {
 		kill()
 		<-exited
+	}
+	s.stop = stop
+	t.Cleanup(func() {
+		stop()
 		if t.Failed() {
 			text := s.Log()
 			t.Logf("the log of %s ends:\n%s", program, text[max(0, len(text)-2000):])
 		}
 	})
 	if !accepting(site, s.Addr, exited) {
-		kill()
-		<-exited
+		stop()
 		return fmt.Errorf("never accepted a connection (%v)", exit)
 	}
 	<-started
