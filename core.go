@@ -49,7 +49,7 @@ type core struct {
 	unusable         error
 	clientTimer      clientTimer
 
-	noKeepAlive, noGzip, noSalvage, hedge, quic bool
+	noKeepAlive, noGzip, noSalvage, hedge, quic, sendDeadline bool
 }
 
 // newCore leaves the dialer for setTLS to complete.
@@ -57,6 +57,7 @@ func newCore(t *Transport, p *pool.Pool) *core {
 	c := &core{
 		pool: p, tls: t.TLSClientConfig.Clone(), proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
 		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
+		sendDeadline: t.SendDeadline,
 	}
 	switch {
 	case c.proxy != nil:

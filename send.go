@@ -68,6 +68,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
 		Gzip:  !c.noGzip && message.WantsGzip(c.req, http1),
 		Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
+		MillisLeft: c.millisLeft(),
 	}
 	if route := c.origin.Route(); route.Forwarded() {
 		a.Forward, a.ProxyAuthorization = true, dial.ProxyAuthorization(route.Proxy)

@@ -109,6 +109,11 @@ type Transport struct {
 	// most a tenth to an origin's requests.
 	Hedge bool
 
+	// SendDeadline tells the server how long the caller will wait: each attempt of
+	// a request with a deadline carries the milliseconds that are left, in the header
+	// X-Envoy-Expected-Rq-Timeout-Ms. A smaller value in the request's own header stands.
+	SendDeadline bool
+
 	// Resolver finds the addresses of hosts. Nil means that of Dialer, or
 	// [net.DefaultResolver]. It is not used for requests that go through a proxy or DialTLSContext.
 	Resolver Resolver

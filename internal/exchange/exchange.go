@@ -64,6 +64,10 @@ type Attempt struct {
 	// Gzip adds "Accept-Encoding: gzip". The root package does the decoding.
 	Gzip bool
 
+	// MillisLeft, if positive, is sent as message.DeadlineField, in place of any
+	// that the request has.
+	MillisLeft int64
+
 	// Close says that the conn is to carry nothing after this exchange. The
 	// pool sees to that; HTTP/1.1 also tells the server.
 	Close bool

@@ -24,6 +24,8 @@ const (
 	InlineLimit = 64 << 10
 )
 
+var deadlineField = strings.ToLower(message.DeadlineField)
+
 // A Head is the fields of a request's head. It may be used again after Reset.
 type Head struct {
 	// Prefix begins the text of its errors, and Agent is the default User-Agent.
@@ -70,6 +72,9 @@ func (h *Head) Write(a *exchange.Attempt) error {
 		case "cookie":
 			h.writeCookies(values)
 		default:
+			if a.MillisLeft > 0 && name == deadlineField {
+				continue
+			}
 			for _, value := range values {
 				h.add(name, message.TrimSpace(value))
 			}
@@ -83,6 +88,9 @@ func (h *Head) Write(a *exchange.Attempt) error {
 	}
 	if a.Gzip {
 		h.add("accept-encoding", "gzip")
+	}
+	if a.MillisLeft > 0 {
+		h.add(deadlineField, strconv.FormatInt(a.MillisLeft, 10))
 	}
 	if a.ProxyAuthorization != "" {
 		h.add("proxy-authorization", a.ProxyAuthorization)

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -90,7 +91,12 @@ func appendHead(b []byte, a *exchange.Attempt, p *plan) ([]byte, error) {
 	p.framingAt = len(b)
 	b = appendFraming(b, req, p)
 	p.framingEnd = len(b)
-	b = appendFields(b, req.Header, writtenElsewhere)
+	if a.MillisLeft > 0 {
+		b = appendFields(b, req.Header, func(key string) bool { return writtenElsewhere(key) || strings.EqualFold(key, message.DeadlineField) })
+		b = append(strconv.AppendInt(append(b, message.DeadlineField+": "...), a.MillisLeft, 10), "\r\n"...)
+	} else {
+		b = appendFields(b, req.Header, writtenElsewhere)
+	}
 
 	if a.Gzip {
 		b = append(b, "Accept-Encoding: gzip\r\n"...)

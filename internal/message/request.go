@@ -11,6 +11,9 @@ import (
 // ErrControlInURL is for a target that would break the line that carries it.
 const ErrControlInURL = Invalid("net/http: can't write control character in Request.URL")
 
+// DeadlineField tells a server for how many more milliseconds its caller will wait.
+const DeadlineField = "X-Envoy-Expected-Rq-Timeout-Ms"
+
 // Validate refuses a request that no protocol could carry. Its errors name a
 // bad header's key, and never its value, which may be a secret.
 func Validate(req *http.Request) error {

@@ -1,0 +1,37 @@
+package evenkeel
+
+import (
+	"strconv"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
+)
+
+// A deadline that has ended nothing after lapse is not one: some detached
+// contexts still report that of the context that they were made from.
+const lapse = 250 * time.Millisecond
+
+// due is when the caller will stop waiting, or zero if that is not known.
+func (c *call) due() time.Time {
+	if deadline, ok := c.ctx.Deadline(); ok && time.Since(deadline) < lapse {
+		return deadline
+	}
+	return time.Time{}
+}
+
+// millisLeft is what an attempt tells the server of its deadline, or zero for
+// nothing. It is rounded up, so that the server never gives up before the caller.
+func (c *call) millisLeft() int64 {
+	if !c.sendDeadline {
+		return 0
+	}
+	due := c.due()
+	if due.IsZero() {
+		return 0
+	}
+	left := int64(max(time.Until(due)-1, 0)/time.Millisecond) + 1
+	if given, err := strconv.ParseInt(message.First(c.req.Header, message.DeadlineField), 10, 64); err == nil && given > 0 {
+		return min(left, given)
+	}
+	return left
+}
