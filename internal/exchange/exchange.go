@@ -68,6 +68,9 @@ type Attempt struct {
 	// that the request has.
 	MillisLeft int64
 
+	// Verbatim is nil unless the proxy is passing the request on.
+	Verbatim *Verbatim
+
 	// Close says that the conn is to carry nothing after this exchange. The
 	// pool sees to that; HTTP/1.1 also tells the server.
 	Close bool

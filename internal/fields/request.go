@@ -50,13 +50,13 @@ func (h *Head) Write(a *exchange.Attempt) error {
 	if err := h.checkConnectionFields(req.Header); err != nil {
 		return err
 	}
-	if err := h.writeTarget(req); err != nil {
+	if err := h.writeTarget(a); err != nil {
 		return err
 	}
 	if len(req.Trailer) > 0 {
 		h.add("trailer", message.TrailerKeys(req.Trailer))
 	}
-	agentChosen := false
+	agentChosen := a.Verbatim != nil
 	for key, values := range req.Header {
 		switch name := h.lowered(key); name {
 		case "host", "content-length", "connection", "proxy-connection", "transfer-encoding", "upgrade", "keep-alive":
@@ -83,7 +83,7 @@ func (h *Head) Write(a *exchange.Attempt) error {
 	switch {
 	case a.Body != nil && a.Body.Length() > 0:
 		h.add("content-length", strconv.FormatInt(a.Body.Length(), 10))
-	case a.Body == nil && message.ExpectsContent(req.Method):
+	case a.Body == nil && (message.ExpectsContent(req.Method) || a.KeepsZeroLength()):
 		h.add("content-length", "0")
 	}
 	if a.Gzip {
@@ -101,7 +101,8 @@ func (h *Head) Write(a *exchange.Attempt) error {
 	return nil
 }
 
-func (h *Head) writeTarget(req *http.Request) error {
+func (h *Head) writeTarget(a *exchange.Attempt) error {
+	req := a.Request
 	host, err := message.Host(req)
 	if err != nil {
 		return err
@@ -114,7 +115,7 @@ func (h *Head) writeTarget(req *http.Request) error {
 	if req.Method == http.MethodConnect {
 		return nil
 	}
-	target := req.URL.RequestURI()
+	target := a.Target()
 	path := target
 	if !validPath(path) { // URL.Opaque may hold the absolute form.
 		path = strings.TrimPrefix(path, req.URL.Scheme+"://"+host)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -19,7 +20,7 @@ var typicalReply = fmt.Sprintf("%sContent-Type: application/json\r\nDate: Mon, 0
 
 // answerAll is a peer that costs little, and allocates nothing.
 func answerAll(peer net.Conn) {
-	heard, reply := make([]byte, smallestBuffer), []byte(typicalReply)
+	heard, reply := make([]byte, h1wire.SmallestBuffer), []byte(typicalReply)
 	for {
 		if _, err := peer.Read(heard); err != nil {
 			return
@@ -75,9 +76,9 @@ func BenchmarkReadHead(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			source.Reset(typicalReply)
-			d := decoder{in: input{source: source, size: smallestBuffer}, headLimit: message.HeadLimit(0)}
+			d := decoder{Decoder: h1wire.Decoder{In: h1wire.Input{Source: source, Size: h1wire.SmallestBuffer}}, headLimit: message.HeadLimit(0)}
 			must(d.head(new(http.Response)))
-			d.in.free()
+			d.In.Free()
 		}
 	})
 	b.Run("net-http", func(b *testing.B) {

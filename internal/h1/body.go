@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -42,7 +43,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 			x.quit(message.ErrBodyClosed, exchange.Broken)
 		}
 	}()
-	unframed := x.reply.stage == inUnframed
+	unframed := x.reply.Stage == h1wire.InUnframed
 	n, err = x.reply.Read(p)
 	if err == io.EOF && unframed && x.conn.isClosed() { // Some conns answer their own Close so.
 		err = net.ErrClosed
@@ -73,7 +74,7 @@ func (x *call) afterRead(err error) error {
 	x.mu.Unlock()
 
 	if err == io.EOF {
-		message.AddTrailer(&x.resp, x.reply.trailer)
+		message.AddTrailer(&x.resp, x.reply.Trailer)
 	}
 	switch {
 	case aborted != nil:
@@ -111,14 +112,14 @@ func (x *call) readEnded(p []byte) (n int, err error) {
 
 // keepBuffered decodes what is buffered. It needs x.mu, and does no I/O.
 func (x *call) keepBuffered() {
-	if x.reply.in.buffered() == 0 {
+	if x.reply.In.Buffered() == 0 {
 		return
 	}
 	rest := new(bufferedRest)
-	x.reply.in.bufferedOnly = true
+	x.reply.In.BufferedOnly = true
 	_, err := rest.ReadFrom(&x.reply)
-	x.reply.in.bufferedOnly = false
-	rest.whole, rest.trailer = err == nil, x.reply.trailer
+	x.reply.In.BufferedOnly = false
+	rest.whole, rest.trailer = err == nil, x.reply.Trailer
 	x.rest = rest
 }
 
@@ -136,7 +137,7 @@ func (b *body) Close() error {
 func (x *call) upgrade() io.ReadWriteCloser {
 	c := x.conn
 	x.upload.await(writeGrace)
-	u := &upgraded{conn: c.wire.public(), early: bytes.Clone(x.reply.in.unread())}
+	u := &upgraded{conn: c.wire.public(), early: bytes.Clone(x.reply.In.Unread())}
 	c.handOver()
 	x.end(exchange.Upgraded)
 	return u

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -63,12 +64,13 @@ func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, 
 		// it may take for another request.
 		last: a.Close || message.WantsClose(req) || req.Method == http.MethodConnect,
 		reply: decoder{
-			in:        input{size: c.wire.readSize},
+			Decoder:   h1wire.Decoder{In: h1wire.Input{Size: c.wire.readSize}},
+			verbatim:  a.Verbatim,
 			bodyless:  req.Method == http.MethodHead,
 			headLimit: message.HeadLimit(c.settings.MaxResponseHeaderBytes),
 		},
 	}
-	x.reply.in.source = (*replySource)(x)
+	x.reply.In.Source = (*replySource)(x)
 	returned := false
 	defer func() {
 		if !returned { // A hook has panicked.
@@ -133,7 +135,7 @@ func (s *replySource) Read(b []byte) (int, error) {
 // and its conn would then be worth a salvage.
 func (x *call) readMode() readMode {
 	switch {
-	case x.ended || x.noSalvage || x.eventStream || x.unsalvageable() || x.reply.stage == atHead && !x.abortable():
+	case x.ended || x.noSalvage || x.eventStream || x.unsalvageable() || x.reply.Stage == h1wire.AtHead && !x.abortable():
 		return direct
 	case x.gotFirstByte && x.upload.state().whole:
 		return pollFirst
@@ -156,7 +158,7 @@ func (x *call) awaitHead() error {
 		x.trace.GotFirstResponseByte()
 	}
 	resp := &x.resp
-	for x.reply.stage == atHead {
+	for x.reply.Stage == h1wire.AtHead {
 		seen, err := x.reply.head(resp)
 		switch {
 		case err != nil:
@@ -166,14 +168,14 @@ func (x *call) awaitHead() error {
 				x.last = true
 				return err
 			}
-		case seen&hasKeepAlive != 0:
+		case seen&h1wire.HasKeepAlive != 0:
 			x.conn.hint = keepAliveHint(resp.Header["Keep-Alive"])
 		default:
 			x.conn.hint = exchange.NoHint
 		}
 	}
 	x.last = x.last || resp.Close || x.reply.ambiguous || resp.StatusCode < http.StatusOK
-	x.eventStream = x.reply.stage == atChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
+	x.eventStream = x.reply.Stage == h1wire.AtChunkSize && strings.HasPrefix(message.First(resp.Header, "Content-Type"), "text/event-stream")
 	return nil
 }
 
@@ -190,7 +192,7 @@ func (x *call) gotInterim() error {
 
 // deliver hands the response to the caller, unless the call has been aborted.
 func (x *call) deliver() bool {
-	bodyless := x.reply.stage == atEnd
+	bodyless := x.reply.Stage == h1wire.AtEnd
 	x.mu.Lock()
 	aborted := x.err != nil
 	if !aborted {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -120,9 +121,9 @@ func (x *call) finish() {
 // whyNotReusable is why the conn cannot be used again after a whole reply, if it cannot.
 func (x *call) whyNotReusable() exchange.Reason {
 	switch {
-	case x.last || x.reply.in.err != nil || !x.upload.state().whole:
+	case x.last || x.reply.In.Err != nil || !x.upload.state().whole:
 		return exchange.NotReusable
-	case x.reply.in.buffered() > 0 || x.conn.wire.reader.busy():
+	case x.reply.In.Buffered() > 0 || x.conn.wire.reader.busy():
 		return exchange.ProtocolError
 	}
 	return 0
@@ -134,6 +135,7 @@ func (x *call) detach() {
 		x.unwatch()
 	}
 	x.upload.halt()
+	x.reply.verbatim = nil
 	x.ctx, x.unwatch, x.trace, x.ended = nil, nil, message.Tracer{}, true
 }
 
@@ -152,8 +154,8 @@ func (x *call) quit(err error, reason exchange.Reason) {
 }
 
 func (x *call) release(reason exchange.Reason) (offered bool, err error) {
-	x.reply.in.free()
-	if reason != 0 && x.reply.stage == atEnd && x.upload.state().whole {
+	x.reply.In.Free()
+	if reason != 0 && x.reply.Stage == h1wire.AtEnd && x.upload.state().whole {
 		x.conn.markIdle(true) // A conn that is not busy can close TLS in good order.
 	}
 	return x.conn.release(reason)

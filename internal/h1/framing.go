@@ -10,65 +10,66 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
 // frame works out where the body of a parsed head ends (RFC 9112, section 6.3),
 // and moves the fields that say so to where net/http puts them.
-func (d *decoder) frame(resp *http.Response, seen fieldSet) (err error) {
+func (d *decoder) frame(resp *http.Response, seen h1wire.FieldSet) (err error) {
 	h := resp.Header
-	if seen&hasPragma != 0 && h["Pragma"][0] == "no-cache" && h["Cache-Control"] == nil {
+	if seen&h1wire.HasPragma != 0 && d.verbatim == nil && h["Pragma"][0] == "no-cache" && h["Cache-Control"] == nil {
 		h["Cache-Control"] = []string{"no-cache"}
 	}
-	resp.Close = closes(resp, seen)
+	resp.Close = d.closes(resp, seen)
 
 	chunked, length := false, int64(-1)
-	if seen&hasEncoding != 0 {
+	if seen&h1wire.HasEncoding != 0 {
 		chunked, err = takeEncoding(resp)
 		if err != nil {
 			return err
 		}
 	}
-	if seen&hasLength != 0 {
+	if seen&h1wire.HasLength != 0 {
 		length, err = declaredLength(h)
 		if err != nil {
 			return err
 		}
 	}
-	if chunked && seen&hasTrailer != 0 {
+	if chunked && seen&h1wire.HasTrailer != 0 {
 		resp.Trailer, err = takeTrailerKeys(h)
 		if err != nil {
 			return err
 		}
 	}
-	d.ambiguous = seen&hasLookalike != 0 || seen&hasEncoding != 0 && (!chunked || length >= 0)
+	d.ambiguous = seen&h1wire.HasLookalike != 0 || seen&h1wire.HasEncoding != 0 && (!chunked || length >= 0)
 
 	code := resp.StatusCode
 	switch {
 	case d.bodyless:
-		resp.ContentLength, d.stage = length, atEnd
+		resp.ContentLength, d.Stage = length, h1wire.AtEnd
 	case message.Bodyless(code):
-		d.stage = atEnd
+		d.Stage = h1wire.AtEnd
 	case chunked:
 		delete(h, "Content-Length")
-		resp.ContentLength, d.stage = -1, atChunkSize
+		resp.ContentLength, d.Stage = -1, h1wire.AtChunkSize
 	case length < 0:
-		resp.ContentLength, resp.Close, d.stage = -1, true, inUnframed
+		resp.ContentLength, resp.Close, d.Stage = -1, true, h1wire.InUnframed
 	case length == 0:
-		d.stage = atEnd
+		d.Stage = h1wire.AtEnd
 	default:
-		resp.ContentLength, d.left, d.stage = length, length, inSized
+		resp.ContentLength, d.Left, d.Stage = length, length, h1wire.InSized
 	}
 	if interim(code) {
-		d.stage = atHead
+		d.Stage = h1wire.AtHead
 	}
 	return nil
 }
 
 // closes reports whether the server will close the connection after this reply.
-func closes(resp *http.Response, seen fieldSet) bool {
+func (d *decoder) closes(resp *http.Response, seen h1wire.FieldSet) bool {
 	var options []string
-	if seen&hasConnection != 0 {
+	if seen&h1wire.HasConnection != 0 {
 		options = resp.Header["Connection"]
 	}
 	said := httpguts.HeaderValuesContainsToken(options, "close")
@@ -77,7 +78,7 @@ func closes(resp *http.Response, seen fieldSet) bool {
 		return true
 	case !resp.ProtoAtLeast(1, 1):
 		return said || !httpguts.HeaderValuesContainsToken(options, "keep-alive")
-	case said:
+	case said && d.verbatim == nil:
 		delete(resp.Header, "Connection")
 	}
 	return said
@@ -90,9 +91,9 @@ func takeEncoding(resp *http.Response) (chunked bool, err error) {
 	case !resp.ProtoAtLeast(1, 1):
 		return false, nil
 	case len(values) > 1:
-		return false, violation(fmt.Sprintf("too many transfer encodings: %.64q", values[:2]))
+		return false, h1wire.Violation(fmt.Sprintf("too many transfer encodings: %.64q", values[:2]))
 	case len(values[0]) != len("chunked") || !strings.EqualFold(values[0], "chunked"): // The length rules out case folding beyond ASCII.
-		return false, malformed("unsupported transfer encoding:", values[0])
+		return false, h1wire.Malformed("unsupported transfer encoding:", values[0])
 	}
 	resp.TransferEncoding = []string{"chunked"}
 	return true, nil
@@ -104,7 +105,7 @@ func declaredLength(h http.Header) (int64, error) {
 	if len(values) > 1 {
 		for _, other := range values[1:] {
 			if message.TrimSpace(other) != first {
-				return 0, violation(fmt.Sprintf("http: message cannot contain multiple Content-Length headers; got %.64q", []string{first, other}))
+				return 0, h1wire.Violation(fmt.Sprintf("http: message cannot contain multiple Content-Length headers; got %.64q", []string{first, other}))
 			}
 		}
 		h["Content-Length"] = []string{first}
@@ -112,9 +113,9 @@ func declaredLength(h http.Header) (int64, error) {
 	length, ok := message.ParseDecimal(first)
 	switch {
 	case first == "":
-		return 0, malformed("invalid empty Content-Length", first)
+		return 0, h1wire.Malformed("invalid empty Content-Length", first)
 	case !ok:
-		return 0, malformed("bad Content-Length", first)
+		return 0, h1wire.Malformed("bad Content-Length", first)
 	}
 	return length, nil
 }
@@ -124,7 +125,7 @@ func takeTrailerKeys(h http.Header) (trailer http.Header, err error) {
 	for key := range message.AnnouncedTrailers(h["Trailer"]) {
 		switch {
 		case message.FramingField(key):
-			return nil, malformed("bad trailer key", key)
+			return nil, h1wire.Malformed("bad trailer key", key)
 		case trailer == nil:
 			trailer = http.Header{key: nil}
 		default:
@@ -158,34 +159,4 @@ func keepAliveHint(values []string) time.Duration {
 		}
 	}
 	return hint
-}
-
-// Read gives the body. It returns io.EOF with the last bytes where it can.
-func (d *decoder) Read(p []byte) (n int, err error) {
-	switch d.stage {
-	case atEnd:
-	case inUnframed:
-		n, err = d.in.read(p)
-		if err == io.EOF {
-			d.stage = atEnd
-		}
-	case inSized:
-		n, err = d.readData(p)
-		if d.left == 0 {
-			d.stage = atEnd
-		}
-	default:
-		n, err = d.readChunks(p)
-	}
-	if d.stage == atEnd {
-		return n, io.EOF
-	}
-	return n, err
-}
-
-// readData reads some of the next d.left bytes.
-func (d *decoder) readData(p []byte) (int, error) {
-	n, err := d.in.read(p[:min(int64(len(p)), d.left)])
-	d.left -= int64(n)
-	return n, message.Truncated(err)
 }

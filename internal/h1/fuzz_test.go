@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/sock"
 )
@@ -57,10 +58,10 @@ func decodeAsNetHTTPDoes(t *testing.T, wire string, step uint8, bodyless bool) {
 	want, wantErr := http.ReadResponse(theirs, req)
 
 	source := &stutter{text: wire, step: int(step) + 1}
-	d := decoder{in: input{source: source, size: smallestBuffer}, bodyless: bodyless, headLimit: message.HeadLimit(0)}
+	d := decoder{Decoder: h1wire.Decoder{In: h1wire.Input{Source: source, Size: h1wire.SmallestBuffer}}, bodyless: bodyless, headLimit: message.HeadLimit(0)}
 	var got http.Response
 	err := error(sock.ErrWouldBlock)
-	for isInterruption(err) {
+	for h1wire.IsInterruption(err) {
 		_, err = d.head(&got)
 	}
 	if (err == nil) != (wantErr == nil) && (err == nil || !strictHead.MatchString(wire)) {
@@ -80,18 +81,18 @@ func decodeAsNetHTTPDoes(t *testing.T, wire string, step uint8, bodyless bool) {
 
 	wantData, wantErr := io.ReadAll(wantBody)
 	var data bytes.Buffer
-	for err = sock.ErrWouldBlock; isInterruption(err); {
+	for err = sock.ErrWouldBlock; h1wire.IsInterruption(err); {
 		_, err = data.ReadFrom(&d)
 	}
 	switch {
-	case err != nil && wantErr == nil && d.stage == atTrailer && strictBody.MatchString(wire):
+	case err != nil && wantErr == nil && d.Stage == h1wire.AtTrailer && strictBody.MatchString(wire):
 	case (err == nil) != (wantErr == nil):
 		t.Fatalf("body: got %v, want %v", err, wantErr)
 	case err == nil:
 		equal(t, data.String(), string(wantData))
-		equal(t, string(d.in.unread())+source.text, string(must(io.ReadAll(theirs))))
+		equal(t, string(d.In.Unread())+source.text, string(must(io.ReadAll(theirs))))
 		for key, values := range want.Trailer {
-			equal(t, fmt.Sprintf("%q", d.trailer[key]), fmt.Sprintf("%q", values))
+			equal(t, fmt.Sprintf("%q", d.Trailer[key]), fmt.Sprintf("%q", values))
 		}
 	}
 }
@@ -112,7 +113,7 @@ func FuzzChunks(f *testing.F) {
 	f.Add("5;a=b\r\nhello\r\nA \r\n0123456789\r\n0\r\nA: b\r\n c\r\n\r\nrest", uint8(0))
 	f.Add("0000000000000001\r\na\r\n0\r\n\r\n", uint8(9))
 	for _, c := range badReplies {
-		if chunks, ok := strings.CutPrefix(c.wire, chunkedReply); ok && len(chunks) < smallestBuffer {
+		if chunks, ok := strings.CutPrefix(c.wire, chunkedReply); ok && len(chunks) < h1wire.SmallestBuffer {
 			f.Add(chunks, uint8(2))
 		}
 	}

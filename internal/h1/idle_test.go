@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 )
 
 const farewell = "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
@@ -127,7 +128,7 @@ func TestReplyHiddenInsideTLSIsFound(t *testing.T) {
 	}
 	// The reply fills the buffer exactly, and the rest of its record stays in TLS.
 	head := "HTTP/1.1 204 No Content\r\nPad: "
-	reply := head + strings.Repeat("a", smallestBuffer-len(head)-4) + "\r\n\r\n"
+	reply := head + strings.Repeat("a", h1wire.SmallestBuffer-len(head)-4) + "\r\n\r\n"
 	for range 8 { // records start small, and grow
 		r.warm()
 	}
@@ -151,7 +152,7 @@ func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			}
 		}
 		c, x := r.conn.(*conn), resp.Body.(*body)
-		if x.reply.in.buf != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {
+		if x.reply.In.buf != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {
 			r.Errorf("still held: %+v, %+v", x, c.inline)
 		}
 	})

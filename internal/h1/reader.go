@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/sock"
 )
 
@@ -44,10 +45,10 @@ type reader struct {
 	state  atomic.Int32
 
 	// These belong to whoever has made the conn busy.
-	pending bool       // A read has been started, and its result not yet taken.
-	held    readResult // This result has been received and not yet passed on.
-	into    []byte     // It is the argument of fetch or try.
-	buf     *buffer    // Unless nil, it is the memory behind into or held.
+	pending bool           // A read has been started, and its result not yet taken.
+	held    readResult     // This result has been received and not yet passed on.
+	into    []byte         // It is the argument of fetch or try.
+	buf     *h1wire.Buffer // Unless nil, it is the memory behind into or held.
 
 	// The methods are bound once, so that no read allocates.
 	onFetch func()
@@ -88,8 +89,8 @@ func (r *reader) read(b []byte, mode readMode) (int, error) {
 			}
 		}
 		size := min(len(b), backgroundLimit)
-		r.buf = newBuffer(size)
-		r.into, r.pending = r.buf.bytes[:size], true
+		r.buf = h1wire.NewBuffer(size)
+		r.into, r.pending = r.buf.Bytes[:size], true
 		go r.onFetch()
 	}
 	if r.pending {
@@ -125,7 +126,7 @@ func (r *reader) takeHeld(b []byte) (int, error) {
 		return n, nil
 	}
 	if r.buf != nil {
-		r.buf.free()
+		r.buf.Free()
 	}
 	r.held, r.buf = readResult{}, nil
 	if got.panicked != nil {

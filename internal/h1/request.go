@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -73,46 +74,51 @@ func appendHead(b []byte, a *exchange.Attempt, p *plan) ([]byte, error) {
 	}
 	b = append(append(b, message.Method(req)...), ' ')
 	target := len(b)
-	b = appendTarget(b, req, host, a.Forward)
+	b = appendTarget(b, a, host)
 	if slices.ContainsFunc(b[target:], func(c byte) bool { return c < ' ' || c == 0x7f }) {
 		return nil, message.ErrControlInURL
 	}
-	b = appendField(append(b, " HTTP/1.1\r\n"...), "Host", host)
+	b = h1wire.AppendField(append(b, " HTTP/1.1\r\n"...), "Host", host)
 
-	if agents, set := req.Header["User-Agent"]; !set {
+	omit, spelling := writtenElsewhere, (*h1wire.Spelling)(nil)
+	if a.Verbatim != nil {
+		omit, spelling = framesRequest, &a.Verbatim.Request
+	} else if agents, set := req.Header["User-Agent"]; !set {
 		b = append(b, "User-Agent: "+defaultUserAgent+"\r\n"...)
 	} else if len(agents) > 0 && agents[0] != "" {
-		b = appendField(b, "User-Agent", agents[0])
+		b = h1wire.AppendField(b, "User-Agent", agents[0])
 	}
 	saysClose := httpguts.HeaderValuesContainsToken(req.Header["Connection"], "close")
 	if req.Close && !saysClose {
-		b = appendField(b, "Connection", "close")
+		b = h1wire.AppendField(b, "Connection", "close")
 	}
 	p.framingAt = len(b)
-	b = appendFraming(b, req, p)
+	b = appendFraming(b, a, p)
 	p.framingEnd = len(b)
 	if a.MillisLeft > 0 {
-		b = appendFields(b, req.Header, func(key string) bool { return writtenElsewhere(key) || strings.EqualFold(key, message.DeadlineField) })
+		b = h1wire.AppendFields(b, req.Header, func(key string) bool { return omit(key) || strings.EqualFold(key, message.DeadlineField) }, spelling)
 		b = append(strconv.AppendInt(append(b, message.DeadlineField+": "...), a.MillisLeft, 10), "\r\n"...)
 	} else {
-		b = appendFields(b, req.Header, writtenElsewhere)
+		b = h1wire.AppendFields(b, req.Header, omit, spelling)
 	}
 
 	if a.Gzip {
 		b = append(b, "Accept-Encoding: gzip\r\n"...)
 	}
 	if a.Close && !req.Close && !saysClose && !message.Upgrades(req.Header) {
-		b = appendField(b, "Connection", "close")
+		b = h1wire.AppendField(b, "Connection", "close")
 	}
 	if a.ProxyAuthorization != "" {
-		b = appendField(b, "Proxy-Authorization", a.ProxyAuthorization)
+		b = h1wire.AppendField(b, "Proxy-Authorization", a.ProxyAuthorization)
 	}
 	return append(b, "\r\n"...), nil
 }
 
 func writtenElsewhere(key string) bool {
-	return key == "Host" || key == "User-Agent" || message.FramingField(key)
+	return key == "User-Agent" || framesRequest(key)
 }
+
+func framesRequest(key string) bool { return key == "Host" || message.FramingField(key) }
 
 // hostField is blank for an invalid host, which a server can only refuse, where
 // a corrected one might name another site. A proxy has nothing else to go by.
@@ -129,10 +135,10 @@ func hostField(req *http.Request, forward bool) (string, error) {
 	return "", nil
 }
 
-func appendTarget(b []byte, req *http.Request, host string, forward bool) []byte {
-	u := req.URL
+func appendTarget(b []byte, a *exchange.Attempt, host string) []byte {
+	req, u := a.Request, a.Request.URL
 	switch {
-	case forward && u.Opaque == "":
+	case a.Forward && u.Opaque == "":
 		return appendOrigin(append(append(append(b, u.Scheme...), "://"...), host...), u)
 	case req.Method == http.MethodConnect && u.Path == "":
 		if u.Opaque != "" {
@@ -140,7 +146,7 @@ func appendTarget(b []byte, req *http.Request, host string, forward bool) []byte
 		}
 		return append(b, host...)
 	case u.Opaque != "":
-		return append(b, u.RequestURI()...)
+		return append(b, a.Target()...)
 	}
 	return appendOrigin(b, u)
 }
@@ -158,39 +164,16 @@ func appendOrigin(b []byte, u *url.URL) []byte {
 	return b
 }
 
-func appendFraming(b []byte, req *http.Request, p *plan) []byte {
+func appendFraming(b []byte, a *exchange.Attempt, p *plan) []byte {
+	req := a.Request
 	switch {
 	case p.chunked:
-		b = appendField(b, "Transfer-Encoding", "chunked")
+		b = h1wire.AppendField(b, "Transfer-Encoding", "chunked")
 		if len(req.Trailer) > 0 {
-			b = appendField(b, "Trailer", message.TrailerKeys(req.Trailer))
+			b = h1wire.AppendField(b, "Trailer", message.TrailerKeys(req.Trailer))
 		}
-	case p.length > 0 || p.length == 0 && announcesEmpty(req):
+	case p.length > 0 || p.length == 0 && (announcesEmpty(req) || a.KeepsZeroLength()):
 		b = append(strconv.AppendInt(append(b, "Content-Length: "...), p.length, 10), "\r\n"...)
 	}
 	return b
-}
-
-// appendFields writes valid fields in the order of their keys.
-func appendFields(b []byte, h http.Header, omit func(key string) bool) []byte {
-	if len(h) == 0 {
-		return b
-	}
-	keys := make([]string, 0, 32) // A constant capacity keeps it on the stack.
-	for key := range h {
-		if !omit(key) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	for _, key := range keys {
-		for _, value := range h[key] {
-			b = appendField(b, key, value)
-		}
-	}
-	return b
-}
-
-func appendField(b []byte, key, value string) []byte {
-	return append(append(append(append(b, key...), ": "...), message.TrimSpace(value)...), "\r\n"...)
 }

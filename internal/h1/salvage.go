@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 )
 
 // salvageLimit bounds the bytes that are read only to be discarded: a body of
@@ -20,14 +21,14 @@ const leastDrain = 50 * time.Millisecond
 func (x *call) abandon() {
 	closedEarly := x.ctx != nil && x.ctx.Err() == nil
 	x.detach()
-	c, in := x.conn, &x.reply.in
+	c, in := x.conn, &x.reply.In
 	sent := x.upload.state()
 	point := exchange.InBody
-	if x.reply.stage == atHead {
+	if x.reply.Stage == h1wire.AtHead {
 		point = exchange.BeforeHead
 	}
 	switch {
-	case x.last && x.reply.stage == atEnd:
+	case x.last && x.reply.Stage == h1wire.AtEnd:
 		x.release(exchange.NotReusable) //nolint:errcheck // A closed conn is not offered.
 		return
 	case x.mustClose || !sent.ending || !sent.whole && point == exchange.BeforeHead || x.unsalvageable() || c.isClosed():
@@ -35,14 +36,14 @@ func (x *call) abandon() {
 		return
 	}
 
-	in.limit = in.taken + salvageLimit
+	in.Limit = in.Taken + salvageLimit
 	err := x.discardArrived()
 	if err == nil && sent.whole {
 		x.release(x.whyNotReusable()) //nolint:errcheck // Nobody is left to tell.
 		return
 	}
 	var grace time.Duration
-	if !x.noSalvage && (err == nil || isInterruption(err)) {
+	if !x.noSalvage && (err == nil || h1wire.IsInterruption(err)) {
 		grace = c.keeper.Salvage(point)
 	}
 	if grace <= 0 {
@@ -57,38 +58,38 @@ func (x *call) abandon() {
 
 // unsalvageable reports whether what is known of the reply rules out a salvage.
 func (x *call) unsalvageable() bool {
-	return x.last || x.reply.left > salvageLimit
+	return x.last || x.reply.Left > salvageLimit
 }
 
 // discardArrived is discard for as much of a body as needs no waiting. Ending
 // here and now spares the next request a race with the salvage.
 func (x *call) discardArrived() error {
-	in := &x.reply.in
-	in.bufferedOnly = true
+	in := &x.reply.In
+	in.BufferedOnly = true
 	err := x.discard()
-	in.bufferedOnly = false
+	in.BufferedOnly = false
 	socket := x.conn.wire.socket
-	if isInterruption(err) && socket != nil && !x.conn.wire.reader.busy() && !x.noSalvage &&
-		x.reply.stage != atHead && x.upload.state().whole {
+	if h1wire.IsInterruption(err) && socket != nil && !x.conn.wire.reader.busy() && !x.noSalvage &&
+		x.reply.Stage != h1wire.AtHead && x.upload.state().whole {
 		socket.Turn(func() bool { //nolint:errcheck // The next Read would meet it too.
 			err = x.discard()
 			return false
 		})
 	}
 	if err != nil && x.eventStream {
-		return errSalvageTooLong
+		return h1wire.ErrOverLimit
 	}
 	return err
 }
 
 // discard reads the reply to its end.
 func (x *call) discard() error {
-	if x.reply.stage == atHead {
+	if x.reply.Stage == h1wire.AtHead {
 		if err := x.awaitHead(); err != nil {
 			return err
 		}
 		if x.unsalvageable() || x.eventStream {
-			return errSalvageTooLong
+			return h1wire.ErrOverLimit
 		}
 	}
 	_, err := io.Copy(io.Discard, &x.reply)

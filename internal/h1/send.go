@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -32,7 +33,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 	small := w.socket != nil && !expect && p.length >= 0 && p.length <= inlineLimit && (a.Body == nil || a.Body.InMemory())
 
 	// With no hook to fire between them, the poll shares a Turn with the write.
-	if poll && (!small || a.Trace != nil) {
+	if poll && (!small || x.trace.WantsWrites()) {
 		if reason := w.poll(); reason != 0 {
 			return x.failStale(a, reason)
 		}
@@ -43,13 +44,13 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 		return x.withdraw(a, message.ContextError(x.ctx))
 	}
 
-	size := smallestBuffer
+	size := h1wire.SmallestBuffer
 	if small {
 		size += int(p.length)
 	}
-	buf := newBuffer(size)
-	defer buf.free()
-	head, err := appendHead(buf.bytes[:0], a, &p)
+	buf := h1wire.NewBuffer(size)
+	defer buf.Free()
+	head, err := appendHead(buf.Bytes[:0], a, &p)
 	if err != nil {
 		x.trace.WroteRequest(err)
 		return x.withdraw(a, err)

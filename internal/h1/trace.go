@@ -3,13 +3,14 @@ package h1
 import (
 	"strings"
 
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
 // traceHead reports the fields of a head that appendHead wrote.
 func traceHead(t message.Tracer, head []byte) {
 	if t.WantsFields() {
-		_, fields := cutLine(string(head))
+		_, fields := h1wire.CutLine(string(head))
 		traceFields(t, fields)
 	}
 	t.WroteHeaders()
@@ -17,7 +18,7 @@ func traceHead(t message.Tracer, head []byte) {
 
 func traceFields(t message.Tracer, text string) {
 	var values []string
-	for line, text := cutLine(text); line != ""; line, text = cutLine(text) {
+	for line, text := h1wire.CutLine(text); line != ""; line, text = h1wire.CutLine(text) {
 		key, value, _ := strings.Cut(line, ": ")
 		values = append(values, value)
 		if key == "Trailer" {

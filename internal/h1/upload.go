@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -63,7 +64,7 @@ func (u *upload) start(head []byte) {
 	w := newWriter(u, head)
 	go func() {
 		err := w.run()
-		w.buf.free()
+		w.buf.Free()
 		u.conclude(err)
 	}()
 }
@@ -214,5 +215,5 @@ func (u *upload) appendEnd(b []byte) ([]byte, error) {
 	if err := message.ValidateFields("trailer", u.request.Trailer); err != nil {
 		return nil, bodyError{err}
 	}
-	return appendLastChunk(b, u.request.Trailer), nil
+	return h1wire.AppendLastChunk(b, u.request.Trailer), nil
 }

@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 )
 
 func TestBodiesOfEverySizeAndKindArrive(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		for _, size := range []int{1, smallestBuffer, pieceSize, inlineLimit, inlineLimit + 1, 300_000} {
+		for _, size := range []int{1, h1wire.SmallestBuffer, pieceSize, inlineLimit, inlineLimit + 1, 300_000} {
 			text := strings.Repeat("0123456", size/7+1)[:size]
 			path := filepath.Join(r.TempDir(), "body")
 			equal(r, os.WriteFile(path, []byte(text), 0o600), nil)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/sock"
 )
 
@@ -28,7 +29,7 @@ type wire struct {
 }
 
 func (w *wire) init(link exchange.Link, readSize int) {
-	w.conn, w.raw, w.readSize = link.Conn, link.Raw, max(readSize, smallestBuffer)
+	w.conn, w.raw, w.readSize = link.Conn, link.Raw, max(readSize, h1wire.SmallestBuffer)
 	w.socket, _ = link.Raw.(sock.Poller)
 	if w.socket == nil || !link.Ours {
 		w.reader = newReader(w.conn, w.socket)

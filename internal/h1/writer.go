@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
 
@@ -22,7 +23,7 @@ const (
 // writer is the state of an upload's goroutine.
 type writer struct {
 	*upload
-	buf    *buffer
+	buf    *h1wire.Buffer
 	out    []byte    // These unsent bytes are at the start of buf, except for a last chunk.
 	source io.Reader // It is the body, after any probe.
 	piece  int
@@ -37,8 +38,8 @@ func newWriter(u *upload, head []byte) *writer {
 	if u.body == nil {
 		w.source, w.piece = bytes.NewReader(nil), 1
 	}
-	w.buf = newBuffer(len(head) + chunkPrefix + w.piece + chunkSuffix)
-	w.out = append(w.buf.bytes[:0], head...)
+	w.buf = h1wire.NewBuffer(len(head) + h1wire.ChunkPrefix + w.piece + h1wire.ChunkSuffix)
+	w.out = append(w.buf.Bytes[:0], head...)
 	return w
 }
 
@@ -74,7 +75,7 @@ func (w *writer) run() error {
 
 func (w *writer) flush(last bool) error {
 	out := w.out
-	w.out = w.buf.bytes[:0]
+	w.out = w.buf.Bytes[:0]
 	first, err := w.beginWrite(last)
 	if err != nil || len(out) == 0 {
 		return err
@@ -170,12 +171,12 @@ func (w *writer) awaitContinue() bool {
 
 func (w *writer) sendChunks() error {
 	for {
-		n, eof, err := w.read(chunkPrefix)
+		n, eof, err := w.read(h1wire.ChunkPrefix)
 		if err != nil {
 			return err
 		}
 		if n > 0 {
-			w.out = closeChunk(w.out, n)
+			w.out = h1wire.CloseChunk(w.out, n)
 		}
 		if eof {
 			if err := w.closeBody(); err != nil { // Its Close may set the trailers.

@@ -22,6 +22,11 @@ func (t Tracer) GotConn(info httptrace.GotConnInfo) {
 // hook themselves, since its arguments cost allocations.
 func (t Tracer) WantsFields() bool { return t.Hooks != nil && t.Hooks.WroteHeaderField != nil }
 
+// WantsWrites reports whether a hook is to fire between getting a conn and writing to it.
+func (t Tracer) WantsWrites() bool {
+	return t.Hooks != nil && (t.Hooks.GotConn != nil || t.Hooks.WroteHeaderField != nil || t.Hooks.WroteHeaders != nil || t.Hooks.WroteRequest != nil)
+}
+
 // WroteHeaders fires that hook.
 func (t Tracer) WroteHeaders() {
 	if t.Hooks != nil && t.Hooks.WroteHeaders != nil {

@@ -139,6 +139,18 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return n + more, err
 }
 
+// TryWrite sends as much of p as fits at once. A failure shows in the next Write.
+func (c *Conn) TryWrite(p []byte) int {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.out = transfer{p: p}
+	if len(c.backlog) == 0 {
+		_ = c.raw.Write(c.onWrite) // Then nothing is sent.
+	}
+	c.out.p = nil
+	return c.out.n
+}
+
 // tryWrite sends what fits at once, which may be nothing.
 func (c *Conn) tryWrite(fd uintptr) (done bool) {
 	for {

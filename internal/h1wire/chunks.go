@@ -1,15 +1,17 @@
-package h1
+package h1wire
 
 import (
 	"bytes"
 	"net/http"
 	"strconv"
 
+	"golang.org/x/net/http/httpguts"
+
 	"evenkeel.example/evenkeel/internal/message"
 )
 
 // The limits on chunk framing are net/http's. Without the second and third, a
-// server could keep a reader busy for ever on extensions and next to no data.
+// peer could keep a reader busy for ever on extensions and next to no data.
 const (
 	maxChunkLine     = 4096     // This includes its CRLF.
 	freeOverhead     = 16       // Each chunk gets this much, besides twice its length.
@@ -18,18 +20,18 @@ const (
 
 // readChunks gives as much of a chunked body (RFC 9112, section 7.1) as it can,
 // and waits only while it has nothing to give.
-func (d *decoder) readChunks(p []byte) (n int, err error) {
-	bufferedOnly := d.in.bufferedOnly
-	for err == nil && d.stage != atEnd && (n < len(p) || d.stage != inChunk) {
-		d.in.bufferedOnly = bufferedOnly || n > 0
-		switch d.stage {
-		case atChunkSize:
+func (d *Decoder) readChunks(p []byte) (n int, err error) {
+	bufferedOnly := d.In.BufferedOnly
+	for err == nil && d.Stage != AtEnd && (n < len(p) || d.Stage != inChunk) {
+		d.In.BufferedOnly = bufferedOnly || n > 0
+		switch d.Stage {
+		case AtChunkSize:
 			err = d.readChunkSize()
 		case inChunk:
 			var got int
 			got, err = d.readData(p[n:])
-			if d.left == 0 {
-				d.stage = atChunkEnd
+			if d.Left == 0 {
+				d.Stage = atChunkEnd
 			}
 			n += got
 		case atChunkEnd:
@@ -38,14 +40,14 @@ func (d *decoder) readChunks(p []byte) (n int, err error) {
 			err = d.readTrailer()
 		}
 	}
-	d.in.bufferedOnly = bufferedOnly
-	if n > 0 && isInterruption(err) {
+	d.In.BufferedOnly = bufferedOnly
+	if n > 0 && IsInterruption(err) {
 		return n, nil
 	}
 	return n, message.Truncated(err)
 }
 
-func (d *decoder) readChunkSize() error {
+func (d *Decoder) readChunkSize() error {
 	line, err := d.bufferChunkLine()
 	if err != nil {
 		return err
@@ -54,28 +56,31 @@ func (d *decoder) readChunkSize() error {
 	if err != nil {
 		return err
 	}
+	if d.Rules == Strict && !plainExtension(line) {
+		return errChunkExtension
+	}
 	overhead := max(0, d.overhead+int64(len(line))-freeOverhead-2*min(size, maxChunkOverhead))
 	if overhead > maxChunkOverhead {
 		return errChunkOverhead
 	}
-	d.in.skip(len(line))
-	d.left, d.overhead, d.stage = size, overhead, inChunk
+	d.In.Skip(len(line))
+	d.Left, d.overhead, d.Stage = size, overhead, inChunk
 	if size == 0 {
-		d.stage = atTrailer
+		d.Stage = AtTrailer
 	}
 	return nil
 }
 
-func (d *decoder) bufferChunkLine() ([]byte, error) {
+func (d *Decoder) bufferChunkLine() ([]byte, error) {
 	for {
-		b := d.in.unread()
+		b := d.In.Unread()
 		if i := bytes.IndexByte(b[:min(len(b), maxChunkLine)], '\n'); i >= 0 {
 			return b[:i+1], nil
 		}
 		if len(b) >= maxChunkLine {
 			return nil, http.ErrLineTooLong
 		}
-		if err := d.in.fill(); err != nil {
+		if err := d.In.Fill(); err != nil {
 			return nil, err
 		}
 	}
@@ -101,7 +106,26 @@ func parseChunkSize(line []byte) (int64, error) {
 	return 0, errBadChunkSize
 }
 
-func (d *decoder) readChunkEnd() error {
+// plainExtension reports whether a chunk's line has no control character, and
+// leaves no quotation open that another parser would follow past its end.
+func plainExtension(line []byte) bool {
+	_, extension, ok := bytes.Cut(line[:len(line)-len("\r\n")], []byte(";"))
+	if !ok {
+		return true
+	}
+	quoted := false
+	for i := 0; i < len(extension); i++ {
+		switch {
+		case extension[i] == '"':
+			quoted = !quoted
+		case extension[i] == '\\' && quoted:
+			i++
+		}
+	}
+	return !quoted && httpguts.ValidHeaderFieldValue(string(extension))
+}
+
+func (d *Decoder) readChunkEnd() error {
 	found, err := d.skipCRLF()
 	switch {
 	case err != nil:
@@ -109,73 +133,49 @@ func (d *decoder) readChunkEnd() error {
 	case !found:
 		return errChunkUnended
 	}
-	d.stage = atChunkSize
+	d.Stage = AtChunkSize
 	return nil
 }
 
-func (d *decoder) skipCRLF() (found bool, err error) {
-	for d.in.buffered() < 2 {
-		if err := d.in.fill(); err != nil {
+func (d *Decoder) skipCRLF() (found bool, err error) {
+	for d.In.Buffered() < 2 {
+		if err := d.In.Fill(); err != nil {
 			return false, err
 		}
 	}
-	found = bytes.HasPrefix(d.in.unread(), []byte("\r\n"))
+	found = bytes.HasPrefix(d.In.Unread(), []byte("\r\n"))
 	if found {
-		d.in.skip(2)
+		d.In.Skip(2)
 	}
 	return found, nil
 }
 
 // readTrailer reads what follows the last chunk, which must fit the read buffer.
-func (d *decoder) readTrailer() error {
+func (d *Decoder) readTrailer() error {
 	if empty, err := d.skipCRLF(); empty || err != nil {
 		if empty {
-			d.stage = atEnd
+			d.Stage = AtEnd
 		}
 		return err
 	}
-	n := d.findEmptyLine()
-	for ; n == 0 && d.in.buffered() < d.in.size; n = d.findEmptyLine() {
-		if err := d.in.fill(); err != nil {
+	n := d.FindEmptyLine()
+	for ; n == 0 && d.In.Buffered() < d.In.Size; n = d.FindEmptyLine() {
+		if err := d.In.Fill(); err != nil {
 			return err
 		}
 	}
-	text := d.in.unread()[:n]
+	text := d.In.Unread()[:n]
 	switch {
-	case n == 0 || n > d.in.size:
+	case n == 0 || n > d.In.Size:
 		return errTrailerTooLong
 	case text[0] == '\n' || !bytes.HasSuffix(text, []byte("\r\n\r\n")):
 		return errBareLF
 	}
-	trailer, _, err := parseFields(string(text))
+	trailer, _, err := ParseFields(string(text), d.Rules, nil)
 	if err != nil {
 		return err
 	}
-	d.in.skip(n)
-	d.trailer, d.stage = trailer, atEnd
+	d.In.Skip(n)
+	d.Trailer, d.Stage = trailer, AtEnd
 	return nil
-}
-
-// A chunk's data is read into place first, and its size put before it afterwards.
-const (
-	chunkPrefix = len("7fffffffffffffff\r\n")
-	chunkSuffix = len("\r\n")
-)
-
-// closeChunk makes a chunk of the n bytes that lie chunkPrefix past the end of
-// b, within its capacity. It moves b up to meet them, as b is seldom the longer.
-func closeChunk(b []byte, n int) []byte {
-	var room [chunkPrefix]byte
-	size := append(strconv.AppendInt(room[:0], int64(n), 16), "\r\n"...)
-	gap := chunkPrefix - len(size)
-	chunk := b[gap : len(b)+chunkPrefix+n]
-	copy(chunk, b)
-	copy(chunk[len(b):], size)
-	return append(chunk, "\r\n"...)
-}
-
-// appendLastChunk ends a chunked body.
-func appendLastChunk(b []byte, trailer http.Header) []byte {
-	b = appendFields(append(b, "0\r\n"...), trailer, func(string) bool { return false })
-	return append(b, "\r\n"...)
 }
