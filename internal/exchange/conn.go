@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
@@ -120,8 +121,8 @@ type Keeper interface {
 	MayPing(Ping) bool
 
 	// MayGiveUp asks whether a conn that has long been silent is dead, or may only
-	// have a busy server, so that its requests would fare no better elsewhere.
-	MayGiveUp() bool
+	// have a busy server. The context is that of a request on the conn.
+	MayGiveUp(context.Context) bool
 
 	// Pinged reports the time that the answer to a PING or to SETTINGS took.
 	Pinged(time.Duration)

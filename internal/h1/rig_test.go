@@ -146,12 +146,12 @@ func (k *keeper) Salvage(point exchange.Abandoned) time.Duration {
 	return k.grace
 }
 
-func (k *keeper) Changed()                    {}
-func (k *keeper) MayGiveUp() bool             { return false }
-func (k *keeper) MayPing(exchange.Ping) bool  { return false }
-func (k *keeper) Pinged(time.Duration)        {}
-func (k *keeper) GotEnhanceYourCalm(int, int) {}
-func (k *keeper) WindowStalled()              {}
+func (k *keeper) Changed()                       {}
+func (k *keeper) MayGiveUp(context.Context) bool { return false }
+func (k *keeper) MayPing(exchange.Ping) bool     { return false }
+func (k *keeper) Pinged(time.Duration)           {}
+func (k *keeper) GotEnhanceYourCalm(int, int)    {}
+func (k *keeper) WindowStalled()                 {}
 
 func (k *keeper) closedFor() exchange.Reason {
 	k.mu.Lock()

@@ -90,7 +90,7 @@ func (k *keeper) MayPing(purpose exchange.Ping) (allowed bool) {
 	return allowed
 }
 
-func (k *keeper) MayGiveUp() (allowed bool) {
+func (k *keeper) MayGiveUp(context.Context) (allowed bool) {
 	k.note(func(*ledger) { allowed = !k.serverBusy })
 	return allowed
 }

@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ import (
 // say otherwise.
 type stream struct {
 	conn        *conn
+	ctx         context.Context
 	isHead      bool
 	traced      bool
 	wantInterim bool   // The caller has a hook for 1xx heads.
@@ -76,6 +78,7 @@ type interim struct {
 func newStream(c *conn, a *exchange.Attempt) *stream {
 	return &stream{
 		conn:        c,
+		ctx:         a.Context,
 		isHead:      a.Request.Method == http.MethodHead,
 		traced:      a.Trace != nil,
 		wantInterim: a.Tracer().WantsInterim(),

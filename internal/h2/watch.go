@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"context"
 	"net"
 	"os"
 	"time"
@@ -160,7 +161,7 @@ func (c *conn) runWatch() {
 	}
 	timedOut := c.watchWrites(dueOrRearm)
 	probe := c.watchSilence(now, dueOrRearm)
-	ask, dead := c.watchDeath(now, dueOrRearm)
+	askFor, dead := c.watchDeath(now, dueOrRearm)
 	writeErr := c.out.err
 	if writeErr != nil && !dueOrRearm(c.out.failedAt+closeGrace) {
 		writeErr = nil
@@ -180,8 +181,8 @@ func (c *conn) runWatch() {
 		c.closeWithError(exchange.Dead, errLost)
 	case probe:
 		c.probe()
-	case ask:
-		mayGiveUp := c.keeper.MayGiveUp()
+	case askFor != nil:
+		mayGiveUp := c.keeper.MayGiveUp(askFor)
 		c.mu.Lock()
 		c.watch.mayGiveUp = mayGiveUp && c.watch.probing
 		c.unlock()
@@ -229,20 +230,20 @@ func (c *conn) watchSilence(now time.Duration, dueOrRearm func(time.Duration) bo
 	return probe
 }
 
-// watchDeath reports whether to ask the pool about an unanswered probe, and whether
-// the peer is dead. A server with one thread answers nothing while it works, so
-// only the user's own limits fail requests that have nowhere better to go.
-func (c *conn) watchDeath(now time.Duration, dueOrRearm func(time.Duration) bool) (ask, dead bool) {
+// watchDeath gives a request's context if the pool is to be asked about an unanswered
+// probe, and reports whether the peer is dead. A server with one thread answers
+// nothing while it works, so silence alone fails requests only by the user's limits.
+func (c *conn) watchDeath(now time.Duration, dueOrRearm func(time.Duration) bool) (askFor context.Context, dead bool) {
 	w := &c.watch
 	if !w.probing {
-		return false, false
+		return nil, false
 	}
 	since := max(w.probedAt, w.bulkWrittenAt)
 	if limit := c.config.pingTimeout; limit > 0 {
-		return false, dueOrRearm(since + limit)
+		return nil, dueOrRearm(since + limit)
 	}
 	if every := c.config.pingInterval; every > 0 && dueOrRearm(max(since, c.source.lastRead()+every)+usersPingTimeout) {
-		return false, true
+		return nil, true
 	}
 	deadline := since + probeTimeout
 	if len(c.outflow.senders) > 0 {
@@ -250,13 +251,16 @@ func (c *conn) watchDeath(now time.Duration, dueOrRearm func(time.Duration) bool
 	}
 	switch {
 	case w.mayGiveUp:
-		return false, dueOrRearm(max(deadline, w.askedAt+askEvery))
+		return nil, dueOrRearm(max(deadline, w.askedAt+askEvery))
 	case len(c.streams) == 0:
-		return false, dueOrRearm(deadline)
+		return nil, dueOrRearm(deadline)
 	case !dueOrRearm(max(deadline-2*askEvery, w.askedAt+askEvery)): // The first answer may take a dial.
-		return false, false
+		return nil, false
 	}
 	w.askedAt = now
 	c.watchBy(now + askEvery)
-	return true, false
+	for _, s := range c.streams {
+		return s.ctx, false
+	}
+	return nil, false
 }

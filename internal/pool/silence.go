@@ -22,36 +22,34 @@ const (
 	silenceLife = time.Minute
 )
 
-// MayGiveUp implements exchange.Keeper. Where nothing tells a busy server from a
-// dead conn, it starts a dial that will.
-func (k keeper) MayGiveUp() bool {
-	o, c := k.origin, k.conn
+// MayGiveUp implements exchange.Keeper. Only the conn's own address can tell a busy
+// server from a dead conn, so where nothing has come from there, it is dialled.
+func (k keeper) MayGiveUp(ctx context.Context) bool {
+	o, c, a := k.origin, k.conn, k.conn.addr
 	fx, p := k.lock()
 	defer o.unlock()
 	kernelTells := c.path != sock.Path{}
-	if c.state == closed || p.answers(fx.now) || !kernelTells && failedToConnect(c.addr.dialErr) {
+	if c.state == closed || !a.listed || a.answers(fx.now, p.order.TLS) || !kernelTells && failedToConnect(a.dialErr) {
 		return true
 	}
 	p.mux.fellSilent(fx.now)
-	if o.config.NoKeepAlive || p.dials.len() > 0 || fx.now.Sub(p.dials.startedAt) < signLife {
+	if o.config.NoKeepAlive || a.dials.pending > 0 || fx.now.Sub(a.dials.startedAt) < signLife {
 		return false
 	}
 	if o.waiters.room(p) <= 0 {
 		p.conns.retire(c, exchange.Surplus) // That frees its place.
 	}
-	if a := p.addrs.target(fx.now, new(waiter), false); a != nil && o.waiters.room(p) > 0 {
-		p.startDial(fx, context.Background(), &dialing{addr: a, lane: general})
+	if o.waiters.room(p) > 0 {
+		p.startDial(fx, untraced{ctx}, &dialing{addr: a, probe: true})
 	}
 	return false
 }
 
-// answers reports whether a server, and not merely its kernel, has been heard lately.
-func (p *path) answers(now time.Time) bool {
+// answers reports whether the server, and not merely its kernel, has been heard lately.
+func (a *address) answers(now time.Time, handshakes bool) bool {
 	lately := func(at time.Time) bool { return now.Sub(at) < signLife }
 	greeted := func(c *Conn) bool { return lately(c.madeAt) && c.muxed.Status().Settled }
-	return lately(p.addrs.heardAt) || slices.ContainsFunc(p.addrs.all, func(a *address) bool {
-		return p.order.TLS && lately(a.connectedAt) || slices.ContainsFunc(a.conns.shared, greeted)
-	})
+	return lately(a.heardAt) || handshakes && lately(a.connectedAt) || slices.ContainsFunc(a.conns.shared, greeted)
 }
 
 // failedToConnect reports whether a dial's error came before any handshake.

@@ -102,3 +102,47 @@ func TestDeadConnIsGivenUp(t *testing.T) {
 		}
 	}
 }
+
+// That one replica answers does not show another to be dead, and a request that it
+// has taken cannot move.
+func TestBusyReplicaKeepsItsRequestWhileAPeerAnswers(t *testing.T) {
+	InWorld(t, func(w *World) {
+		loop := new(eventLoop)
+		for _, ip := range []string{"10.0.0.1", "10.0.0.2"} {
+			w.Serve(ip, true, SayOK)
+		}
+		w.Answer("10.0.0.1", "10.0.0.2")
+		w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := w.Dial(ctx, network, addr)
+			if err == nil && addr == "10.0.0.1:443" {
+				conn = loopConn{conn, loop}
+			}
+			return conn, err
+		}
+		w.Get(SecureURL)
+		loop.block(50 * time.Second)
+		Within(w, "failed requests", w.Load(1, time.Minute, 2*time.Minute), 0, 0)
+	})
+}
+
+func TestDialThatTestsASilenceHasARequestsValues(t *testing.T) {
+	type tenant struct{}
+	InWorld(t, func(w *World) {
+		h := w.Serve("10.0.0.1", true, SayOK)
+		w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if ctx.Value(tenant{}) == nil {
+				w.Error("a dial has no request's values")
+			}
+			return w.Dial(ctx, network, addr)
+		}
+		ctx := context.WithValue(w.Context(), tenant{}, "a")
+		if _, _, err := Fetch(w, Post(ctx)); err != nil {
+			w.Fatal(err)
+		}
+		h.DeafUpTo.Store(1)
+		if _, _, err := Fetch(w, Post(ctx)); err == nil {
+			w.Error("a dead conn gave a reply")
+		}
+		Within(w, "dials", w.DialCount(), 2, 2)
+	})
+}
