@@ -3,7 +3,6 @@ package h1
 import (
 	"errors"
 	"fmt"
-	"net/http"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/h1wire"

@@ -2,7 +2,6 @@ package h1
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -37,7 +36,7 @@ func (d *decoder) frame(resp *http.Response, seen h1wire.FieldSet) (err error) {
 		}
 	}
 	if chunked && seen&h1wire.HasTrailer != 0 {
-		resp.Trailer, err = takeTrailerKeys(h)
+		resp.Trailer, err = h1wire.TakeTrailerKeys(h)
 		if err != nil {
 			return err
 		}
@@ -92,7 +91,7 @@ func takeEncoding(resp *http.Response) (chunked bool, err error) {
 		return false, nil
 	case len(values) > 1:
 		return false, h1wire.Violation(fmt.Sprintf("too many transfer encodings: %.64q", values[:2]))
-	case len(values[0]) != len("chunked") || !strings.EqualFold(values[0], "chunked"): // The length rules out case folding beyond ASCII.
+	case !h1wire.IsChunked(values[0]):
 		return false, h1wire.Malformed("unsupported transfer encoding:", values[0])
 	}
 	resp.TransferEncoding = []string{"chunked"}
@@ -118,22 +117,6 @@ func declaredLength(h http.Header) (int64, error) {
 		return 0, h1wire.Malformed("bad Content-Length", first)
 	}
 	return length, nil
-}
-
-// takeTrailerKeys returns the announced trailers, with no values yet.
-func takeTrailerKeys(h http.Header) (trailer http.Header, err error) {
-	for key := range message.AnnouncedTrailers(h["Trailer"]) {
-		switch {
-		case message.FramingField(key):
-			return nil, h1wire.Malformed("bad trailer key", key)
-		case trailer == nil:
-			trailer = http.Header{key: nil}
-		default:
-			trailer[key] = nil
-		}
-	}
-	delete(h, "Trailer")
-	return trailer, nil
 }
 
 // longestHint keeps a server's figure from overflowing a time.Duration.

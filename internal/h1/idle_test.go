@@ -152,7 +152,7 @@ func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			}
 		}
 		c, x := r.conn.(*conn), resp.Body.(*body)
-		if x.reply.In.buf != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {
+		if x.reply.In.Unread() != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {
 			r.Errorf("still held: %+v, %+v", x, c.inline)
 		}
 	})

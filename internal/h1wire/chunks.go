@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -178,4 +179,25 @@ func (d *Decoder) readTrailer() error {
 	d.In.Skip(n)
 	d.Trailer, d.Stage = trailer, AtEnd
 	return nil
+}
+
+// IsChunked reports whether a Transfer-Encoding's value is chunked and nothing else.
+func IsChunked(value string) bool {
+	return len(value) == len("chunked") && strings.EqualFold(value, "chunked") // The length rules out case folding beyond ASCII.
+}
+
+// TakeTrailerKeys returns the announced trailers, with no values yet.
+func TakeTrailerKeys(h http.Header) (trailer http.Header, err error) {
+	for key := range message.AnnouncedTrailers(h["Trailer"]) {
+		switch {
+		case message.FramingField(key):
+			return nil, Malformed("bad trailer key", key)
+		case trailer == nil:
+			trailer = http.Header{key: nil}
+		default:
+			trailer[key] = nil
+		}
+	}
+	delete(h, "Trailer")
+	return trailer, nil
 }
