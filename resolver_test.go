@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/push"
 	"evenkeel.example/evenkeel/internal/simtest"
 )
 
@@ -77,5 +78,46 @@ func TestRareRequestsFollowAnEndpointResolver(t *testing.T) {
 		if got, want := w.Origin().Addresses[0].Addr, ips[1]+":444"; got != want {
 			w.Errorf("the address is %s, want %s", got, want)
 		}
+	})
+}
+
+// pushing is an EndpointResolver that tells of changes. Each answer is 10 ms old.
+type pushing struct {
+	endpoints
+	push.Signal
+}
+
+func (p *pushing) LookupEndpoints(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error) {
+	p.Listen(ctx)
+	defer time.Sleep(10 * time.Millisecond)
+	return p.endpoints.LookupEndpoints(ctx, host, port)
+}
+
+func TestPushedChangeTakesEffectAtOnce(t *testing.T) {
+	simtest.InBothProtocols(t, func(w *simtest.World, http2 bool) {
+		resolver := &pushing{endpoints: endpoints{w}}
+		w.Resolver = resolver
+		hosts, ips := w.Fleet(4, http2, simtest.SayOK)
+		moveTo := func(i int) {
+			w.Answer(ips[i])
+			resolver.Fire()
+		}
+		expectAt := func(i int, when string) {
+			time.Sleep(100 * time.Millisecond)
+			before := hosts[i].Requests.Load()
+			w.Get(simtest.SecureURL)
+			simtest.Within(w, "requests to the address that is named "+when, hosts[i].Requests.Load()-before, 1, 1)
+		}
+		moveTo(0)
+		expectAt(0, "at first")
+		moveTo(1)
+		expectAt(1, "with a conn open")
+		moveTo(2)
+		time.Sleep(5 * time.Millisecond)
+		moveTo(3)
+		expectAt(3, "during a lookup")
+		w.CloseIdleConnections()
+		moveTo(0)
+		expectAt(0, "with no conn")
 	})
 }

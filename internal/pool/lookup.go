@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
+	"evenkeel.example/evenkeel/internal/push"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -32,6 +33,9 @@ type query struct {
 	route  dial.Route
 	quic   bool
 	first  bool // Requests wait for it.
+	// overtaken says that the resolver has told of a change since this began. The
+	// origin's lock guards it.
+	overtaken bool
 }
 
 const (
@@ -81,6 +85,20 @@ func (s *addressSet) ask(fx *effects, ctx context.Context, timeout time.Duration
 	fx.lookups = append(fx.lookups, q)
 }
 
+// askAgain follows the resolver's word that its answer has changed. A path with
+// nothing open leaves the lookup to its next request.
+func (p *path) askAgain(fx *effects) {
+	switch s := &p.addrs; {
+	case s.unresolved != "":
+	case s.query != nil:
+		s.query.overtaken = true
+	case !p.empty():
+		s.ask(fx, context.Background(), lookupTimeout, p.order.Route, p.quic())
+	case len(s.all) > 0:
+		s.expire()
+	}
+}
+
 func (s *addressSet) abandonQuery(fx *effects) {
 	if s.query != nil {
 		fx.afterUnlock(s.query.cancel)
@@ -116,7 +134,7 @@ func (s *addressSet) answered(fx *effects, a answer, whole bool) {
 
 // run calls the user's code, and gives done its result. If the resolver ignores
 // its context, done gets a timeout first, so that nobody waits for ever.
-func (q *query) run(config *Config, done func(answer)) {
+func (q *query) run(config *Config, listener *push.Listener, done func(answer)) {
 	defer q.cancel()
 	if q.first && config.Current != nil && !config.Current(q.route.Secure()) {
 		done(answer{err: ErrOutdated})
@@ -126,7 +144,7 @@ func (q *query) run(config *Config, done func(answer)) {
 		done(answer{err: &net.DNSError{Err: "i/o timeout", Name: q.route.Host, IsTimeout: true, UnwrapErr: q.ctx.Err()}})
 	})
 	a := answer{preferred: make(map[netip.AddrPort]bool)}
-	a.ips, a.err = config.Lookup(q.ctx, q.route.Host, q.route.Port)
+	a.ips, a.err = config.Lookup(push.WithListener(q.ctx, listener), q.route.Host, q.route.Port)
 	stop()
 	if config.Prefer != nil {
 		for _, ip := range a.ips {

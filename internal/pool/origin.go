@@ -7,6 +7,7 @@ import (
 
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/push"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -19,6 +20,8 @@ type Origin struct {
 	route   dial.Route
 	warming chan struct{} // It holds a token during Warm.
 	unused  node[Origin]  // The pool's lock guards this.
+
+	listener push.Listener // A resolver may tell it of a change.
 
 	mu sync.Mutex // It guards the rest, and all that the parts hold.
 	fx effects
@@ -42,6 +45,7 @@ type Origin struct {
 func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
 	config := key.Config
 	o := &Origin{pool: p, config: config, key: key, warming: make(chan struct{}, 1)}
+	o.listener.Changed = o.answerChanged
 	o.route = dial.Route{Host: key.Host, Port: key.Port, TLS: key.TLS}
 	if proxy != nil {
 		o.route.Proxy = new(*proxy)
@@ -123,7 +127,7 @@ func (o *Origin) unlock() {
 		f()
 	}
 	for _, q := range lookups {
-		go q.run(o.config, func(a answer) { o.resolved(q, a) }) // It ends with its context, if the resolver heeds that.
+		go q.run(o.config, &o.listener, func(a answer) { o.resolved(q, a) }) // It ends with its context, if the resolver heeds that.
 	}
 	for _, d := range dials {
 		go o.runDial(d) // It ends with its context, if the user's dialer heeds that.
@@ -254,6 +258,17 @@ func (o *Origin) resolved(q *query, a answer) {
 	p.maintainAt = time.Time{}
 	if !q.quic {
 		o.waiters.lookupEnded(fx)
+	}
+	if q.overtaken {
+		p.askAgain(fx)
+	}
+}
+
+func (o *Origin) answerChanged() {
+	fx := o.lock()
+	defer o.unlock()
+	for _, p := range o.paths {
+		p.askAgain(fx)
 	}
 }
 
