@@ -12,6 +12,7 @@ import (
 	"evenkeel.example/evenkeel/internal/h2"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // send makes attempts until one is answered or no other may follow.
@@ -68,6 +69,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
 		Gzip:  !c.noGzip && message.WantsGzip(c.req, http1),
 		Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
+		Verbatim: proxyctx.VerbatimOf(c.ctx),
 		MillisLeft: c.millisLeft(),
 	}
 	if route := c.origin.Route(); route.Forwarded() {

@@ -2,7 +2,11 @@
 // public API. The transport looks for a Context only when it needs one.
 package proxyctx
 
-import "context"
+import (
+	"context"
+
+	"evenkeel.example/evenkeel/internal/exchange"
+)
 
 // A Context receives the cause when a RoundTrip made with it fails. As a field
 // of a struct that exists anyway, it costs no allocation. It serves one
@@ -16,6 +20,8 @@ type Context struct {
 	// Stranger says that the request is from another caller than the one before
 	// it, so that there is no login to keep at one address.
 	Stranger bool
+	// Verbatim, unless nil, has the request and its reply passed on unchanged.
+	Verbatim *exchange.Verbatim
 }
 
 type key struct{}
@@ -33,6 +39,14 @@ func Report(ctx context.Context, cause string) {
 	if c, ok := ctx.Value(key{}).(*Context); ok {
 		c.Cause = cause
 	}
+}
+
+// VerbatimOf is Verbatim of the nearest Context from which ctx derives, if any.
+func VerbatimOf(ctx context.Context) *exchange.Verbatim {
+	if c, ok := ctx.Value(key{}).(*Context); ok {
+		return c.Verbatim
+	}
+	return nil
 }
 
 // FromStranger is Stranger of the nearest Context from which ctx derives, if any.

@@ -2,11 +2,46 @@ package proxy
 
 import (
 	"fmt"
+	"log"
+	"net"
 	"net/http"
+	"sync"
+	"time"
 
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/metrics/debug"
 )
+
+// The admin port has the limits of the others.
+const (
+	adminHeadTimeout = 10 * time.Second
+	adminIdleTimeout = 11 * time.Minute
+	adminMaxHead     = 64 << 10
+)
+
+// adminPort is an ordinary server, since it forwards nothing.
+type adminPort struct {
+	net.Listener
+	server  *http.Server
+	serving sync.WaitGroup
+}
+
+func openAdmin(socket net.Listener, handler http.Handler, errorLog *log.Logger) *adminPort {
+	a := &adminPort{Listener: inbound.Persistent(socket, errorLog), server: &http.Server{
+		Handler: handler, ErrorLog: errorLog, Protocols: new(http.Protocols),
+		ReadHeaderTimeout: adminHeadTimeout, IdleTimeout: adminIdleTimeout, MaxHeaderBytes: adminMaxHead,
+	}}
+	a.server.Protocols.SetHTTP1(true)
+	a.server.Protocols.SetUnencryptedHTTP2(true)
+	a.serving.Go(func() { _ = a.server.Serve(a.Listener) }) // It fails only when it is closed.
+	return a
+}
+
+func (a *adminPort) close() {
+	a.server.Close()
+	a.serving.Wait()
+}
 
 // adminHandler serves the admin port, on which nothing can be changed.
 func (s *Server) adminHandler() http.Handler {

@@ -20,7 +20,7 @@ func (x *exchange) authorize() bool {
 		x.refuse(authFailed, 0)
 		return false
 	}
-	ctx, cancel := context.WithTimeout(x.r.Context(), auth.Timeout)
+	ctx, cancel := context.WithTimeout(x.stream.Scope().Context(), auth.Timeout)
 	defer cancel()
 	began := time.Now()
 	req := x.subrequest().WithContext(ctx)
@@ -43,8 +43,9 @@ func (x *exchange) authorize() bool {
 		}
 		err = fmt.Errorf("status %d", res.StatusCode)
 	}
-	if x.r.Context().Err() != nil {
+	if x.stream.Scope().Context().Err() != nil {
 		x.refuse(callerGone, 0)
+		return false
 	}
 	x.warn(authFailed, err)
 	x.refuse(authFailed, 0)
@@ -66,7 +67,12 @@ func (x *exchange) subrequest() *http.Request {
 	})
 	values := []string{x.r.Method, x.r.Host, x.path + x.query}
 	for i, name := range requestFields {
-		h[name] = values[i : i+1 : i+1]
+		if values[i] != "" {
+			h[name] = values[i : i+1 : i+1]
+		}
+	}
+	if h["User-Agent"] == nil {
+		h["User-Agent"] = valueEmpty // Otherwise the transport would send its own.
 	}
 	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Host: x.route.Auth.URL.Host, Header: h}
 }
@@ -78,9 +84,6 @@ func (x *exchange) adoptAuthHeaders(reply http.Header) {
 		if values := reply[name]; values != nil {
 			x.r.Header[name] = values
 		}
-	}
-	if x.r.Header["User-Agent"] == nil {
-		x.r.Header["User-Agent"] = valueEmpty
 	}
 }
 

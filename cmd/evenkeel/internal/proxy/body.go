@@ -20,22 +20,24 @@ const (
 	// fails too; any other earns it all back with each piece.
 	senderTimeout = 30 * time.Second
 	timePerByte   = time.Second / 500
-	// lingerTime is how long the rest of an unwanted body is read and dropped.
-	lingerTime = 500 * time.Millisecond
+	// gatherTime is how long a small body is waited for before it is streamed.
+	// Many callers send it straight after the head, in a write of its own.
+	gatherTime = 2 * time.Millisecond
+	// skipTime is how long a small, unwanted body is waited for, to keep its connection.
+	skipTime = 500 * time.Millisecond
 )
 
 // prepareBody gives the outgoing request its body. A small one that is at hand
 // is kept in memory, so that it shares a write with the head and can be sent again.
 func (x *exchange) prepareBody() *failure {
-	r := x.r
-	if r.ContentLength == 0 && r.Trailer == nil {
+	r, trailed := x.r, x.stream.Trailer() != nil
+	if r.Length == 0 && !trailed {
 		return nil
 	}
-	x.out.ContentLength = r.ContentLength
-	small := r.ContentLength > 0 && r.ContentLength <= maxBuffered && r.Trailer == nil && !x.expects
-	arrived := r.ProtoMajor == 1 && x.conn.BodyArrived()
-	if small && arrived {
-		return x.bufferBody(r.Body)
+	x.out.ContentLength = r.Length
+	small := x.smallBody() && !trailed
+	if small && x.stream.Gather(gatherTime) {
+		return x.bufferBody(x.stream)
 	}
 
 	x.body = &requestBody{x: x, timeLeft: senderTimeout, timed: x.kind != upstream.GRPC}
@@ -48,15 +50,27 @@ func (x *exchange) prepareBody() *failure {
 		return f
 	}
 	x.out.Body = x.body.open()
-	if r.Trailer != nil || r.ProtoMajor == 1 && r.ContentLength < 0 {
+	if trailed || r.Major == 1 && r.Length < 0 {
 		x.out.ContentLength, x.out.Trailer = -1, http.Header{}
 		x.copyTrailer()
 	}
 	return nil
 }
 
+// smallBody reports whether a body that fits in memory is on its way.
+func (x *exchange) smallBody() bool {
+	return x.r.Length > 0 && x.r.Length <= maxBuffered && !x.r.Expects
+}
+
+// skipBody reads past a body that nobody wants, if that is quick.
+func (x *exchange) skipBody() {
+	if x.smallBody() && x.stream.Gather(skipTime) {
+		_, _ = io.Copy(io.Discard, x.stream) // It is all in memory.
+	}
+}
+
 func (x *exchange) bufferBody(body io.Reader) *failure {
-	x.buffered = make([]byte, x.r.ContentLength)
+	x.buffered = make([]byte, x.r.Length)
 	n, err := io.ReadFull(body, x.buffered)
 	x.received = int64(n)
 	if err != nil {
@@ -74,9 +88,9 @@ func (x *exchange) reopen() (io.ReadCloser, error) {
 // copyTrailer forwards the caller's trailers, or at first their names. Some
 // servers merge trailers into headers, so none may say what a header may not.
 func (x *exchange) copyTrailer() {
-	for name, values := range x.r.Trailer {
+	for name, values := range x.stream.Trailer() {
 		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
-			!hopByHop(name) && !forwarding(name) && !containsField(x.route.protected, name) {
+			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) {
 			x.out.Trailer[name] = values
 		}
 	}
@@ -121,12 +135,12 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 	if !b.beginRead(r) {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if x.expects {
+	if x.r.Expects {
 		_ = x.interim(http.StatusContinue, nil) // It never fails.
 	}
 	x.upstreamTimer.pause()
 	began := time.Now()
-	n, err := x.r.Body.Read(p)
+	n, err := x.stream.Read(p)
 	x.upstreamTimer.restart()
 	if b.endRead(n, err, time.Since(began)) && x.out.Trailer != nil {
 		x.copyTrailer()
@@ -166,7 +180,7 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 		b.watchdog.Stop()
 	}
 	b.reading, b.count = false, b.count+int64(n)
-	if b.x.r.ContentLength > 0 {
+	if b.x.r.Length > 0 {
 		b.timeLeft = min(b.timeLeft-waited+time.Duration(n)*timePerByte, senderTimeout)
 	}
 	if err != nil && err != io.EOF && b.fault == nil {
@@ -182,21 +196,8 @@ func (b *requestBody) failSlowSender() {
 	defer b.mu.Unlock()
 	if b.timed && b.reading && b.fault == nil {
 		b.fault = slowSender
-		b.x.cancel(slowSender)
-		b.interrupt()
-	}
-}
-
-// interrupt ends a Read that is under way. On HTTP/1 that dooms the connection.
-func (b *requestBody) interrupt() {
-	past := time.Unix(1, 0)
-	switch x := b.x; x.r.ProtoMajor {
-	case 1:
-		_ = x.conn.SetReadDeadline(past) // It fails only if it is closed.
-	case 2:
-		x.r.Body.Close()
-	default: // Closing the body would tell the caller that its request is cancelled.
-		_ = http.NewResponseController(x.w).SetReadDeadline(past)
+		b.x.stream.Scope().Cancel(slowSender)
+		b.x.stream.InterruptRead()
 	}
 }
 
@@ -224,26 +225,16 @@ func (b *requestBody) stopTiming() *failure {
 	return b.fault
 }
 
-// release takes the body back from the transport, as the server requires before
-// a handler returns, and reports how much of it was read.
+// release takes the body back from the transport, as a stream requires before
+// its handler returns, and reports how much of it was read.
 func (b *requestBody) release() int64 {
 	b.mu.Lock()
 	b.current, b.timed = nil, false
 	if b.reading && !b.ended {
-		b.interrupt()
+		b.x.stream.InterruptRead()
 	}
 	b.mu.Unlock()
 	b.readMu.Lock()
 	defer b.readMu.Unlock()
-	if !b.finished() {
-		b.x.linger()
-	}
 	return b.count
-}
-
-// linger bounds the time that an HTTP/1 server spends on a body left unread.
-func (x *exchange) linger() {
-	if x.r.ProtoMajor == 1 {
-		_ = x.conn.SetReadDeadline(time.Now().Add(lingerTime)) // It fails only if it is closed.
-	}
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -10,13 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	exchanges "evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
@@ -26,19 +24,18 @@ const maxPath = 8 << 10
 // An exchange is one request's way through the proxy. It holds what is sent
 // upstream too, so that all of it is one allocation.
 type exchange struct {
-	w        http.ResponseWriter
-	r        *http.Request
+	stream   inbound.Stream
+	r        *inbound.Request // It is the stream's, and so is not to be used after finish.
 	conn     *inbound.Conn
 	listener *listener
 	route    *rule
-	start    time.Time
 
 	path, query string // They are as on the wire, and query includes its "?".
 	rewritten   string // This is the path that is sent upstream.
 	host        [1]string
 	kind        upstream.Kind
 	upgrade     []string
-	expects     bool // The caller waits for a 100.
+	options     []string // These are the values of the caller's Connection.
 	// asClient is set when the proxy makes a local program's call over TLS. The
 	// upstream is then told nothing of the hop inside this host.
 	asClient bool
@@ -47,7 +44,8 @@ type exchange struct {
 	url           url.URL
 	trace         httptrace.ClientTrace
 	context       proxyctx.Context // It learns why the latest attempt failed.
-	cancel        context.CancelCauseFunc
+	verbatim      exchanges.Verbatim
+	upstreamErr   error // It is the error of the last attempt.
 	upstreamTimer upstreamTimer
 	body          *requestBody // It is nil unless the body is streamed.
 	buffered      []byte       // It holds the body if that is not streamed.
@@ -57,34 +55,37 @@ type exchange struct {
 	mu                  sync.Mutex
 	continued, replying bool
 
-	status   int
-	failure  *failure
-	sent     int64
-	received int64
-	entry    *telemetry.Entry // It is nil unless the request is logged or traced.
-	span     *telemetry.Span
+	ownHeader http.Header // Unless nil, it has fields for an answer of the proxy's own.
+	status    int
+	failure   *failure
+	sent      int64
+	received  int64
+	entry     *telemetry.Entry // It is nil unless the request is logged or traced.
+	span      *telemetry.Span
 }
 
-func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, conn: inbound.ConnOf(r), listener: l, start: time.Now()}
-	// HTTP/2's server takes Expect out of the header, and answers it by itself.
-	x.expects = r.ContentLength != 0 && r.ProtoAtLeast(1, 1) && r.Header["Expect"] != nil
+// Serve implements inbound.Handler.
+func (l *listener) Serve(s inbound.Stream) {
+	x := &exchange{stream: s, r: s.Request(), conn: s.Conn(), listener: l}
 	if l.logged || l.server.exporter != nil {
 		x.entry = new(telemetry.Entry)
 	}
 	if l.server.exporter != nil {
-		x.span = l.server.exporter.Start(r.Header, x.start)
+		x.span = l.server.exporter.Start(x.r.Header, x.r.Began)
 	}
 	defer x.finish()
 	switch f := x.match(); {
 	case f != nil:
 		x.refuse(f, 0)
 	case x.route.Admission:
-		l.server.admission.ServeHTTP((*admissionWriter)(x), r)
+		l.server.admission.ServeHTTP((*admissionWriter)(x), anyRequest)
 	default:
 		x.serve()
 	}
 }
+
+// anyRequest is what admission control is shown, since it treats all alike.
+var anyRequest = new(http.Request)
 
 // admissionWriter is an exchange as admission control sees it. A refusal written to it
 // becomes one of ours, with a reason.
@@ -92,40 +93,38 @@ type admissionWriter exchange
 
 func admitted(w http.ResponseWriter, _ *http.Request) { (*exchange)(w.(*admissionWriter)).serve() }
 
-func (g *admissionWriter) Header() http.Header         { return g.w.Header() }
+func (g *admissionWriter) Header() http.Header         { return (*exchange)(g).header() }
 func (g *admissionWriter) Write(p []byte) (int, error) { return len(p), nil }
-
-func (g *admissionWriter) WriteHeader(int) {
-	delete(g.w.Header(), "Content-Length")
-	(*exchange)(g).refuse(overloaded, 0)
-}
+func (g *admissionWriter) WriteHeader(int)             { (*exchange)(g).refuse(overloaded, 0) }
 
 // match finds the route and the path to send.
 func (x *exchange) match() *failure {
 	r := x.r
-	if r.Method == http.MethodConnect {
-		x.w.Header()["Allow"] = valueEmpty
-		return badMethod
-	}
-	target := r.RequestURI
+	target := r.Target
 	whole := target == "*" && r.Method == http.MethodOptions
 	if whole {
 		target = "/"
 	} else if !strings.HasPrefix(target, "/") {
-		target = originForm(target, r.URL)
+		target = originForm(target)
 	}
 	x.path = target
 	if i := strings.IndexByte(target, '?'); i >= 0 {
 		x.path, x.query = target[:i], target[i:]
 	}
+	long := len(x.path) > maxPath
+	x.path = x.path[:min(len(x.path), maxPath)]
 	switch {
-	case len(x.path) > maxPath:
-		x.path = x.path[:maxPath]
+	case r.Fault != 0:
+		f := faults[r.Fault]
+		x.listener.server.errorLog.Printf("refused a request from %s on %s: %s", x.peer(), x.listener.name, f.reason)
+		return f
+	case r.Method == http.MethodConnect:
+		x.header()["Allow"] = usualMethods
+		return badMethod
+	case long:
 		return longPath
-	case target == "" || strings.IndexByte(target, ' ') >= 0 || strings.IndexByte(target, '#') >= 0:
+	case target == "" || strings.IndexByte(target, '#') >= 0:
 		return badTarget
-	case r.ProtoMajor > 1 && (!httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host)):
-		return badTarget // HTTP/1's server checks these itself.
 	case countPasses(r.Header) >= maxPasses:
 		return looped
 	}
@@ -135,7 +134,7 @@ func (x *exchange) match() *failure {
 		return ambiguousPath
 	case route.NotFound:
 		if methods := x.listener.table.Methods(r.Host, x.path); methods != nil {
-			x.w.Header().Set("Allow", strings.Join(methods, ", "))
+			x.header().Set("Allow", strings.Join(methods, ", "))
 			return badMethod
 		}
 		return noRoute
@@ -157,9 +156,10 @@ func (x *exchange) match() *failure {
 
 // originForm is the path and query of a target in absolute form, or empty. The
 // host in it picks a route like any Host header, and is never dialled.
-func originForm(target string, u *url.URL) string {
+func originForm(target string) string {
+	u, err := url.ParseRequestURI(target)
 	_, rest, ok := strings.Cut(target, "://")
-	if !ok || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || !ok || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return ""
 	}
 	i := strings.IndexAny(rest, "/?")
@@ -181,7 +181,7 @@ func (x *exchange) upstreamHost() string {
 
 // serve takes a request that has a route and has been admitted.
 func (x *exchange) serve() {
-	if wait, ok := x.route.guards.Limit.Allow(x.start); !ok {
+	if wait, ok := x.route.guards.Limit.Allow(x.r.Began); !ok {
 		x.refuse(rateLimited, wait)
 		return
 	}
@@ -212,21 +212,18 @@ func (x *exchange) lastHop() bool {
 		x.r.Header.Set("Max-Forwards", strconv.FormatUint(left-1, 10))
 		return false
 	case x.r.Method == http.MethodTrace: // An echo would show credentials to scripts.
-		x.w.Header()["Allow"] = valueEmpty
+		x.header()["Allow"] = usualMethods
 		x.refuse(badMethod, 0)
 	default:
-		x.beginReply()
-		x.writeHead(http.StatusOK)
+		x.answer(http.StatusOK, x.header(), "")
 	}
 	return true
 }
 
 // finish runs however the handler ends.
 func (x *exchange) finish() {
-	if x.cancel != nil {
-		x.upstreamTimer.stop()
-		x.cancel(nil)
-	}
+	x.endInterim()
+	x.upstreamTimer.stop()
 	if x.body != nil {
 		x.received += x.body.release()
 	}
@@ -241,7 +238,7 @@ func (x *exchange) finish() {
 	if x.failure != nil {
 		reason = x.failure.reason
 	}
-	took := time.Since(x.start)
+	took := time.Since(x.r.Began)
 	if s.metrics != nil {
 		s.metrics.Count(x.listener.name, name, x.status, reason, took)
 	}
@@ -249,12 +246,12 @@ func (x *exchange) finish() {
 	if e == nil {
 		return
 	}
-	e.Time, e.Duration = x.start.UTC(), telemetry.Millis(took)
+	e.Time, e.Duration = x.r.Began.UTC(), telemetry.Millis(took)
 	e.Listener, e.Route, e.Status, e.Reason = x.listener.name, name, x.status, reason
 	e.Method, e.Host, e.Path, e.Protocol = x.r.Method, x.r.Host, x.path, x.r.Proto
 	e.BytesIn, e.BytesOut, e.TraceID = x.received, x.sent, telemetry.TraceID(x.r.Header)
-	if x.conn.PeerText != nil {
-		e.Peer = x.conn.PeerText[0]
+	if x.conn.Peer.IsValid() {
+		e.Peer = x.peer()
 	}
 	if x.span != nil {
 		x.span.End(e, x.scheme()[0])
@@ -262,6 +259,14 @@ func (x *exchange) finish() {
 	if x.listener.logged {
 		s.accessLog.Add(e)
 	}
+}
+
+// peer is the caller's address as text.
+func (x *exchange) peer() string {
+	if x.conn.PeerText == nil {
+		return "a Unix socket"
+	}
+	return x.conn.PeerText[0]
 }
 
 // recordAttempt adds what the transport recorded of one call to the entry.

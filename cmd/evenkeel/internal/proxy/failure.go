@@ -1,12 +1,12 @@
 package proxy
 
 import (
-	"io"
 	"net/http"
 	"strconv"
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
 
 // A failure is a reason for the proxy to answer by itself, or to break off.
@@ -28,21 +28,27 @@ func (f *failure) Error() string { return f.reason }
 const statusCallerGone = 499
 
 var (
-	badTarget     = newFailure(400, "bad_target", "http_request_error", "the method and host must be valid, and the target a path with no space or #")
-	ambiguousPath = newFailure(400, "ambiguous_path", "http_request_error", "once normalised, this path would lead elsewhere")
-	badBody       = newFailure(400, "bad_body", "http_request_error", "the request's body is cut short or malformed")
-	noRoute       = newFailure(404, "no_route", "destination_not_found", "no route matches this host and path")
-	badMethod     = newFailure(405, "method_not_allowed", "http_request_denied", "no route takes this method here")
-	slowSender    = newFailure(408, "slow_sender", "http_request_error", "the request's body came too slowly")
-	longPath      = newFailure(414, "long_path", "http_request_error", "the path is over 8 KiB")
-	rateLimited   = newFailure(429, "rate_limited", "http_request_denied", "the rate limit is used up")
-	largeHead     = newFailure(431, "large_head", "http_request_error", "the request's head is over the upstream's limit")
-	callerGone    = newFailure(statusCallerGone, "caller_gone", "http_request_error", "the caller left")
-	slowReader    = newFailure(statusCallerGone, "slow_reader", "http_request_error", "the caller stopped reading")
+	badHead           = newFailure(400, "bad_head", "http_request_error", "the request's head is malformed or cut short; each line must end with CRLF")
+	badFraming        = newFailure(400, "bad_framing", "http_request_error", "the request must have one valid Content-Length, or be chunked, and not both")
+	badTarget         = newFailure(400, "bad_target", "http_request_error", "the method and host must be valid, and the target a path with no space, # or broken escape")
+	ambiguousPath     = newFailure(400, "ambiguous_path", "http_request_error", "once normalised, this path would lead elsewhere")
+	badBody           = newFailure(400, "bad_body", "http_request_error", "the request's body is cut short or malformed")
+	noRoute           = newFailure(404, "no_route", "destination_not_found", "no route matches this host and path")
+	badMethod         = newFailure(405, "method_not_allowed", "http_request_denied", "no route takes this method here")
+	slowSender        = newFailure(408, "slow_sender", "http_request_error", "the request's body came too slowly")
+	slowHead          = newFailure(408, "slow_head", "http_request_error", "the request's head did not come within 10 s")
+	longPath          = newFailure(414, "long_path", "http_request_error", "the path is over 8 KiB")
+	badExpect         = newFailure(417, "bad_expect", "http_request_error", "only 100-continue can be expected")
+	rateLimited       = newFailure(429, "rate_limited", "http_request_denied", "the rate limit is used up")
+	largeHead         = newFailure(431, "large_head", "http_request_error", "the request's head is over 64 KiB, or over the upstream's limit")
+	callerGone        = newFailure(statusCallerGone, "caller_gone", "http_request_error", "the caller left")
+	slowReader        = newFailure(statusCallerGone, "slow_reader", "http_request_error", "the caller stopped reading")
+	upstreamCancelled = newFailure(statusCallerGone, "upstream_cancelled", "connection_terminated", "the upstream cancelled the call")
 
 	dnsFailed      = newFailure(502, "dns_failed", "dns_error", "the upstream's name could not be resolved")
 	connectFailed  = newFailure(502, "connect_failed", "connection_refused", "the upstream refused the connection or is unreachable")
 	tlsFailed      = newFailure(502, "tls_failed", "tls_protocol_error", "TLS with the upstream failed")
+	badCertificate = newFailure(502, "tls_failed", "tls_certificate_error", "the upstream's certificate could not be verified")
 	upstreamClosed = newFailure(502, "upstream_closed", "connection_terminated", "the upstream hung up before it replied")
 	badReply       = newFailure(502, "bad_reply", "http_protocol_error", "the upstream sent no valid reply")
 	replyCut       = newFailure(502, "reply_cut", "http_response_incomplete", "the upstream's reply broke off")
@@ -57,8 +63,15 @@ var (
 	connectTimeout  = newFailure(504, "connect_timeout", "connection_timeout", "the upstream did not accept a connection in time")
 	upstreamTimeout = newFailure(504, "upstream_timeout", "http_response_timeout", "the upstream did not reply in time")
 
-	looped = newFailure(508, "loop", "proxy_loop_detected", "the request has been through this proxy too many times")
+	badVersion = newFailure(505, "bad_version", "http_request_error", "this is no version of HTTP/1")
+	looped     = newFailure(508, "loop", "proxy_loop_detected", "the request has been through this proxy too many times")
 )
+
+// faults has the answer to each fault of a head.
+var faults = [...]*failure{
+	inbound.BadHead: badHead, inbound.BadTarget: badTarget, inbound.BadFraming: badFraming, inbound.BadExpect: badExpect,
+	inbound.BadVersion: badVersion, inbound.LargeHead: largeHead, inbound.SlowHead: slowHead,
+}
 
 // failureFor is the proxy's answer to a transport's failure.
 func failureFor(cause evenkeel.Cause) *failure {
@@ -71,8 +84,10 @@ func failureFor(cause evenkeel.Cause) *failure {
 		return noDescriptors
 	case evenkeel.CauseConnectTimeout:
 		return connectTimeout
-	case evenkeel.CauseTLS, evenkeel.CauseCertificate:
+	case evenkeel.CauseTLS:
 		return tlsFailed
+	case evenkeel.CauseCertificate:
+		return badCertificate
 	case evenkeel.CauseReset:
 		return upstreamClosed
 	case evenkeel.CauseTimeout:
@@ -85,19 +100,34 @@ func failureFor(cause evenkeel.Cause) *failure {
 
 var plainText = []string{"text/plain; charset=utf-8"}
 
+// header returns the fields so far of an answer of the proxy's own.
+func (x *exchange) header() http.Header {
+	if x.ownHeader == nil {
+		x.ownHeader = http.Header{}
+	}
+	return x.ownHeader
+}
+
 // refuse answers with f. A wait above zero is sent as Retry-After.
 func (x *exchange) refuse(f *failure, wait time.Duration) {
 	x.failure = f
-	if f.status == statusCallerGone {
+	if f == callerGone {
 		x.status = f.status
-		panic(http.ErrAbortHandler) // Returning would send an empty 200.
+		return
 	}
-	h := x.beginReply()
-	h["Content-Type"], h["Proxy-Status"] = plainText, f.header
+	h := x.header()
+	h["Content-Type"], h["Proxy-Status"], h["Content-Length"] = plainText, f.header, []string{strconv.Itoa(len(f.body))}
 	if wait > 0 {
 		h["Retry-After"] = []string{strconv.FormatInt(int64((wait+time.Second-1)/time.Second), 10)}
 	}
-	x.writeHead(f.status)
-	n, _ := io.WriteString(x.w, f.body) // The write is buffered, so it does not fail.
-	x.sent = int64(n)
+	x.answer(f.status, h, f.body)
+}
+
+// answer sends a whole reply of the proxy's own.
+func (x *exchange) answer(status int, h http.Header, body string) {
+	x.writeHead(inbound.Reply{Status: status, Header: h, Length: int64(len(body))})
+	// If the caller has gone, why it was answered so is still the thing to report.
+	if x.stream.Write([]byte(body)) == nil && x.stream.End(nil) == nil {
+		x.sent = int64(len(body))
+	}
 }

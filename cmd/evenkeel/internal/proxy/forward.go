@@ -24,6 +24,10 @@ const (
 // forward sends the request upstream and relays the reply.
 func (x *exchange) forward() {
 	res, f, wait := x.guardedSend()
+	if x.kind == upstream.GRPC && (f == upstreamClosed || f == upstreamCancelled) {
+		x.endCall(f)
+		return
+	}
 	if f != nil {
 		x.refuse(f, wait)
 		return
@@ -38,7 +42,7 @@ func (x *exchange) forward() {
 
 // guardedSend is send, if the guards allow it, and tells them how it went.
 func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Duration) {
-	up, now := x.route.upstream, x.start
+	up, now := x.route.upstream, x.r.Began
 	if x.route.Auth != nil {
 		now = time.Now()
 	}
@@ -71,7 +75,7 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	}
 	defer up.Leave()
 
-	res, f = x.send()
+	res, f = x.send(now)
 	switch {
 	case f == nil && res.StatusCode != http.StatusInternalServerError && !unavailable(res.StatusCode):
 		outcome = policy.Success
@@ -86,29 +90,32 @@ func unavailable(status int) bool {
 }
 
 // send makes the attempts, and returns the last reply or why there is none.
-func (x *exchange) send() (last *http.Response, _ *failure) {
+func (x *exchange) send(now time.Time) (last *http.Response, _ *failure) {
 	up := x.route.upstream
-	var ctx context.Context
-	ctx, x.cancel = context.WithCancelCause(x.r.Context())
+	scope := x.stream.Scope()
 	if x.upgrade != nil {
 		x.r.Header["Connection"], x.r.Header["Upgrade"] = valueUpgrade, x.upgrade
 	}
 	x.out = http.Request{Method: x.r.Method, URL: &x.url, Host: x.upstreamHost(), Header: x.r.Header}
 	call := up.Client.Begin(x.conn, x.r, &x.out, x.kind)
 	defer func() { call.End(last) }()
-	x.url = call.Target(x.out.Host, x.rewritten, x.query)
+	x.url = call.Target(x.rewritten, x.query)
 	if f := x.prepareBody(); f != nil {
 		return nil, f
 	}
+	if x.body != nil {
+		now = time.Now() // The body may have been waited for.
+	}
 	if timeout := x.route.timeout; timeout > 0 {
-		x.upstreamTimer.start(timeout, x.cancelForTimeout)
+		x.upstreamTimer.start(scope, now, timeout)
 	} else if timeout == 0 && x.kind != upstream.GRPC {
-		x.upstreamTimer.start(defaultTimeout, x.cancelForTimeout)
+		x.upstreamTimer.start(scope, now, defaultTimeout)
 	}
 	x.trace.Got1xxResponse = x.interim
-	x.context.Context = httptrace.WithClientTrace(ctx, &x.trace)
-	x.context.Stranger = up.NewCaller(x.r.RemoteAddr)
-	ctx = &x.context
+	x.context.Context = httptrace.WithClientTrace(scope.Context(), &x.trace)
+	x.context.Stranger = up.NewCaller(x.conn.ID)
+	x.verbatim.Request, x.context.Verbatim = x.r.Spelling, &x.verbatim
+	ctx := &x.context
 	up.Budget.Earn()
 
 	for attempt, req := 0, &x.out; ; attempt++ {
@@ -133,8 +140,6 @@ func (x *exchange) send() (last *http.Response, _ *failure) {
 		}
 	}
 }
-
-func (x *exchange) cancelForTimeout() { x.cancel(upstreamTimeout) }
 
 // attempt is one call of the transport, which may itself try several connections.
 func (x *exchange) attempt(ctx context.Context, call upstream.Call, req *http.Request) (*http.Response, evenkeel.Summary, error) {
@@ -185,7 +190,9 @@ func (x *exchange) nextRequest(last *http.Request) (*http.Request, bool) {
 
 // finishSend stops the timers, and attributes an error to the caller or the upstream.
 func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error) (*http.Response, *failure) {
-	expired := x.upstreamTimer.stop()
+	x.upstreamTimer.stop()
+	x.upstreamErr = err
+	expired := context.Cause(ctx) == upstreamTimeout
 	var senderFault *failure
 	if x.body != nil {
 		senderFault = x.body.stopTiming()
@@ -204,6 +211,8 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 		err = errors.New("no reply within the timeout")
 	case ctx.Err() != nil:
 		return nil, callerGone
+	case x.kind == upstream.GRPC && cancelledByUpstream(err):
+		return nil, upstreamCancelled
 	default:
 		f = failureFor(evenkeel.Cause(x.context.Cause))
 	}

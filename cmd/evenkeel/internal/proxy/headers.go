@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 	"evenkeel.example/evenkeel/internal/message"
 )
@@ -25,7 +26,7 @@ var (
 	schemeHTTPS   = []string{"https"}
 	valueTrailers = []string{"trailers"}
 	valueUpgrade  = []string{"Upgrade"}
-	valueClose    = []string{"close"}
+	usualMethods  = []string{"GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"}
 	valueEmpty    = []string{""}
 )
 
@@ -39,9 +40,17 @@ func hopByHop(name string) bool {
 	return false
 }
 
-// dropConnectionOptions removes the fields that a message's Connection names.
-func dropConnectionOptions(h http.Header) {
-	for _, value := range h["Connection"] {
+// ofConnection reports whether a field stays behind, given the values of its
+// message's Connection.
+func ofConnection(name string, options []string) bool {
+	return hopByHop(name) || httpguts.HeaderValuesContainsToken(options, name)
+}
+
+// dropConnectionOptions removes the fields that a message's Connection names, and
+// returns its values.
+func dropConnectionOptions(h http.Header) (options []string) {
+	options = h["Connection"]
+	for _, value := range options {
 		if value == "keep-alive" || value == "close" {
 			continue
 		}
@@ -49,16 +58,19 @@ func dropConnectionOptions(h http.Header) {
 			delete(h, http.CanonicalHeaderKey(textproto.TrimString(name)))
 		}
 	}
+	return options
 }
 
-// copyEndToEnd copies a reply's fields but for those of its connection.
-func copyEndToEnd(to, from http.Header) {
-	dropConnectionOptions(from)
-	for name, values := range from {
-		if !hopByHop(name) {
-			to[name] = values
+// dropHopByHop removes the fields of a reply's connection, and returns the values
+// of its Connection.
+func dropHopByHop(h http.Header) (options []string) {
+	options = dropConnectionOptions(h)
+	for name := range h {
+		if hopByHop(name) {
+			delete(h, name)
 		}
 	}
+	return options
 }
 
 // sameField reports whether some server would take the two names for one. CGI
@@ -95,6 +107,12 @@ func forwarding(name string) bool {
 	return name == "Forwarded" || sameField(name, "X-Real-Ip") || len(name) > len(prefix) && sameField(name[:len(prefix)], prefix)
 }
 
+// mimicsFraming reports whether some server would take a field for one that
+// frames the request, although it is not.
+func mimicsFraming(name string) bool {
+	return sameField(name, "Transfer-Encoding") || name != "Content-Length" && sameField(name, "Content-Length")
+}
+
 func countPasses(h http.Header) (n int) {
 	for _, value := range h["Via"] {
 		n += strings.Count(value, " evenkeel")
@@ -104,9 +122,9 @@ func countPasses(h http.Header) (n int) {
 
 // upgradeOf returns the protocols that a request offers to switch to. HTTP is
 // not among them: inside such a tunnel, requests would escape routes and auth.
-func upgradeOf(r *http.Request) []string {
+func upgradeOf(r *inbound.Request) []string {
 	offer := r.Header["Upgrade"]
-	if offer == nil || r.ProtoMajor != 1 || r.ProtoMinor == 0 || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+	if offer == nil || r.Major != 1 || r.Old() || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
 		return nil
 	}
 	for token := range strings.SplitSeq(strings.ToLower(strings.Join(offer, ",")), ",") {
@@ -133,14 +151,14 @@ func (x *exchange) prepareHeader() {
 	x.upgrade = upgradeOf(r)
 	if x.upgrade != nil {
 		x.kind = upstream.Upgrade
-	} else if r.ProtoMajor > 1 && message.IsGRPC(h) {
+	} else if r.Major > 1 && message.IsGRPC(h) {
 		x.kind = upstream.GRPC
 	}
 	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
-	dropConnectionOptions(h)
+	x.options = dropConnectionOptions(h)
 	trusted := x.listener.trusts(x.conn.Peer)
 	for name := range h {
-		if hopByHop(name) || !trusted && forwarding(name) {
+		if hopByHop(name) || mimicsFraming(name) || !trusted && forwarding(name) {
 			delete(h, name)
 		}
 	}
@@ -148,16 +166,13 @@ func (x *exchange) prepareHeader() {
 	if wantsTrailers {
 		h["Te"] = valueTrailers
 	}
-	if h["User-Agent"] == nil {
-		h["User-Agent"] = valueEmpty // Otherwise the transport would send its own.
-	}
 	via := via11
 	switch {
-	case r.ProtoMajor == 3:
+	case r.Major == 3:
 		via = via3
-	case r.ProtoMajor == 2:
+	case r.Major == 2:
 		via = via2
-	case r.ProtoMinor == 0:
+	case r.Old():
 		via = via10
 	}
 	appendToField(h, "Via", via)
@@ -177,7 +192,7 @@ func (x *exchange) describeCaller(h http.Header) {
 	if x.conn.PeerText != nil {
 		appendToField(h, "X-Forwarded-For", x.conn.PeerText)
 	}
-	if h["X-Forwarded-Host"] == nil {
+	if h["X-Forwarded-Host"] == nil && x.r.Host != "" {
 		x.host[0] = x.r.Host
 		h["X-Forwarded-Host"] = x.host[:]
 	}

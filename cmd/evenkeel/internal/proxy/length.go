@@ -32,6 +32,3 @@ func normalizeReplyLength(res *http.Response) bool {
 	}
 	return true
 }
-
-// forbiddenTrailer reports whether a reply's trailer of this name is dropped.
-func forbiddenTrailer(name string) bool { return hopByHop(name) || name == "Content-Length" }

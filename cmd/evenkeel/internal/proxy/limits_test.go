@@ -19,7 +19,7 @@ func TestOversizedHeads(t *testing.T) {
 	t.Parallel()
 	r := start(t, simple(backend(t, says("ok")).URL, "", ""))
 	r.get("/", "X-Large", strings.Repeat("a", 60<<10)).want(t, 200, "")
-	r.raw("GET / HTTP/1.1\nHost: a\nX-Large: "+strings.Repeat("a", 80<<10)+"\n\n").want(t, 431, "")
+	r.raw("GET / HTTP/1.1\nHost: a\nX-Large: "+strings.Repeat("a", 80<<10)+"\n\n").want(t, 431, "large_head")
 	r.get("/"+strings.Repeat("a", maxPath-1)).want(t, 200, "")
 	r.get("/"+strings.Repeat("a", maxPath)).want(t, 414, "long_path")
 }
@@ -73,7 +73,7 @@ func TestSlowSenders(t *testing.T) {
 		"silent body":      {"", "POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n", "", senderTimeout + time.Second},
 		"trickle":          {"", sized, "a", senderTimeout + time.Second},
 		"trickle, held":    {"retries: 1", sized, "a", senderTimeout + time.Second},
-		"unwanted trickle": {"path: /other", sized, "a", 2 * lingerTime},
+		"unwanted trickle": {"path: /other", sized, "a", 2 * skipTime},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
-	"strings"
 	"testing"
 )
 
@@ -56,16 +55,12 @@ func TestTargetPassesByteForByte(t *testing.T) {
 	for _, protocol := range []string{"http1", "http2"} {
 		r := start(t, simple(url, "", "protocol: "+protocol))
 		for _, target := range []string{
-			"/", "/a?", "/a%2fb%2Fc/%41?x=%2b+%zz&&y;z=?", "/a/../b/./c", "//a//b", "//a%2Fb?q", `/{a}|"b"^`, "/café?é", "/a;b=c",
+			"/", "/a?", "/a%2fb%2Fc/%41?x=%2b+%zz&&y;z=?", "/a/../b/./c", "//a//b", "//a%2Fb?q", `/{a}|"b"^`, "/café?é", "/a;b=c", "//a|b?c", "//café/x%2Fy",
 		} {
 			r.raw("GET "+target+" HTTP/1.1\nHost: a\n\n").want(t, 200, "")
 			if got := (<-seen).RequestURI; got != target {
 				t.Errorf("%s: sent %s, got %s", protocol, target, got)
 			}
-		}
-		r.raw("GET //a|b?c HTTP/1.1\nHost: a\n\n").want(t, 200, "")
-		if got := (<-seen).RequestURI; strings.TrimPrefix(got, url) != "//a|b?c" {
-			t.Errorf("%s: got %s", protocol, got)
 		}
 		r.raw("OPTIONS * HTTP/1.1\nHost: a\n\n").want(t, 200, "")
 		if got := (<-seen).RequestURI; got != "*" {

@@ -1,82 +1,56 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"maps"
 	"net/http"
 	"net/textproto"
 	"slices"
-	"strings"
-	"sync"
-	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/internal/h1wire"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // A body starts with a small buffer, so that ten thousand quiet streams cost
-// little, and gets a large one when it fills that.
+// little, and gets a larger one each time that it fills the one it has.
 const (
-	smallBuffer = 4 << 10
-	largeBuffer = 64 << 10
+	smallBuffer = h1wire.SmallestBuffer
+	largeBuffer = 256 << 10
 )
 
-var (
-	smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
-	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
-)
-
-// readerTimeout is how long a caller may leave one write of its reply waiting.
-const readerTimeout = time.Minute
-
-// interim forwards a 1xx reply. Any goroutine may call it.
+// interim forwards a 1xx reply. Any goroutine may call it, even after the exchange.
 func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.replying || !x.r.ProtoAtLeast(1, 1) || status == http.StatusContinue && x.continued {
+	if x.replying || x.r.Old() || status == http.StatusContinue && x.continued {
 		return nil
 	}
 	x.continued = x.continued || status == http.StatusContinue
-	h := x.w.Header()
-	copyEndToEnd(h, http.Header(fields))
-	delete(h, "Content-Length") // No 1xx reply may have one.
-	x.w.WriteHeader(status)
-	clear(h)
+	dropHopByHop(http.Header(fields))
+	x.stream.Interim(status, http.Header(fields))
 	return nil
 }
 
-// beginReply ends interim replies and returns the header of the final one.
-func (x *exchange) beginReply() http.Header {
+// endInterim must come before the final reply.
+func (x *exchange) endInterim() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.replying = true
-	return x.w.Header()
 }
 
-// writeHead decides whether the connection can be used again, and sends the head.
-func (x *exchange) writeHead(status int) {
-	closing := x.conn.Retiring()
-	if r := x.r; r.ProtoMajor == 1 && r.ContentLength != 0 {
-		switch {
-		case x.body != nil:
-			// This also keeps the server from taking the rest of the body
-			// for itself, so that both directions can flow at once.
-			closing = closing || !x.body.finished()
-		case x.buffered == nil:
-			// The server reads past the body if that is quick, and else closes.
-			x.linger()
-			closing = closing || x.expects || r.ContentLength > maxBuffered
-		}
+// writeHead begins the final reply.
+func (x *exchange) writeHead(head inbound.Reply) {
+	x.endInterim()
+	if x.body == nil && x.buffered == nil {
+		x.skipBody()
 	}
-	if closing {
-		x.w.Header()["Connection"] = valueClose // On HTTP/2 this becomes a GOAWAY.
-	}
-	if offer := x.conn.AltSvc(); offer != nil {
-		x.w.Header()["Alt-Svc"] = offer
-	}
-	x.status = status
-	x.w.WriteHeader(status)
+	x.status = head.Status
+	x.stream.Reply(head)
 }
 
 // relay sends a reply on to the caller.
@@ -90,160 +64,121 @@ func (x *exchange) relay(res *http.Response) {
 		x.refuse(badReply, 0)
 		return
 	}
-	h := x.beginReply()
-	copyEndToEnd(h, res.Header)
+	options := dropHopByHop(res.Header)
 	if x.route.upstream.Config.HTTP3 != config.HTTP3Off {
-		delete(h, "Alt-Svc") // The offer was made to the proxy, not to its caller.
-	}
-	// A key without a value keeps the server from making one up.
-	if h["Content-Type"] == nil {
-		h["Content-Type"] = nil
-	}
-	if x.r.ProtoMajor > 1 && h["Content-Length"] == nil {
-		h["Content-Length"] = nil
+		delete(res.Header, "Alt-Svc") // The offer was made to the proxy, not to its caller.
 	}
 	if x.r.Method == http.MethodHead && res.Request.Method != http.MethodHead {
 		res.Body, res.ContentLength = http.NoBody, 0 // This is an auth service's refusal, which answered a GET.
 	}
-	declared := slices.DeleteFunc(slices.Sorted(maps.Keys(res.Trailer)), forbiddenTrailer)
-	if x.r.ProtoMajor == 3 { // quic-go drops a header whose name is declared.
-		declared = slices.DeleteFunc(declared, func(name string) bool { return h[name] != nil })
+	head := inbound.Reply{
+		Status: res.StatusCode, Header: res.Header, Spelling: &x.verbatim.Reply, Length: res.ContentLength,
+		Patient: x.kind == upstream.GRPC, // gRPC streams pause by design.
 	}
-	if len(declared) > 0 {
-		h["Trailer"] = []string{strings.Join(declared, ", ")}
-		if x.r.ProtoMajor == 1 {
-			delete(h, "Content-Length") // Only chunks can be followed by trailers.
-		}
+	if trailer := forwardedTrailer(res.Trailer, options); len(trailer) > 0 {
+		head.Trailers = slices.Sorted(maps.Keys(trailer))
 	}
-	x.writeHead(res.StatusCode)
-	for _, name := range declared {
-		delete(h, name) // Otherwise a header of that name would be repeated as a trailer.
-	}
+	x.writeHead(head)
 
+	var err error
 	if res.Body != http.NoBody {
-		x.copyBody(res)
-	}
-	if len(res.Trailer) > 0 {
-		x.flush() // This keeps the server from giving a short body a length.
-		for name, values := range res.Trailer {
-			if values != nil && !forbiddenTrailer(name) {
-				h[http.TrailerPrefix+name] = values
-			}
+		var readErr error
+		readErr, err = x.copyBody(res)
+		if readErr != nil {
+			x.breakOff(res, readErr)
+			return
 		}
 	}
+	if err == nil {
+		err = x.stream.End(forwardedTrailer(res.Trailer, options))
+	}
+	x.noteWriteError(err)
 }
 
-func (x *exchange) flush() {
-	x.w.(http.Flusher).Flush() // A failure shows in the next write, or as a cancel.
+// forwardedTrailer is a reply's trailer without the fields that stay behind.
+// options are the values of the reply's Connection.
+func forwardedTrailer(trailer http.Header, options []string) http.Header {
+	if len(trailer) == 0 {
+		return nil
+	}
+	trailer = maps.Clone(trailer)
+	maps.DeleteFunc(trailer, func(name string, _ []string) bool { return ofConnection(name, options) || name == "Content-Length" })
+	return trailer
+}
+
+func (x *exchange) noteWriteError(err error) {
+	if errors.Is(err, inbound.ErrSlowReader) {
+		x.failure = slowReader
+	} else if err != nil {
+		x.failure = callerGone
+	}
 }
 
 // copyBody passes each piece of a body on as it comes, and takes the next only
 // when the caller has taken the last. A small reply goes in one write.
-func (x *exchange) copyBody(res *http.Response) {
-	small := smallBuffers.Get().(*[smallBuffer]byte)
-	defer smallBuffers.Put(small)
-	buffer := small[:]
-	var watchdog *writeWatchdog
-	if length := res.ContentLength; length < 0 || length > smallBuffer {
-		if x.kind != upstream.GRPC { // gRPC streams pause by design.
-			watchdog = &writeWatchdog{w: x.w}
-			defer watchdog.end()
+func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
+	length, sending := res.ContentLength, x.body != nil && !x.body.finished()
+	// The head goes ahead of a body that may be long in coming, and to a caller
+	// that may want it before it sends more.
+	if !x.verbatim.BodyBegun && (length < 0 || length > maxBuffered || sending) {
+		if err := x.stream.Flush(); err != nil {
+			return nil, err
 		}
-		if length < 0 || length > largeBuffer {
-			x.flush()
-		}
-	} else if length > 0 && x.body != nil && !x.body.finished() {
-		x.flush() // The caller may want the head before it sends more.
 	}
-
 	// A body of declared length is no stream, so a long pause in it is a hang.
-	if res.ContentLength > 0 && !x.route.upstream.Config.BodyIdleGiven && (x.body == nil || x.body.finished()) {
+	timed := length > 0 && !x.route.upstream.Config.BodyIdleGiven && !sending
+	if timed {
 		x.upstreamTimer.reuse(defaultTimeout)
 	}
 
-	for grow := res.ContentLength > smallBuffer; ; {
-		if grow {
-			large := largeBuffers.Get().(*[largeBuffer]byte)
-			defer largeBuffers.Put(large) // The buffer grows once, so this is deferred once.
-			buffer = large[:]
+	buffer := h1wire.NewBuffer(int(min(length, maxBuffered)))
+	defer func() { buffer.Free() }()
+	for waits := !x.verbatim.BodyBegun; ; waits = true {
+		if timed && waits {
+			x.upstreamTimer.restart()
 		}
-		x.upstreamTimer.restart()
-		n, err := res.Body.Read(buffer)
-		x.upstreamTimer.pause()
-		grow = n == smallBuffer && len(buffer) == smallBuffer && err == nil
-		if err != nil && err != io.EOF && x.sent+int64(n) == res.ContentLength {
-			n = 0 // With these bytes, a body that ran over its length would pass for whole.
+		n, err := res.Body.Read(buffer.Bytes)
+		if timed && waits {
+			x.upstreamTimer.pause()
 		}
-		if n > 0 {
-			watchdog.arm()
-			_, writeErr := x.w.Write(buffer[:n])
-			x.sent += int64(n)
-			if writeErr == nil && (watchdog != nil || err == nil && x.sent != res.ContentLength) {
-				x.flush()
-			}
-			if watchdog.disarm() {
-				x.abort(slowReader)
-			} else if writeErr == http.ErrBodyNotAllowed {
-				return
-			} else if writeErr != nil {
-				x.abort(callerGone)
-			}
+		if err != nil && err != io.EOF && x.sent+int64(n) == length {
+			return err, nil // With these bytes, a body that ran over its length would pass for whole.
 		}
-		switch {
-		case err == io.EOF:
-			return
-		case err != nil && x.r.Context().Err() != nil:
-			x.abort(callerGone)
-		case err != nil:
-			x.warn(replyCut, err)
-			if x.sent != res.ContentLength {
-				x.flush()
-			}
-			x.abort(replyCut)
+		x.sent += int64(n)
+		if writeErr := x.stream.Write(buffer.Bytes[:n]); writeErr != nil {
+			return nil, writeErr
+		}
+		if err == io.EOF {
+			return nil, nil
+		}
+		if x.sent != length {
+			writeErr = x.stream.Flush()
+		}
+		if err != nil || writeErr != nil {
+			return err, writeErr
+		}
+		if n == len(buffer.Bytes) && n < largeBuffer {
+			buffer.Free()
+			buffer = h1wire.NewBuffer(4 * n)
 		}
 	}
 }
 
-// abort breaks off a reply so that the caller cannot take it for whole.
-func (x *exchange) abort(f *failure) {
-	x.failure = f
-	if !x.r.ProtoAtLeast(1, 1) {
-		x.conn.Reset() // In HTTP/1.0 a close is how a body ends.
+// breakOff leaves a reply whose body could not be read to its end, so that the
+// caller cannot take it for whole.
+func (x *exchange) breakOff(res *http.Response, err error) {
+	ctx := x.stream.Scope().Context()
+	if ctx.Err() != nil && context.Cause(ctx) != upstreamTimeout || x.body != nil && x.body.stopTiming() != nil {
+		x.failure = callerGone
+		return
 	}
-	panic(http.ErrAbortHandler)
-}
-
-// A writeWatchdog fails a write that has waited for readerTimeout. It costs less than
-// a deadline on each write, which in HTTP/2 is a message to another goroutine.
-// A nil writeWatchdog does nothing.
-type writeWatchdog struct {
-	timer *time.Timer
-
-	mu sync.Mutex          // It guards w.
-	w  http.ResponseWriter // It is nil once the handler may have returned.
-}
-
-func (s *writeWatchdog) arm() {
-	if s != nil && s.timer == nil {
-		s.timer = time.AfterFunc(readerTimeout, s.fire)
-	} else if s != nil {
-		s.timer.Reset(readerTimeout)
+	x.failure = replyCut
+	if x.kind == upstream.GRPC && cancelledByUpstream(err) {
+		x.failure = upstreamCancelled
+	} else {
+		x.warn(replyCut, err)
 	}
-}
-
-// disarm reports whether the time ran out.
-func (s *writeWatchdog) disarm() bool { return s != nil && !s.timer.Stop() }
-
-func (s *writeWatchdog) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.w != nil {
-		_ = http.NewResponseController(s.w).SetWriteDeadline(time.Unix(1, 0)) // It fails only if it is closed.
+	if x.kind == upstream.GRPC && res.StatusCode == http.StatusOK && res.ContentLength < 0 && message.IsGRPC(res.Header) {
+		_ = x.stream.End(grpcStatus(x.failure, err)) // The first failure is the one to report.
 	}
-}
-
-func (s *writeWatchdog) end() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.w = nil
 }

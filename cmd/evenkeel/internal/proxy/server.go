@@ -49,7 +49,7 @@ type Server struct {
 	transports metrics.Group
 	metrics    *telemetry.Metrics  // It is nil if nothing would read them.
 	exporter   *telemetry.Exporter // It is nil without OTLP.
-	admin      *inbound.Listener   // It is nil without an admin port.
+	admin      *adminPort          // It is nil without an admin port.
 
 	plan     atomic.Pointer[plan]
 	stopping chan struct{}
@@ -66,7 +66,8 @@ type port struct {
 	handler atomic.Pointer[listener]
 }
 
-func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler.Load().ServeHTTP(w, r) }
+// Serve implements inbound.Handler.
+func (p *port) Serve(s inbound.Stream) { p.handler.Load().Serve(s) }
 
 // Start binds every address of c and serves until Shutdown.
 func Start(c *config.Config, o Options) (_ *Server, err error) {
@@ -117,7 +118,7 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	if adminSocket != nil {
-		s.admin = inbound.Serve(adminSocket, config.Material{}, s.adminHandler(), s.errorLog)
+		s.admin = openAdmin(adminSocket, s.adminHandler(), s.errorLog)
 		s.log.Info("admin port is open", "address", s.admin.Addr())
 	}
 	s.watching.Go(s.watchCertificates)
@@ -173,9 +174,7 @@ func (s *Server) release() {
 		}
 	}
 	if s.admin != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		cancel()
-		s.admin.Drain(ctx)
+		s.admin.close()
 	}
 }
 

@@ -239,7 +239,7 @@ func TestEarlyReplyLeavesNothingToBeReadAsARequest(t *testing.T) {
 		if res := w.reply().want(t, 413, ""); !res.Close || res.body != "too large\n" {
 			t.Errorf("got %q, close %t", res.body, res.Close)
 		}
-		time.Sleep(2 * lingerTime)
+		time.Sleep(2 * skipTime)
 		w.send("GET /smuggled HTTP/1.1\nHost: a\n\n")
 		if rest, _ := io.ReadAll(w.in); len(rest) > 0 || calls.Load() != 1 {
 			t.Errorf("got %q after %d calls", rest, calls.Load())
@@ -258,11 +258,11 @@ func TestSlowReaderHoldsTheUpstreamBackAndIsDropped(t *testing.T) {
 			}
 		})
 		r.dial("GET / HTTP/1.1\nHost: a\n\n")
-		time.Sleep(readerTimeout - time.Second)
+		time.Sleep(time.Minute - time.Second)
 		if n := written.Load(); n == 0 || n > 512<<10 || r.stdout.String() != "" {
 			t.Errorf("the upstream wrote %d bytes; log: %s", n, r.stdout.String())
 		}
-		time.Sleep(2 * time.Second)
+		time.Sleep(3 * time.Second)
 		if log := r.stdout.String(); !strings.Contains(log, `"reason":"slow_reader"`) {
 			t.Errorf("log: %s", log)
 		}

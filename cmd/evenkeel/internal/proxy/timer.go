@@ -3,6 +3,8 @@ package proxy
 import (
 	"sync"
 	"time"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
 
 // An upstreamTimer limits how long an upstream may keep a request waiting. It stands
@@ -10,50 +12,43 @@ import (
 // when a piece of it is taken, so that a long upload is not a slow upstream.
 // One that was never started does nothing.
 type upstreamTimer struct {
-	mu               sync.Mutex // It guards the fields below.
-	timer            *time.Timer
-	limit            time.Duration
-	stopped, expired bool
-	paused           bool
+	scope *inbound.Scope // It is nil until start, and is cancelled with upstreamTimeout.
+
+	mu      sync.Mutex // It guards the fields below.
+	limit   time.Duration
+	stopped bool
 }
 
-func (c *upstreamTimer) start(limit time.Duration, expire func()) {
-	c.limit, c.timer = limit, time.AfterFunc(limit, expire)
+func (t *upstreamTimer) start(scope *inbound.Scope, now time.Time, limit time.Duration) {
+	t.scope, t.limit = scope, limit
+	scope.SetAlarm(now.Add(limit), upstreamTimeout)
 }
 
-func (c *upstreamTimer) pause() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pauseLocked()
-}
-
-func (c *upstreamTimer) pauseLocked() {
-	if c.timer != nil && !c.paused {
-		c.paused, c.expired = true, !c.timer.Stop()
+func (t *upstreamTimer) pause() {
+	if t.scope != nil {
+		t.scope.StopAlarm()
 	}
 }
 
-func (c *upstreamTimer) restart() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.paused && !c.stopped && !c.expired {
-		c.paused = false
-		c.timer.Reset(c.limit)
+func (t *upstreamTimer) restart() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.scope != nil && !t.stopped {
+		t.scope.SetAlarm(time.Now().Add(t.limit), upstreamTimeout)
 	}
 }
 
 // reuse makes a stopped timer a paused one, whose limit is at least minimum.
-func (c *upstreamTimer) reuse(minimum time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopped, c.limit = false, max(c.limit, minimum)
+func (t *upstreamTimer) reuse(minimum time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped, t.limit = false, max(t.limit, minimum)
 }
 
-// stop ends the timer until any reuse, and reports whether it had run out.
-func (c *upstreamTimer) stop() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pauseLocked()
-	c.stopped = true
-	return c.expired
+// stop ends the timer until any reuse.
+func (t *upstreamTimer) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped = true
+	t.pause()
 }

@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"io"
 	"net"
@@ -18,6 +16,9 @@ import (
 // has ended its own side. It frees the tunnels of callers that never close.
 const halfOpenTime = time.Minute
 
+// tunnelBuffer is what each direction of a tunnel keeps once it has filled a small buffer.
+const tunnelBuffer = 64 << 10
+
 // tunnel passes a 101 on, and then bytes both ways until both have ended.
 func (x *exchange) tunnel(res *http.Response) {
 	back, ok := res.Body.(io.ReadWriteCloser)
@@ -26,35 +27,27 @@ func (x *exchange) tunnel(res *http.Response) {
 		x.refuse(badReply, 0)
 		return
 	}
-	h := x.beginReply()
-	copyEndToEnd(h, res.Header)
-	delete(h, "Content-Length") // No 1xx reply may have one.
+	x.endInterim()
+	h := res.Header
+	dropHopByHop(h)
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
-	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = h.Write(head) // A Buffer does not fail.
-	head.WriteString("\r\n")
-
 	x.status = res.StatusCode
-	err := x.conn.Hijack(x.w, func(ctx context.Context, front net.Conn, ahead *bufio.Reader) {
-		closeBoth := func() {
-			front.Close()
-			back.Close()
-		}
-		defer context.AfterFunc(ctx, closeBoth)()
-		if _, err := head.WriteTo(front); err != nil {
-			return
-		}
-		early, _ := ahead.Peek(ahead.Buffered())
-		caller := &halfOpenReader{conn: front}
-		var up sync.WaitGroup
-		up.Go(func() { x.received += pipe(back, io.MultiReader(bytes.NewReader(early), caller), closeBoth) })
-		x.sent = pipe(front, back, closeBoth)
-		caller.limitReads()
-		up.Wait()
-	})
+	front, err := x.stream.Switch(h, &x.verbatim.Reply)
 	if err != nil {
-		x.abort(callerGone)
+		x.failure = callerGone
+		return
 	}
+	closeBoth := func() {
+		front.Close()
+		back.Close()
+	}
+	defer context.AfterFunc(x.stream.Scope().Context(), closeBoth)()
+	caller := &halfOpenReader{conn: front}
+	var up sync.WaitGroup
+	up.Go(func() { x.received += pipe(back, caller, closeBoth) })
+	x.sent = pipe(front, back, closeBoth)
+	caller.limitReads()
+	up.Wait()
 }
 
 // pipe copies one direction of a tunnel and passes its end on as a half-close.
@@ -77,7 +70,7 @@ func pipe(to io.Writer, from io.Reader, closeBoth func()) (total int64) {
 			return total
 		}
 		if n == smallBuffer && len(buffer) == smallBuffer {
-			buffer = make([]byte, largeBuffer)
+			buffer = make([]byte, tunnelBuffer)
 		}
 	}
 }

@@ -5,15 +5,15 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"log"
 	"net"
 	"os"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/internal/pool"
+	"evenkeel.example/evenkeel/internal/sock"
 )
 
 // Bind opens a socket. It replaces a Unix socket that a dead process left.
@@ -38,103 +38,78 @@ func Bind(a config.Address) (net.Listener, error) {
 // acceptPause follows a failure to accept, which is usually for want of descriptors.
 const acceptPause = 50 * time.Millisecond
 
-// accept runs until the socket is closed.
-func (l *Listener) accept() {
+// Persistent returns a listener whose Accept fails only once it is closed. When
+// descriptors run out, it closes idle connections to upstreams to get some.
+func Persistent(socket net.Listener, errorLog *log.Logger) net.Listener {
+	return persistent{socket, errorLog}
+}
+
+type persistent struct {
+	net.Listener
+	errorLog *log.Logger
+}
+
+func (p persistent) Accept() (net.Conn, error) {
 	for {
-		socket, err := l.queue.socket.Accept()
-		if err != nil {
-			if l.accepting.Err() != nil {
-				return
-			}
-			if (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && pool.ReclaimDescriptors() {
-				continue
-			}
-			l.server.ErrorLog.Print(err)
-			time.Sleep(acceptPause)
+		conn, err := p.Listener.Accept()
+		if err == nil || errors.Is(err, net.ErrClosed) {
+			return conn, err
+		}
+		if (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && pool.ReclaimDescriptors() {
 			continue
 		}
-		l.queue.used.Store(true)
-		if c := l.newConn(socket, l.security.Load()); c.Secure() {
-			l.loops.Go(func() { l.handshake(c) })
-		} else {
-			l.queue.put(c)
-		}
+		p.errorLog.Print(err)
+		time.Sleep(acceptPause)
 	}
 }
 
-// handshake is done here, not by the server, because the framing of HTTP/1 can
-// be followed only above TLS, while the server wants HTTP/2 as a *tls.Conn.
-func (l *Listener) handshake(c *Conn) {
-	ctx, cancel := context.WithTimeout(l.alive, headTimeout)
-	defer cancel()
-	c.framing.state = unframed
-	secured := tls.Server(c, c.security.config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-			// The hint is a courtesy, so a failure does not matter.
-			_, _ = io.WriteString(c, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS: use https://\n")
+// accept runs until the socket is closed.
+func (l *Listener) accept() {
+	defer l.http1.open.Done()
+	for {
+		raw, err := l.socket.Accept()
+		if err != nil {
+			return
 		}
-		if !errors.Is(err, io.EOF) { // A bare EOF is a TCP health check.
-			l.server.ErrorLog.Printf("TLS handshake with %s: %v", c.RemoteAddr(), err)
-		}
-		c.Close()
+		l.http1.open.Add(1)
+		go l.open(raw, l.security.Load())
+	}
+}
+
+// open finds out what a new connection speaks, and has it served.
+func (l *Listener) open(raw net.Conn, terms *security) {
+	s := &socket{Conn: sock.Wrap(raw), conn: l.newConn(raw.RemoteAddr(), terms)}
+	if !s.conn.Secure() {
+		l.serveHTTP1(s, s)
 		return
 	}
-	if secured.ConnectionState().NegotiatedProtocol == "h2" {
+	switch secured := l.handshake(s); {
+	case secured == nil:
+		s.Close()
+	case secured.ConnectionState().NegotiatedProtocol == "h2":
 		l.queue.put(secured)
+	default:
+		l.serveHTTP1(s, secured)
 		return
 	}
-	above := l.newConn(c.socket, c.security)
-	above.Conn = secured
-	l.queue.put(above)
+	l.http1.open.Done()
 }
 
-// queueLength lets a burst of connections be accepted in one go. Handed over
-// singly, each would wait for a whole round of the scheduler, and a busy proxy
-// would fall behind callers that redial (lab scenario proxy-storm).
-const queueLength = 1024
-
-// queue is the net.Listener through which the server gets connections.
-type queue struct {
-	socket net.Listener
-	used   atomic.Bool
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func newQueue(socket net.Listener) *queue {
-	return &queue{socket: socket, conns: make(chan net.Conn, queueLength), closed: make(chan struct{})}
-}
-
-func (q *queue) put(c net.Conn) {
-	select {
-	case q.conns <- c:
-	case <-q.closed:
-		c.Close()
+// handshake returns nil if it fails.
+func (l *Listener) handshake(s *socket) *tls.Conn {
+	ctx, cancel := context.WithTimeout(l.handshaking, headTimeout)
+	defer cancel()
+	secured := tls.Server(s, s.conn.security.config)
+	err := secured.HandshakeContext(ctx)
+	if err == nil {
+		return secured
 	}
-}
-
-func (q *queue) Accept() (net.Conn, error) {
-	select {
-	case c := <-q.conns:
-		return c, nil
-	case <-q.closed:
-		return nil, net.ErrClosed
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		// The hint is a courtesy, so a failure does not matter.
+		_, _ = io.WriteString(s, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS: use https://\n")
 	}
-}
-
-func (q *queue) Close() error {
-	q.once.Do(func() { close(q.closed) })
+	if !errors.Is(err, io.EOF) { // A bare EOF is a TCP health check.
+		l.errorLog.Printf("TLS handshake with %s: %v", s.RemoteAddr(), err)
+	}
 	return nil
 }
-
-// discard closes the connections that the server never took. Nothing may be
-// putting or accepting.
-func (q *queue) discard() {
-	for len(q.conns) > 0 {
-		(<-q.conns).Close()
-	}
-}
-
-func (q *queue) Addr() net.Addr { return q.socket.Addr() }

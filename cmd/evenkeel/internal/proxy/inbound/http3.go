@@ -38,8 +38,7 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 	defer context.AfterFunc(l.alive, hangUp)()
 
 	leaving, leave := context.WithCancel(l.accepting)
-	s := &session{conn: &Conn{listener: l, security: termsOf(conn.Context()).Load()}, leave: leave, began: time.Now()}
-	s.conn.setPeer(conn.RemoteAddr())
+	s := &session{conn: l.newConn(conn.RemoteAddr(), termsOf(conn.Context()).Load()), leave: leave, began: time.Now()}
 	defer s.conn.announceClose()
 	serving := make(chan struct{}) // Until it is closed, Shutdown would send no GOAWAY.
 	server := &http3.Server{
@@ -49,7 +48,7 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 		IdleTimeout:       http3Idle,
 		ConnContext: func(ctx context.Context, _ *quic.Conn) context.Context {
 			close(serving)
-			return withConn(ctx, s.conn)
+			return ctx
 		},
 	}
 	var running sync.WaitGroup
@@ -88,11 +87,11 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.lastEnd.Store(int64(time.Since(s.began)))
 		s.active.Add(-1)
 	}()
-	if s.conn.Retiring() || s.conn.AltSvc() == nil {
+	if s.conn.retiring() || s.conn.listener.AltSvc() == nil {
 		s.leave()
 	}
 	settleLength(w, r)
-	s.conn.listener.server.Handler.ServeHTTP(w, r)
+	adapt(w, r, s.conn)
 }
 
 // settleLength finds out whether a request that seldom has a body has one. In

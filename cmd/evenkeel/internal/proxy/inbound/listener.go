@@ -1,5 +1,9 @@
 // Package inbound is the proxy's side of its callers' connections: sockets,
 // TLS, the limits on a request's head, and draining.
+//
+// A [Handler] gets each request as a [Stream]. HTTP/1 is served by this package's
+// own strict server, and HTTP/2 and HTTP/3 by net/http's and quic-go's, through
+// an adapter.
 package inbound
 
 import (
@@ -38,18 +42,24 @@ const (
 
 // Listener serves HTTP/1.1 and HTTP/2 on one socket, and HTTP/3 on another.
 type Listener struct {
+	socket   net.Listener
+	handler  Handler
+	errorLog *log.Logger
+	http1    http1Set
 	queue    *queue
-	server   *http.Server
+	http2    *http.Server
 	security atomic.Pointer[security]
 	quic     quicSide
 
 	accepting     context.Context // It ends when a drain begins.
 	stopAccepting context.CancelFunc
 
-	alive   context.Context // It ends when a drain ends.
-	kill    context.CancelFunc
-	tunnels sync.WaitGroup
-	loops   sync.WaitGroup
+	handshaking    context.Context // It ends when new connections have had their time in a drain.
+	stopHandshakes context.CancelFunc
+
+	alive context.Context // It ends when a drain ends.
+	kill  context.CancelFunc
+	loops sync.WaitGroup
 }
 
 // security is a listener's TLS at one time. The zero value is cleartext.
@@ -59,13 +69,14 @@ type security struct {
 }
 
 // Serve starts to serve on socket, which it closes in Drain.
-func Serve(socket net.Listener, material config.Material, handler http.Handler, errorLog *log.Logger) *Listener {
-	l := &Listener{queue: newQueue(socket)}
+func Serve(socket net.Listener, material config.Material, handler Handler, errorLog *log.Logger) *Listener {
+	l := &Listener{socket: Persistent(socket, errorLog), handler: handler, errorLog: errorLog, queue: newQueue(socket.Addr())}
 	l.alive, l.kill = context.WithCancel(context.Background())
 	l.accepting, l.stopAccepting = context.WithCancel(context.Background())
+	l.handshaking, l.stopHandshakes = context.WithCancel(l.alive)
 	l.SetTLS(material)
-	l.server = &http.Server{
-		Handler:                      handler,
+	l.http2 = &http.Server{
+		Handler:                      http.HandlerFunc(serveHTTP2),
 		ErrorLog:                     errorLog,
 		ConnContext:                  withConn,
 		MaxHeaderBytes:               maxHead,
@@ -80,16 +91,16 @@ func Serve(socket net.Listener, material config.Material, handler http.Handler, 
 			WriteByteTimeout:              writeTimeout,
 		},
 	}
-	l.server.Protocols.SetHTTP1(true)
-	l.server.Protocols.SetHTTP2(true)
-	l.server.Protocols.SetUnencryptedHTTP2(true)
+	l.http2.Protocols.SetHTTP2(true)
+	l.http2.Protocols.SetUnencryptedHTTP2(true)
+	l.http1.open.Add(1) // This is for the loop that accepts.
 	l.loops.Go(l.accept)
-	l.loops.Go(func() { _ = l.server.Serve(l.queue) }) // It fails only when the queue is closed.
+	l.loops.Go(func() { _ = l.http2.Serve(l.queue) }) // It fails only when the queue is closed.
 	return l
 }
 
 // Addr is the address that the socket is bound to.
-func (l *Listener) Addr() net.Addr { return l.queue.Addr() }
+func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
 
 // SetTLS sets the TLS of new connections. The zero Material means none.
 func (l *Listener) SetTLS(m config.Material) {
@@ -108,32 +119,42 @@ func (l *Listener) SetTLS(m config.Material) {
 // StopAccepting frees the TCP address, and begins to tell callers to leave.
 func (l *Listener) StopAccepting() {
 	l.stopAccepting()
-	l.queue.socket.Close()
+	l.socket.Close()
+	l.http1.leave()
 }
 
 // Drain lets requests and tunnels finish until ctx ends, and then closes what
 // is left. It reports whether all finished.
 func (l *Listener) Drain(ctx context.Context) bool {
 	l.StopAccepting()
-	defer context.AfterFunc(ctx, l.kill)()
+	defer context.AfterFunc(ctx, func() {
+		l.kill()
+		l.http1.kill()
+	})()
+	defer time.AfterFunc(firstRequestGrace, l.stopHandshakes).Stop()
+	var http2 sync.WaitGroup
+	http2.Go(func() { l.drainHTTP2(ctx) })
+	l.http1.open.Wait()
+	http2.Wait()
+	l.quic.conns.Wait()
+	if l.HasQUIC() {
+		l.quic.socket.Close()
+	}
+	l.kill()
+	l.loops.Wait()
+	l.queue.discard()
+	return ctx.Err() == nil
+}
+
+func (l *Listener) drainHTTP2(ctx context.Context) {
 	if l.queue.used.Load() {
 		select {
 		case <-time.After(quietTime):
 		case <-ctx.Done():
 		}
 	}
-	if l.server.Shutdown(ctx) != nil {
-		l.server.Close()
-	} else {
-		l.tunnels.Wait()
+	if l.http2.Shutdown(ctx) != nil {
+		l.http2.Close()
 	}
-	l.quic.conns.Wait()
-	if l.HasQUIC() {
-		l.quic.socket.Close()
-	}
-	l.kill()
 	l.queue.Close()
-	l.loops.Wait()
-	l.queue.discard()
-	return ctx.Err() == nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	bridge "go.opentelemetry.io/contrib/bridges/prometheus"
+	global "go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -38,7 +39,9 @@ func NewExporter(c config.OTLP, own *Metrics, transports *metrics.Group) (*Expor
 	service, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", "evenkeel-proxy")),
 		resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
-	if err != nil {
+	if errors.Is(err, resource.ErrPartialResource) {
+		global.Handle(err) // What could be read of the environment still holds.
+	} else if err != nil {
 		return nil, err
 	}
 	base := strings.TrimSuffix(c.URL.String(), "/")
@@ -70,19 +73,26 @@ func (e *Exporter) Close(ctx context.Context) error {
 
 // Span is the proxy's part in a trace.
 type Span struct {
-	span trace.Span
-	ctx  context.Context
+	span      trace.Span
+	ctx       context.Context
+	continues bool // The caller named a valid parent.
 }
 
 // Start begins a span, as a child of the one that the caller's headers name.
 func (e *Exporter) Start(caller http.Header, at time.Time) *Span {
 	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(caller))
+	continues := trace.SpanContextFromContext(ctx).IsValid()
 	ctx, span := e.tracer.Start(ctx, "HTTP", trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(at))
-	return &Span{span, ctx}
+	return &Span{span, ctx, continues}
 }
 
 // Inject makes the span the parent of the request that has these headers.
+// A tracestate belongs to the traceparent that it came with, and so goes with it
+// if the span begins a new trace.
 func (s *Span) Inject(h http.Header) {
+	if !s.continues {
+		delete(h, "Tracestate")
+	}
 	propagation.TraceContext{}.Inject(s.ctx, propagation.HeaderCarrier(h))
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
 
 // A Call carries one request, and its retries, to a service.
@@ -19,7 +20,7 @@ type Call struct {
 
 // Begin chooses the transport for out, which needs only its Host and Header so
 // far, and which is sent on behalf of in. The caller must End the call.
-func (c *Client) Begin(caller Caller, in, out *http.Request, kind Kind) Call {
+func (c *Client) Begin(caller Caller, in *inbound.Request, out *http.Request, kind Kind) Call {
 	protocol := c.protocolFor(kind)
 	if l := c.takeLogin(caller, in, out.Header, protocol); l != nil {
 		return Call{client: c, transport: l.transport, login: l}
@@ -43,24 +44,17 @@ func (c *Client) protocolFor(kind Kind) config.Protocol {
 	return config.HTTP1
 }
 
-// Target returns a URL that makes the transport send path and query byte for
-// byte. The query has its "?", and host is the request's Host.
-func (c Call) Target(host, path, query string) url.URL {
+// Target returns a URL with which a verbatim request has path and query byte for
+// byte. The query has its "?".
+func (c Call) Target(path, query string) url.URL {
 	target := url.URL{Scheme: c.client.config.URL.Scheme, Host: c.client.host, Opaque: path}
 	if query != "" {
 		target.RawQuery, target.ForceQuery = query[1:], true
 	}
-	switch {
-	case c.forwarded:
+	if c.forwarded {
 		// The egress proxy connects to the host named here, so that must
 		// never be the caller's choice.
-		target.Opaque = "//" + target.Host + strings.TrimPrefix(path, "*")
-	case strings.HasPrefix(path, "//"): // An Opaque that begins with "//" is taken for a host.
-		target.Opaque, target.RawPath = "", path
-		target.Path, _ = url.PathUnescape(path) // If it fails, the paths differ below.
-		if target.EscapedPath() != path {
-			target.Opaque = "//" + host + path
-		}
+		target.Opaque = target.Scheme + "://" + target.Host + strings.TrimPrefix(path, "*")
 	}
 	return target
 }

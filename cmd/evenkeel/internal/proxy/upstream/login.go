@@ -10,6 +10,7 @@ import (
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
 
 // A login is a connection on which NTLM or Negotiate has been spoken. These
@@ -35,14 +36,14 @@ type loginKey struct {
 
 // takeLogin returns the login for a request, for it alone until endLogin, or
 // nil if the request may share a connection.
-func (c *Client) takeLogin(caller Caller, in *http.Request, sent http.Header, protocol config.Protocol) *login {
-	key := loginKey{protocol: protocol, multiplexed: in.ProtoMajor > 1}
+func (c *Client) takeLogin(caller Caller, in *inbound.Request, sent http.Header, protocol config.Protocol) *login {
+	key := loginKey{protocol: protocol, multiplexed: in.Major > 1}
 	logsIn := hasLoginToken(sent["Authorization"]) || hasLoginToken(sent["Proxy-Authorization"])
 	if key.multiplexed {
 		if !logsIn {
 			return nil
 		}
-		key.host, key.uri = in.Host, in.RequestURI
+		key.host, key.uri = in.Host, in.Target
 	}
 	if l := c.logins.take(caller, key); l != nil {
 		if addr := l.addr.Load(); addr == nil || c.discovery == nil || c.discovery.hasAddress(*addr) {

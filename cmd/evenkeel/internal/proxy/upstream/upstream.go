@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -21,7 +20,7 @@ type Upstream struct {
 
 	tls     config.Material
 	pending *atomic.Int64
-	caller  atomic.Uint64 // This is a hash of the latest caller's address and port.
+	caller  atomic.Uint64 // It is the ID of the latest caller's connection.
 	stop    context.CancelFunc
 	checks  sync.WaitGroup
 }
@@ -88,13 +87,8 @@ func (u *Upstream) Available() bool {
 	return healthy > 0 || unhealthy == 0
 }
 
-var callerSeed = maphash.MakeSeed()
-
 // NewCaller records a request's caller, and reports whether the last had another.
-func (u *Upstream) NewCaller(remoteAddr string) bool {
-	caller := maphash.String(callerSeed, remoteAddr)
-	return u.caller.Swap(caller) != caller
-}
+func (u *Upstream) NewCaller(conn uint64) bool { return u.caller.Swap(conn) != conn }
 
 // Enter counts a request as waiting for the head of its reply, unless too many
 // are. That bounds what an upstream that hangs can take from the others.

@@ -1,0 +1,126 @@
+package inbound
+
+import (
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/h1wire"
+)
+
+// An http1Stream is the request that an HTTP/1 connection is serving.
+type http1Stream struct {
+	c    *http1Conn
+	head parsedHead
+	replyWriter
+
+	bodyEnded atomic.Bool
+	closing   bool // The reply has said that it is the last.
+	ending    ending
+}
+
+// ending is how a handler has left a stream.
+type ending uint8
+
+const (
+	broken ending = iota
+	replied
+	switched
+)
+
+func (s *http1Stream) Request() *Request    { return &s.head.Request }
+func (s *http1Stream) Conn() *Conn          { return s.c.socket.conn }
+func (s *http1Stream) Scope() *Scope        { return s.c.scope }
+func (s *http1Stream) Trailer() http.Header { return s.head.trailer }
+func (s *http1Stream) InterruptRead()       { s.c.source.interrupt() }
+
+// begin readies the body of a head that has been parsed.
+func (s *http1Stream) begin() {
+	d, r := &s.c.decoder, &s.head.Request
+	if r.Fault != 0 {
+		r.Length, r.Expects, s.head.trailer, s.head.last = 0, false, nil, true
+	}
+	d.Reset()
+	switch {
+	case r.Length < 0:
+		d.Stage = h1wire.AtChunkSize
+	case r.Length > 0:
+		d.Stage, d.Left = h1wire.InSized, r.Length
+	}
+	s.bodyEnded.Store(r.Length == 0)
+	s.closing, s.ending = false, broken
+}
+
+func (s *http1Stream) Read(p []byte) (int, error) {
+	if s.bodyEnded.Load() {
+		return 0, io.EOF
+	}
+	c := s.c
+	if c.decoder.Stage != h1wire.InSized || c.decoder.In.Buffered() == 0 {
+		c.source.limit(time.Time{})
+	}
+	n, err := c.decoder.Read(p)
+	if err == io.EOF {
+		if s.head.trailer == nil {
+			s.head.trailer = c.decoder.Trailer
+		} else {
+			maps.Copy(s.head.trailer, c.decoder.Trailer)
+		}
+		s.bodyEnded.Store(true)
+		c.watch.bodyEnded()
+	}
+	return n, err
+}
+
+func (s *http1Stream) Gather(wait time.Duration) bool {
+	in, length := &s.c.decoder.In, s.head.Length
+	if int64(in.Buffered()) < length {
+		s.c.source.limit(time.Now().Add(wait))
+	}
+	for int64(in.Buffered()) < length {
+		if in.Fill() != nil {
+			return false
+		}
+	}
+	return length >= 0
+}
+
+func (s *http1Stream) Interim(status int, header http.Header) {
+	_ = s.informational(status, header, nil) // A failure shows in the next write too.
+}
+
+func (s *http1Stream) Reply(r Reply) {
+	to, conn := &s.head.Request, s.Conn()
+	s.chooseFraming(to, &r)
+	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() || conn.retiring()
+	var connection string
+	if s.closing {
+		connection = "close"
+	} else if to.Old() {
+		connection = "keep-alive"
+	}
+	if offer := conn.listener.AltSvc(); offer != nil {
+		r.Header["Alt-Svc"] = offer
+	}
+	s.replyWriter.head(to, &r, connection)
+}
+
+func (s *http1Stream) End(trailer http.Header) error {
+	err := s.end(trailer)
+	if err == nil {
+		s.ending = replied
+	}
+	return err
+}
+
+func (s *http1Stream) Switch(header http.Header, spelling *h1wire.Spelling) (net.Conn, error) {
+	s.c.watch.end()
+	if err := s.informational(http.StatusSwitchingProtocols, header, spelling); err != nil {
+		return nil, err
+	}
+	s.ending = switched
+	return s.c.takeOver(), nil
+}
