@@ -82,7 +82,7 @@ func newCore(t *Transport, p *pool.Pool) *core {
 	}
 	names := names{pool: p, resolver: t.Resolver, ownDialer: t.DialContext != nil, ownTLS: t.DialTLSContext != nil}
 	if t.Dialer != nil {
-		c.dialer.Net = *t.Dialer
+		c.dialer.Net, names.local = *t.Dialer, dial.LocalIP(t.Dialer)
 		if t.Resolver == nil && t.Dialer.Resolver != nil {
 			names.resolver = t.Dialer.Resolver
 		}

@@ -116,3 +116,45 @@ func TestDialersSettingsApply(t *testing.T) {
 		}
 	}
 }
+
+// manyBefore is a resolver whose answer begins with many addresses that cannot be used.
+func manyBefore(unusable string, usable ...netip.AddrPort) *replicas {
+	r := new(replicas)
+	for port := range uint16(40) {
+		r.addrs = append(r.addrs, netip.AddrPortFrom(netip.MustParseAddr(unusable), port+1))
+	}
+	r.addrs = append(r.addrs, usable...)
+	return r
+}
+
+func TestDialerPassesOverAnyNumberOfRefusals(t *testing.T) {
+	allowed := startReplicas(t).addrs[0]
+	transport := &evenkeel.Transport{Resolver: manyBefore("127.0.0.1", allowed), Dialer: &net.Dialer{Control: func(_, addr string, _ syscall.RawConn) error {
+		if addr != allowed.String() {
+			return refusals[0]
+		}
+		return nil
+	}}}
+	defer transport.Close()
+	simtest.Together(8, func() {
+		if err := fetchPlain(t.Context(), transport); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestALocalAddressLeavesOutTheOtherFamily(t *testing.T) {
+	transport := &evenkeel.Transport{
+		Resolver: manyBefore("::1", startReplicas(t).addrs...), Proxy: http.ProxyURL(nil),
+		Dialer: &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}},
+	}
+	defer transport.Close()
+	simtest.Together(8, func() {
+		if err := fetchPlain(t.Context(), transport); err != nil {
+			t.Error(err)
+		}
+	})
+	if o := transport.Stats().Origins[0]; len(o.Addresses) != 3 || o.DialErrors != 0 {
+		t.Errorf("%d addresses, and %d dials failed", len(o.Addresses), o.DialErrors)
+	}
+}

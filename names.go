@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http/httptrace"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -17,6 +18,7 @@ type names struct {
 	pool              *pool.Pool
 	resolver          Resolver
 	ownDialer, ownTLS bool
+	local             netip.Addr // If it is valid, only its family can be reached.
 }
 
 // lookup identifies a call of the user's resolver.
@@ -80,7 +82,17 @@ func (n names) lookup(ctx context.Context, host, port string) ([]netip.AddrPort,
 		}
 		trace.DNSDone(info)
 	}
-	return usable, err
+	return n.reachable(usable), err
+}
+
+// reachable leaves out the family that the local address rules out. If that is
+// all of them, they stay, so that the dial fails in package net's words.
+func (n names) reachable(addrs []netip.AddrPort) []netip.AddrPort {
+	sameFamily := func(addr netip.AddrPort) bool { return addr.Addr().BitLen() == n.local.BitLen() }
+	if !slices.ContainsFunc(addrs, sameFamily) {
+		return addrs
+	}
+	return slices.DeleteFunc(addrs, func(addr netip.AddrPort) bool { return !sameFamily(addr) })
 }
 
 func (n names) ask(ctx context.Context, host string, port uint16) ([]netip.AddrPort, error) {

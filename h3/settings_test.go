@@ -38,6 +38,14 @@ func TestDialersHookGuardsQUIC(t *testing.T) {
 	}
 }
 
+func TestDialersLocalAddressMayBeAWildcardOfEitherFamily(t *testing.T) {
+	for _, ip := range []net.IP{nil, net.IPv4zero, net.IPv6unspecified, net.IPv4(127, 0, 0, 1)} {
+		w := newWorld(t)
+		w.transport.Dialer = &net.Dialer{LocalAddr: &net.TCPAddr{IP: ip}}
+		w.start().reach(3)
+	}
+}
+
 func TestSetRootCAsCoversQUIC(t *testing.T) {
 	w := newWorld(t).start()
 	w.reach(3)

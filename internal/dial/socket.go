@@ -21,6 +21,15 @@ const userTimeout = 30 * time.Second
 // HasControl reports whether d, which may be nil, has a hook that can refuse an address.
 func HasControl(d *net.Dialer) bool { return d != nil && (d.Control != nil || d.ControlContext != nil) }
 
+// LocalIP is the one address that d's conns come from, or else the zero value.
+func LocalIP(d *net.Dialer) netip.Addr {
+	local, _ := d.LocalAddr.(*net.TCPAddr)
+	if ip := local.AddrPort().Addr().Unmap(); !ip.IsUnspecified() {
+		return ip
+	}
+	return netip.Addr{}
+}
+
 // refusal marks the error of a Control hook on its way through package net.
 type refusal struct{ error }
 
@@ -67,8 +76,10 @@ func (s *setup) dialTCP(ctx context.Context, network, addr string) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	// A user timeout would overrule the user's count of probes, or one that a hook has set.
-	s.UserTimeout = !s.Net.KeepAliveConfig.Enable && (!guarded || !sock.HasUserTimeout(c))
+	// A user timeout would overrule one that a hook has set, and the user's own
+	// keep-alive: after 30 s of quiet, one lost probe would end the conn.
+	ownProbes := s.Net.KeepAlive > 0 || s.Net.KeepAliveConfig.Enable
+	s.UserTimeout = !ownProbes && (!guarded || !sock.HasUserTimeout(c))
 	if s.UserTimeout {
 		sock.SetUserTimeout(c, userTimeout)
 	}
@@ -83,8 +94,8 @@ func (d *Dialer) listenUDP(ctx context.Context, remote netip.AddrPort) (*net.UDP
 	if remote.Addr().Unmap().Is4() {
 		network = "udp4"
 	}
-	if tcp, ok := d.Net.LocalAddr.(*net.TCPAddr); ok && tcp != nil {
-		local.IP, local.Zone = tcp.IP, tcp.Zone
+	if ip := LocalIP(&d.Net); ip.IsValid() {
+		local.IP, local.Zone = ip.AsSlice(), ip.Zone()
 	}
 	config := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
 		return d.control(ctx, network, netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port()).String(), c)
