@@ -6,6 +6,7 @@
 //
 // and [From] converts a transport that is already configured. Make one for the
 // program and share it, since what it learns about each origin is its value.
+// Where a library insists on an [*net/http.Transport], use package shim.
 //
 // # What it does unasked
 //

@@ -8,6 +8,7 @@ import (
 	"go/token"
 	"go/types"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,6 +112,9 @@ func TestGoExamplesCompile(t *testing.T) {
 	t.Parallel()
 	l := loadLibrary(t)
 	for _, b := range blocks(t, "go") {
+		if filepath.Base(b.page) == "libraries.md" {
+			continue // test/clients/recipes runs these, with the libraries that they need.
+		}
 		if err := l.compile(b); err != nil {
 			t.Error(err)
 		}
