@@ -15,19 +15,21 @@
 package admit
 
 import (
-	"io"
 	"net/http"
+	"time"
 )
 
 // An Option changes what [Handler] does. The zero value changes nothing.
 type Option struct {
-	exempt  func(*http.Request) bool
-	observe func(*http.Request)
+	exempt    func(*http.Request) bool
+	observe   func(*http.Request)
+	deadlines bool
 }
 
 // Exempt passes the requests for which match returns true, such as health
 // checks, however busy the server is. A request is exempt if any Exempt option
-// matches it. Match is called concurrently, and only while the server is busy.
+// matches it. Match is called concurrently, and only while the server is busy or
+// for a request that [Deadlines] would limit.
 func Exempt(match func(*http.Request) bool) Option {
 	return Option{exempt: match}
 }
@@ -40,9 +42,9 @@ func OnRefuse(observe func(*http.Request)) Option {
 }
 
 // Handler returns a handler that passes requests to next, untouched, unless the
-// process is overloaded. Then it answers the excess with status 503 and a
-// Retry-After header, and leaves the connection open. Next never sees a refused
-// request, so the caller may safely send it elsewhere.
+// process is overloaded. Then it answers the excess with status 503, a
+// Retry-After header and [RefusedHeader], and leaves the connection open. Next
+// never sees a refused request.
 //
 // Wrap a server's whole handler once, outside any costly middleware. There is
 // nothing to close: no goroutine or timer remains while no requests arrive.
@@ -55,6 +57,7 @@ func Handler(next http.Handler, options ...Option) http.Handler {
 		if option.observe != nil {
 			h.observers = append(h.observers, option.observe)
 		}
+		h.deadlines = h.deadlines || option.deadlines
 	}
 	return h
 }
@@ -64,16 +67,33 @@ type handler struct {
 	gate      *gate
 	exempt    []func(*http.Request) bool
 	observers []func(*http.Request)
+	deadlines bool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if v := h.gate.arrive(); v != pass && !h.isExempt(r) && !h.gate.wait(v) {
-		h.refuse(w, r)
+	var due time.Time
+	if h.deadlines {
+		due = deadlineOf(r)
+	}
+	v := h.gate.arrive()
+	if (v != pass || !due.IsZero()) && h.isExempt(r) {
+		v, due = pass, time.Time{}
+	}
+	if v != pass && !h.gate.wait(v) {
+		h.refuse(w, r, &forOverload)
+		return
+	}
+	if !due.IsZero() && time.Until(due) <= 0 {
+		h.refuse(w, r, &forDeadline)
 		return
 	}
 	start := h.gate.enter()
 	defer h.gate.leave(start)
-	h.next.ServeHTTP(w, r)
+	if due.IsZero() {
+		h.next.ServeHTTP(w, r)
+	} else {
+		serveUntil(due, h.next, w, r)
+	}
 }
 
 func (h *handler) isExempt(r *http.Request) bool {
@@ -85,13 +105,10 @@ func (h *handler) isExempt(r *http.Request) bool {
 	return false
 }
 
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request) {
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, why *refusal) {
+	why.count.Add(1)
 	for _, observe := range h.observers {
 		observe(r)
 	}
-	header := w.Header()
-	header["Retry-After"] = []string{"1"}
-	header["Content-Type"] = []string{"text/plain; charset=utf-8"}
-	w.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = io.WriteString(w, "server overloaded\n") // It fails only if the caller has gone.
+	why.write(w)
 }

@@ -62,22 +62,25 @@ func TestRefusalKeepsTheConnection(t *testing.T) {
 			}
 			server.StartTLS()
 			defer server.Close()
-			client := server.Client()
+			client, before := server.Client(), ReadStats()
 			client.Transport.(*http.Transport).MaxConnsPerHost = 1
 
 			for _, step := range []struct {
-				path, retryAfter string
-				status           int
-			}{{"/", "1", 503}, {"/live", "", 404}, {"/ready", "", 404}, {"/", "1", 503}} {
+				path, retryAfter, mark string
+				status                 int
+			}{{"/", "1", "overload", 503}, {"/live", "", "", 404}, {"/ready", "", "", 404}, {"/", "1", "overload", 503}} {
 				resp, err := client.Post(server.URL+step.path, "text/plain", strings.NewReader("unread"))
 				if err != nil {
 					t.Fatal(err)
 				}
 				_, _ = io.Copy(io.Discard, resp.Body)
 				_ = resp.Body.Close()
-				if resp.StatusCode != step.status || resp.Header.Get("Retry-After") != step.retryAfter || resp.Proto != proto {
+				if resp.StatusCode != step.status || resp.Header.Get("Retry-After") != step.retryAfter || resp.Header.Get(RefusedHeader) != step.mark || resp.Proto != proto {
 					t.Errorf("%s: %s %s %v", step.path, resp.Proto, resp.Status, resp.Header)
 				}
+			}
+			if got, want := ReadStats(), (Stats{before.Overload + 2, before.Deadline}); got != want {
+				t.Errorf("the stats are %+v, want %+v", got, want)
 			}
 			if refusals.Load() != 4 || conns.Load() != 1 {
 				t.Errorf("%d observations on %d connections, want 4 on 1", refusals.Load(), conns.Load())

@@ -17,7 +17,8 @@ func ExampleHandler() {
 
 	var refused atomic.Int64
 	server := httptest.NewServer(admit.Handler(mux,
-		admit.Exempt(func(r *http.Request) bool { return r.URL.Path == "/healthz" }),
+		admit.Exempt(func(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/metrics" }),
+		admit.Deadlines(),
 		admit.OnRefuse(func(*http.Request) { refused.Add(1) }),
 	))
 	defer server.Close()
