@@ -31,11 +31,13 @@ func brokenRule(pkg, dep string) string {
 		return "the root package needs only the standard library, x/net and x/sys"
 	case pkg == "./shim" && dep != "root" && !under(dep, light...):
 		return "the shim needs nothing that the root package does not"
+	case under(pkg, "./admit", "./kube") && !under(dep, "./internal/deadline", "./internal/push"):
+		return "admit and kube need only the standard library"
 	case dep == "./internal/follow" && under(pkg, "./internal"):
 		return "only the root package and the shim change a transport that is in use"
 	case under(dep, "github.com/quic-go") && !under(pkg, "./h3", "./internal/h3"):
 		return "quic-go is linked only by those who ask for HTTP/3"
-	case under(pkg, "root", "./internal") && (dep == "root" || under(dep, "./admit", "./h3", "./metrics", "./shim")):
+	case under(pkg, "root", "./internal") && (dep == "root" || under(dep, "./admit", "./h3", "./kube", "./metrics", "./shim")):
 		return "imports point down"
 	case under(pkg, "./internal/pool", "./internal/dial", "./internal/tune", "./internal/exchange", "./internal/message") && under(dep, engines...):
 		return "the pool and what lies beneath it know no engine"

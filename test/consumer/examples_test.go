@@ -20,7 +20,7 @@ import (
 // implied are the packages that a fragment may use without importing them.
 var implied = strings.Fields(`bytes context crypto/tls crypto/x509 encoding/json errors fmt io log log/slog net net/http
 	net/http/httputil net/netip net/url os strings time
-	. ./admit ./h3 ./metrics ./metrics/debug ./metrics/otel ./metrics/prom
+	. ./admit ./h3 ./kube ./metrics ./metrics/debug ./metrics/otel ./metrics/prom
 	github.com/prometheus/client_golang/prometheus go.opentelemetry.io/otel/metric
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp`)
 

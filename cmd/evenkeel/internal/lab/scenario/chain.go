@@ -187,23 +187,28 @@ var middleTier = server.NewTier("middle", func(c middleConfig, site *server.Site
 		ctx, cancel := context.WithTimeout(r.Context(), c.Deadline)
 		defer cancel()
 		burn(c.Rounds)
-		resp, err := transport.RoundTrip(template.WithContext(ctx))
-		if err != nil {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		defer resp.Body.Close()
-		body, err := io.ReadAll(resp.Body)
-		if err != nil {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		w.Header()["Content-Type"] = resp.Header["Content-Type"]
-		w.WriteHeader(resp.StatusCode)
-		_, _ = w.Write(body) // The caller counts a failure.
+		passOn(w, transport, template.WithContext(ctx))
 	})
 	if c.Guard {
 		site.Server.Handler = admit.Handler(site.Server.Handler)
 	}
 	return nil
 })
+
+// passOn answers with the reply to req.
+func passOn(w http.ResponseWriter, transport http.RoundTripper, req *http.Request) {
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
+	w.Header()["Content-Type"] = resp.Header["Content-Type"]
+	w.WriteHeader(resp.StatusCode)
+	_, _ = w.Write(body) // The caller counts a failure.
+}

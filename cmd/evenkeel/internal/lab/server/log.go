@@ -24,6 +24,8 @@ type Log struct {
 	Cores int
 	// Stats come from [Site.Stats].
 	Stats *evenkeel.Stats
+	// Times come from [Site.Times], and mean what the tier says.
+	Times []time.Duration
 }
 
 // A Tick is the server's counts at one moment. All but Open only grow.
@@ -144,6 +146,9 @@ func (c *counters) keepLog(sites []*Site) (finish func() *Log) {
 		log.Ticks = append(log.Ticks, c.tick(sites))
 		if stats := sites[0].Stats; stats != nil {
 			log.Stats = new(stats())
+		}
+		if times := sites[0].Times; times != nil {
+			log.Times = times()
 		}
 		return log
 	}

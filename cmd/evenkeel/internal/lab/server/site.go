@@ -26,6 +26,8 @@ type Site struct {
 	Listener net.Listener
 	// Stats, if the tier sets it, is called at the end for [Log.Stats].
 	Stats func() evenkeel.Stats
+	// Times, if the tier sets it, is called at the end for [Log.Times].
+	Times func() []time.Duration
 
 	shared   *counters
 	requests atomic.Int64
