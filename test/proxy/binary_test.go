@@ -31,6 +31,7 @@ func TestProxy(t *testing.T) {
 	t.Run("HTTP/3", b.http3)
 	t.Run("check", b.check)
 	t.Run("signals", b.signals)
+	t.Run("framing", b.framing)
 	t.Run("memory", b.memory)
 	t.Run("descriptors", b.descriptors)
 	for name, viaProxy := range map[string]func(*testing.T, string) string{"one sidecar": b.one, "two sidecars": b.two, "two with HTTP/3": b.twoOnQUIC} {

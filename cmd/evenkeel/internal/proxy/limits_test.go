@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 )
 
 func TestOversizedHeads(t *testing.T) {
@@ -42,12 +44,38 @@ func TestAmbiguousFramingIsRefused(t *testing.T) {
 		w.reply().want(t, 200, "")
 		<-seen
 		w.send("POST / HTTP/" + rest)
-		if res := w.reply(); res.StatusCode != http.StatusBadRequest && res.StatusCode != http.StatusNotImplemented || !res.Close || len(seen) > 0 {
+		if res := w.reply(); res.StatusCode != http.StatusBadRequest || res.reason() == "" || !res.Close || len(seen) > 0 {
 			t.Errorf("%q: got %d, close %t", rest, res.StatusCode, res.Close)
 		}
 	}
 	if res := r.raw("POST / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n1\na\nzz\n").want(t, 400, "bad_body"); !res.Close {
 		t.Error("the connection was kept after a bad chunk")
+	}
+}
+
+func TestRefusedHeadHasAReasonALogLineAndAMetric(t *testing.T) {
+	for reason, text := range map[string]string{
+		"bad_head":    "GET /?secret HTTP/1.1\nHost: a\nAuthorization secret\n\n",
+		"bad_target":  "GET /?a secret HTTP/1.1\nHost: a\n\n",
+		"bad_framing": "GET / HTTP/1.1\nHost: a\nContent-Length: secret\n\n",
+		"bad_expect":  "GET / HTTP/1.1\nHost: a\nExpect: secret\n\n",
+		"bad_version": "GET / HTTP/3.0\n\n",
+		"large_head":  "GET /?" + strings.Repeat("secret", 12<<10),
+		"slow_head":   "GET / HTTP/1.1\n",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := startInMemory(t, simple("http://up.test", "", "")+"access_log: stdout", says(""))
+			r.metrics = telemetry.NewMetrics(r.state, r.accessLog)
+			res := r.raw(text)
+			r.stop()
+			scrape := httptest.NewRecorder()
+			r.metrics.Handler(&r.transports).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/", nil))
+			for _, told := range []string{res.reason(), r.stdout.String(), r.stderr.String(), scrape.Body.String()} {
+				if !strings.Contains(told, reason) || strings.Contains(told, "secret") || !res.Close {
+					t.Errorf("%s: got %.300q, close %t", reason, told, res.Close)
+				}
+			}
+		})
 	}
 }
 

@@ -140,7 +140,7 @@ func TestOTLP(t *testing.T) {
 	url, seen := recorder(t)
 	r := start(t, simple(url, "name: orders", "")+"otlp: {url: '"+collector.URL+"/otlp/', sample: 0}")
 	r.get("/sampled?token=secret", "Traceparent", traceparent, "Tracestate", "a=b")
-	r.get("/not-sampled")
+	r.get("/not-sampled", "Tracestate", "of=another")
 	r.stop()
 	collector.Close()
 
@@ -154,9 +154,24 @@ func TestOTLP(t *testing.T) {
 	if h := (<-seen).Header; h.Get("Traceparent") != fmt.Sprintf("00-%s-%x-01", traceID, span.SpanId) || h.Get("Tracestate") != "a=b" {
 		t.Errorf("upstream got %v", h)
 	}
+	if h := (<-seen).Header; h["Traceparent"] == nil || h["Tracestate"] != nil {
+		t.Errorf("with a new trace, upstream got %v", h)
+	}
 	for _, name := range []string{"evenkeel_proxy_requests_total", "http.client.open_connections"} {
 		if !strings.Contains(metrics.String(), name) {
 			t.Errorf("%s was not exported", name)
 		}
+	}
+}
+
+func TestFlawedResourceAttributesArePassedOver(t *testing.T) {
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "team=pay,")
+	var exported output
+	collector := backend(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&exported, r.Body) })
+	r := start(t, simple(backend(t, says("")).URL, "", "")+"otlp: {url: '"+collector.URL+"'}")
+	r.get("/").want(t, 200, "")
+	r.stop()
+	if !strings.Contains(exported.String(), "team") {
+		t.Error("the sound attribute was lost")
 	}
 }

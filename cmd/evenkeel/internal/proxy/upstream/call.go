@@ -21,6 +21,10 @@ type Call struct {
 // Begin chooses the transport for out, which needs only its Host and Header so
 // far, and which is sent on behalf of in. The caller must End the call.
 func (c *Client) Begin(caller Caller, in *inbound.Request, out *http.Request, kind Kind) Call {
+	if d := c.discovery; d != nil {
+		d.calls.Add(1)
+		d.used.Store(true)
+	}
 	protocol := c.protocolFor(kind)
 	if l := c.takeLogin(caller, in, out.Header, protocol); l != nil {
 		return Call{client: c, transport: l.transport, login: l}
@@ -65,6 +69,9 @@ func (c Call) RoundTrip(req *http.Request) (*http.Response, error) { return c.tr
 // End takes the last reply, or nil if there is none. It must come before the
 // caller sees that reply, whose body can still be read afterwards.
 func (c Call) End(res *http.Response) {
+	if d := c.client.discovery; d != nil {
+		d.calls.Add(-1)
+	}
 	if c.login != nil {
 		c.client.endLogin(c.login, res)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
@@ -21,15 +22,34 @@ type discovery struct {
 	// checked is the latest result of the health checks, or nil if there is none.
 	checked atomic.Pointer[healthResult]
 
-	mu       sync.Mutex // It guards the fields below.
-	targets  []config.HostPort
-	lastGood map[config.HostPort][]netip.AddrPort
+	// calls counts the requests under way, and used says that one has begun since the last lookup.
+	calls atomic.Int64
+	used  atomic.Bool
+
+	mu         sync.Mutex // It guards the fields below.
+	targets    []config.HostPort
+	lastGood   map[config.HostPort][]netip.AddrPort
+	answer     []netip.AddrPort // It is the last lookup's for these targets, or nil.
+	answeredAt time.Time
 }
+
+// idleAnswerLife is how long an answer is kept while no request could gain from a
+// new one. Behind a pod's search list, one lookup can be eight queries.
+const idleAnswerLife = 10 * time.Second
 
 // healthResult is the outcome of a round of health checks.
 type healthResult struct {
 	healthy  []netip.AddrPort
 	failures map[netip.AddrPort]int // It counts each address's failures in a row.
+}
+
+func (v *healthResult) failing() bool {
+	for _, failures := range v.failures {
+		if failures > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 var _ evenkeel.EndpointResolver = (*discovery)(nil)
@@ -44,6 +64,9 @@ func (d *discovery) setTargets(targets []config.HostPort) bool {
 	defer d.mu.Unlock()
 	changed := !slices.Equal(targets, d.targets)
 	d.targets = targets
+	if changed {
+		d.answer = nil
+	}
 	return changed
 }
 
@@ -69,9 +92,23 @@ func (d *discovery) hasAddress(addr netip.AddrPort) bool {
 	return slices.ContainsFunc(d.targets, func(t config.HostPort) bool { return slices.Contains(d.lastGood[t], addr) })
 }
 
-// resolve returns the addresses of all targets. A name whose lookup fails
-// keeps its last answer, unless the failure says that the name is gone.
+// resolve returns the addresses of all targets. While the upstream is idle and
+// no check is failing, they may be those of an earlier lookup.
 func (d *discovery) resolve(ctx context.Context) ([]netip.AddrPort, error) {
+	v := d.checked.Load()
+	wanted := d.used.Swap(false) || d.calls.Load() > 0 || v != nil && v.failing()
+	d.mu.Lock()
+	answer, age := d.answer, time.Since(d.answeredAt)
+	d.mu.Unlock()
+	if answer != nil && age < idleAnswerLife && !wanted {
+		return slices.Clone(answer), nil
+	}
+	return d.lookUp(ctx)
+}
+
+// lookUp asks for the addresses of all targets. A name whose lookup fails
+// keeps its last answer, unless the failure says that the name is gone.
+func (d *discovery) lookUp(ctx context.Context) ([]netip.AddrPort, error) {
 	d.mu.Lock()
 	targets, lastGood := d.targets, d.lastGood
 	d.mu.Unlock()
@@ -100,14 +137,18 @@ func (d *discovery) resolve(ctx context.Context) ([]netip.AddrPort, error) {
 	for i, target := range targets {
 		good[target] = found[i]
 	}
-	d.mu.Lock()
-	d.lastGood = good
-	d.mu.Unlock()
-
 	all := slices.Concat(found...)
+	slices.SortFunc(all, netip.AddrPort.Compare)
+	all = slices.Compact(all)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lastGood = good
+	if slices.Equal(targets, d.targets) {
+		d.answer, d.answeredAt = all, time.Now()
+	}
 	if len(all) == 0 {
+		d.answer = nil
 		return nil, errors.Join(errs...)
 	}
-	slices.SortFunc(all, netip.AddrPort.Compare)
-	return slices.Compact(all), nil
+	return slices.Clone(all), nil
 }

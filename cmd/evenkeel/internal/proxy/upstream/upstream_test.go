@@ -9,9 +9,11 @@ import (
 	"net/netip"
 	"net/url"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
 
 // zoneFile answers with an address, "gone" or "down" for each name.
@@ -34,10 +36,39 @@ func TestDiscoveryFollowsDNS(t *testing.T) {
 		{"gone", "down", "[] true"},
 	} {
 		d.dns = zoneFile{"a": step[0], "b": step[1]}
+		d.used.Store(true)
 		if addrs, err := d.LookupEndpoints(t.Context(), "", 0); fmt.Sprint(addrs, err != nil) != step[2] {
 			t.Errorf("%q: got %v, %v", step, addrs, err)
 		}
 	}
+}
+
+func TestIdleUpstreamIsLookedUpSeldom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &Client{discovery: newDiscovery(), config: config.Upstream{URL: new(url.URL)}}
+		c.discovery.setTargets([]config.HostPort{{Host: "a", Port: 1}})
+		next := netip.MustParseAddr("127.0.0.1")
+		fresh := func() bool {
+			next = next.Next()
+			c.discovery.dns = zoneFile{"a": next.String()}
+			addrs, err := c.discovery.LookupEndpoints(t.Context(), "", 0)
+			return err == nil && addrs[0].Addr() == next
+		}
+		for second := range 30 {
+			if got := fresh(); got != (second%10 == 0) {
+				t.Errorf("at %d s, a lookup: %t", second, got)
+			}
+			time.Sleep(time.Second)
+		}
+		call := c.Begin(nil, new(inbound.Request), new(http.Request), Ordinary)
+		if !fresh() || !fresh() {
+			t.Error("a request under way got an old answer")
+		}
+		call.End(nil)
+		if fresh() {
+			t.Error("looked up again with no request")
+		}
+	})
 }
 
 type answering int
