@@ -1,9 +1,9 @@
 // Package conformance runs net/http's own client tests, from GOROOT, with every
-// http.Transport replaced by evenkeel.From of it.
+// http.Transport replaced by evenkeel.From of it, and again by shim.From of it.
 //
 // To run one of them and see its output:
 //
-//	go test -v -run TestNetHTTP/TestTransportProxy$ ./conformance
+//	go test -v -run TestNetHTTP/shim/TestTransportProxy$ ./conformance
 package conformance
 
 import (
@@ -38,12 +38,19 @@ const (
 func TestNetHTTP(t *testing.T) {
 	s := newSuite(t)
 	names := s.names(t)
-	for _, listed := range slices.Concat(slices.Collect(maps.Keys(expected)), slices.Collect(maps.Keys(notRun)), slices.Collect(maps.Keys(timed)), long) {
+	for _, listed := range slices.Concat(slices.Collect(maps.Keys(expected)), slices.Collect(maps.Keys(expectedOfShim)),
+		slices.Collect(maps.Keys(notRun)), slices.Collect(maps.Keys(timed)), long) {
 		if !slices.Contains(names, listed) {
 			t.Errorf("%s is listed, but net/http has no such test", listed)
 		}
 	}
 
+	t.Run("From", func(t *testing.T) { s.judgeAll(t, names) })
+	s.shim = true
+	t.Run("shim", func(t *testing.T) { s.judgeAll(t, names) })
+}
+
+func (s suite) judgeAll(t *testing.T, names []string) {
 	var mu sync.Mutex // It guards tally.
 	tally := make(map[verdict]int)
 	var running sync.WaitGroup
@@ -82,12 +89,16 @@ func (s suite) judge(t *testing.T, name string) verdict {
 	}
 	how := trial{limit: hangTimeout, long: slices.Contains(long, name)}
 	failure, fails := expected[name]
-	if !fails {
+	if s.shim && !fails {
+		failure, fails = expectedOfShim[name]
+	}
+	if !fails || s.shim && failure.shimPasses {
 		got := s.mustPass(t, name, how)
 		if got.shows("skipping .*short mode") {
 			t.Error("-short skips this test: see that it stays on loopback, and list it as long or as not run")
 		}
 		if !got.reached(name) {
+			t.Log("passes, but sends nothing through Evenkeel")
 			return aside
 		}
 		return passed

@@ -22,6 +22,8 @@ type failure struct {
 	// With either of these, the test must pass.
 	bridge bridge
 	skip   string
+	// shimPasses says that through package shim it passes as it stands.
+	shimPasses bool
 }
 
 const hangs = "panic: (test timed out|hang in)"
@@ -48,8 +50,8 @@ var expected = map[string]failure{
 	"TestTransportCancelRequestInDial":                {why: oldCancel, symptom: hangs, bridge: sameText, skip: oldCancelTests},
 	"TestTransportCancelRequestWithBody":              {why: oldCancel, symptom: hangs, bridge: sameText, skip: oldCancelTests},
 
-	"TestClientInsecureTransport": {why: changesField, symptom: "insecure=false: got unexpected err=<nil>", bridge: fromAgain},
-	"TestTransportKeepAlives":     {why: changesField, symptom: "error in disableKeepAlive=true", bridge: fromAgain},
+	"TestClientInsecureTransport": {why: changesField, symptom: "insecure=false: got unexpected err=<nil>", bridge: fromAgain, shimPasses: true},
+	"TestTransportKeepAlives":     {why: changesField, symptom: "error in disableKeepAlive=true", bridge: fromAgain, shimPasses: true},
 
 	"TestRetryRequestsOnError": {
 		why: "expects a line from net/http's private retry hook in its log", symptom: "Log of events differs", bridge: traceHooks,
@@ -72,11 +74,16 @@ var expected = map[string]failure{
 	"TestTransportMaxIdleConns":        {why: readsPool, symptom: "idle conn keys mismatch"},
 	"TestTransportMaxPerHostIdleConns": {why: readsPool, symptom: "expected 1 idle conn cache keys; got 0"},
 
-	"TestAltProtoCancellation": {why: registers, symptom: "unsupported protocol scheme"},
-	"TestTransportAltProto":    {why: registers, symptom: "unsupported protocol scheme"},
+	"TestAltProtoCancellation": {why: registers, symptom: "unsupported protocol scheme", shimPasses: true},
+	"TestTransportAltProto":    {why: registers, symptom: "unsupported protocol scheme", shimPasses: true},
 	"TestNoCrashReturningTransportAltConn": {
 		why: "puts a protocol of its own in TLSNextProto, which From refuses on purpose", symptom: "cannot honour Transport.TLSNextProto",
 	},
+}
+
+// expectedOfShim are the tests that fail only through package shim.
+var expectedOfShim = map[string]failure{
+	"TestIssue32441": {why: "registers a protocol for http, where the shim has its own", symptom: "protocol http already registered"},
 }
 
 // long are the tests that -short skips or shrinks, and that stay on loopback.

@@ -14,18 +14,22 @@ import (
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/test/internal/peer"
+	"evenkeel.example/evenkeel/shim"
 )
 
 // suite is net/http's test binary, with Evenkeel in place of every Transport.
 type suite struct {
 	dir    string // It holds net/http's source, which is only read.
 	binary string
+	shim   bool // Each Transport becomes a result of shim.From, in place of being given to evenkeel.From.
 }
 
 // insertions are what the overlay adds to transport.go, by the line they follow.
 var insertions = map[string]string{
 	`type Transport struct \{`:                           "diversion diversion",
-	`func \(t \*Transport\) roundTrip\(.*\{`:             "if NewStandIn != nil { return t.divert(req) }",
+	`func \(t \*Transport\) roundTrip\(.*\{`:             "if Shim != nil { t.diversion.shimmed.Do(t.becomeShim) } else { return bridged{t, t.standIn()}.RoundTrip(req) }",
+	`\s*if resp, err := altRT.RoundTrip\(req\).*\{`:      "restoreRequest(resp, origReq)",
+	`func \(t \*Transport\) Clone\(.*\{`:                 "if t.diversion.ownClone.Swap(false) { return t }",
 	`func \(t \*Transport\) CloseIdleConnections\(\) \{`: "t.divertClose()",
 }
 
@@ -35,8 +39,11 @@ func newSuite(t *testing.T) suite {
 	}
 	// go test knows nothing of the binary built here. Linking the transport
 	// keeps it from answering out of its cache after the transport has changed.
-	if _, err := evenkeel.From(nil).RoundTrip(new(http.Request)); err == nil {
-		t.Fatal("an empty request was sent")
+	shimmed, _ := shim.From(nil)
+	for _, transport := range []http.RoundTripper{evenkeel.From(nil), shimmed} {
+		if _, err := transport.RoundTrip(new(http.Request)); err == nil {
+			t.Fatal("an empty request was sent")
+		}
 	}
 	work := t.TempDir()
 	s := suite{dir: filepath.Join(goCommand(t, "env", "GOROOT"), "src", "net", "http"), binary: filepath.Join(work, "http.test")}
@@ -133,6 +140,9 @@ func (s suite) run(name string, how trial) result {
 	}
 	// No proxy is inherited, and no lookup leaves by way of the C library.
 	cmd.Env = []string{"GODEBUG=netdns=go", "CONFORMANCE_BRIDGE=" + string(how.bridge), "TMPDIR=" + filepath.Dir(s.binary)}
+	if s.shim {
+		cmd.Env = append(cmd.Env, "CONFORMANCE_SHIM=1")
+	}
 	cmd.Dir, cmd.SysProcAttr = s.dir, isolation()
 	out, err := cmd.CombinedOutput()
 	if err != nil {
