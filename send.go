@@ -114,7 +114,8 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 // resumed. It returns the attempt's outcome in that light.
 func (c *call) blameTicket(lease *pool.Lease, outcome exchange.Outcome, err error) (_ exchange.Outcome, blamed bool) {
 	// HTTP/2 withdraws a request if the preface of its new conn cannot be written.
-	noPreface := outcome == exchange.Withdrawn && c.cause == exchange.CauseReset
+	// An error of the user's own conn says nothing of the server.
+	noPreface := outcome == exchange.Withdrawn && c.cause == exchange.CauseReset && dial.HungUp(err)
 	connFailed := outcome == exchange.Stale || outcome == exchange.Unsent || outcome == exchange.Unanswered || noPreface
 	if !lease.Unproven || !connFailed || !lease.BlameTicket(err) {
 		return outcome, false

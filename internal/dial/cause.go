@@ -25,14 +25,14 @@ func causeOf(step exchange.Cause, err error) exchange.Cause {
 		return exchange.CauseConnectTimeout
 	case certificate:
 		return exchange.CauseCertificate
-	case step == exchange.CauseTLS && hungUp(err):
+	case step == exchange.CauseTLS && HungUp(err):
 		return exchange.CauseReset
 	}
 	return step
 }
 
-// hungUp reports whether it was the conn beneath a handshake that failed.
-func hungUp(err error) bool {
+// HungUp reports whether it was the conn beneath TLS that failed.
+func HungUp(err error) bool {
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return exchange.IOCause(err) == exchange.CauseReset
 	}

@@ -112,7 +112,7 @@ func (s *setup) ticketSuspected(err error) bool {
 	case s.Protocols == exchange.HTTP3: // Silence means that UDP is blocked.
 		return err != errHandshakeTimeout
 	case s.step == exchange.CauseProxy: // The ticket was the proxy's.
-		return alertIn(err) != nil || hungUp(err)
+		return alertIn(err) != nil || HungUp(err)
 	}
 	return s.step == exchange.CauseTLS && causeOf(s.step, err) != exchange.CauseCertificate
 }
