@@ -118,6 +118,9 @@ const retries = 3
 var timed = map[string]failure{
 	"TestBidiStreamReverseProxy":         {why: "allows its writer ten seconds", symptom: `\d: timeout\n`},
 	"TestTransportProxyHTTPSConnectLeak": {why: "must reach its proxy within the bridge's DialTimeout", symptom: "failed to read CONNECT"},
+	"TestTransportConnectionCloseOnResponse": {
+		why: "gives its first conn no time to close, and HTTP/2 closes a wrapped one in the background", symptom: "connection #1, .* was not closed",
+	},
 	"TestRetryRequestsOnError": {
 		why: "counts on a conn's reuse, for which net/http's tests stretch a private 50 ms to an hour", symptom: "Log of events differs",
 	},
