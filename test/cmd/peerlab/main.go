@@ -29,7 +29,7 @@ func main() {
 func scenarios() []lab.Scenario {
 	all := scenario.All()
 	enter(all, fasthttpContender, "storm", "storm-hang", "overload", "recover", "cost", "cost-post")
-	return append(all, proxyCost(), proxyStorm())
+	return append(all, proxyCost(), proxyBulk(), proxyIdle(idleCallers), proxyStorm())
 }
 
 // enter adds a contender to the named scenarios, ahead of Evenkeel.

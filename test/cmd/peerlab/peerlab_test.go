@@ -9,11 +9,14 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/command"
 )
@@ -27,7 +30,7 @@ func TestMain(m *testing.M) {
 func figures(t *testing.T, args ...string) map[string]float64 {
 	t.Helper()
 	var out bytes.Buffer
-	cmd := command.New("peerlab", scenarios())
+	cmd := command.New("peerlab", append([]lab.Scenario{proxyIdle(50)}, scenarios()...)) // The first of a name is the one that runs.
 	cmd.SetArgs(append(args, "--json", "--deadline", "30s"))
 	cmd.SetOut(&out)
 	cmd.SetErr(io.Discard)
@@ -49,6 +52,50 @@ func TestFasthttpTakesPart(t *testing.T) {
 	got := figures(t, "storm", "--contenders", "fasthttp", "--capacity", "100", "--duration", "200ms")
 	if got["in_time"] != 1 || got["dials"] < 1 {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestEveryProxyCarriesTheWork(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("measuring another process needs Linux")
+	}
+	for _, c := range proxyContenders() {
+		t.Run(c.Name, func(t *testing.T) {
+			if peer, ok := peerProxies[c.Name]; ok {
+				if _, err := peer.find(); err != nil {
+					t.Skip(err)
+				}
+			}
+			bulk := figures(t, "proxy-bulk", "--contenders", c.Name, "--duration", "120ms")
+			if bulk["in_time"] != 1 || bulk[proxyCPU.Key] <= 0 {
+				t.Errorf("proxy-bulk: %v", bulk)
+			}
+			idle := figures(t, "proxy-idle", "--contenders", c.Name, "--duration", "1ms")
+			if n, counted := idle[dropped.Key]; !counted || n != 0 || idle[baseMemory.Key] <= 0 {
+				t.Errorf("proxy-idle: %v", idle)
+			}
+		})
+	}
+}
+
+func TestACallerThatWasHungUpOnCountsAsDropped(t *testing.T) {
+	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer service.Close()
+	req, err := http.NewRequest(http.MethodGet, service.URL, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	crowd := idleCrowd{request: req, timeout: time.Minute}
+	defer crowd.close()
+	if err := crowd.add(t.Context(), 3); err != nil {
+		t.Fatal(err)
+	}
+	service.CloseClientConnections()
+	if err := crowd.add(t.Context(), 2); err != nil {
+		t.Fatal(err)
+	}
+	if n, why := crowd.countDropped(); n != 3 || why == nil {
+		t.Errorf("%d were dropped, by %v; want 3", n, why)
 	}
 }
 

@@ -16,8 +16,10 @@ import (
 
 // A peerProxy is another project's proxy, tuned for the work: one worker, no
 // access log, a large keep-alive pool without a request limit, TLS sessions
-// resumed, and the server's certificate verified. Like Evenkeel's, it tells the
-// server the caller's address.
+// resumed, the server's certificate verified, and replies streamed, never
+// spooled to a file. Buffers of 64 KiB were the cheapest in proxy-bulk, and cost
+// nothing in proxy-cost. Evenkeel does not tell the server of a caller on loopback,
+// so neither do nginx and HAProxy.
 type peerProxy struct {
 	program string
 	args    []string
@@ -40,6 +42,7 @@ http {
 	uwsgi_temp_path {dir}/uwsgi;
 	scgi_temp_path {dir}/scgi;
 	keepalive_requests 100000000;
+	keepalive_timeout 10m;
 	upstream origin {
 		server {origin} max_fails=0;
 		keepalive 1000;
@@ -50,8 +53,10 @@ http {
 		location / {
 			proxy_pass https://origin;
 			proxy_http_version 1.1;
+			proxy_buffering off;
+			proxy_buffer_size 64k;
+			proxy_buffers 4 64k;
 			proxy_set_header Connection "";
-			proxy_set_header X-Forwarded-For $remote_addr;
 			proxy_ssl_protocols TLSv1.3;
 			proxy_ssl_session_reuse on;
 			proxy_ssl_verify on;
@@ -63,16 +68,17 @@ http {
 `},
 	"haproxy": {"haproxy", []string{"-db", "-f", "{config}"}, `
 global
-	maxconn 8000
+	maxconn 12000
+	no strict-limits
+	tune.bufsize 65536
 	nbthread 1
 defaults
 	mode http
 	timeout connect 5s
-	timeout client 60s
+	timeout client 10m
 	timeout server 60s
 listen proxy
 	bind {addr}
-	option forwardfor
 	http-reuse always
 	server origin {origin} ssl verify required ca-file {cert} pool-max-conn -1 pool-purge-delay 60s
 `},
@@ -100,22 +106,25 @@ http://{addr} {
 `},
 }
 
+func (p peerProxy) find() (path string, err error) {
+	for _, name := range []string{p.program, "/usr/sbin/" + p.program} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%w: %s is not on PATH; install it, or leave it out with --contenders", lab.ErrSkip, p.program)
+}
+
 // startProxy starts the contender's proxy, and returns its URL.
 func startProxy(s *lab.Stage, at child.Place, c lab.Contender, originURL string) (*child.Process, string, error) {
 	peer, ok := peerProxies[c.Name]
 	if !ok {
-		setup := sidecar.Setup{To: originURL}
-		if s.ProfileDir != "" {
-			setup.Profile = filepath.Join(s.ProfileDir, "proxy.prof")
-		}
-		return sidecar.Start(s, at, setup)
+		at.Build = c.Build
+		return sidecar.Start(s, at, sidecar.Setup{To: originURL, Profile: s.ProfilePath(c.Name + "-proxy")})
 	}
-	path, err := exec.LookPath(peer.program)
+	path, err := peer.find()
 	if err != nil {
-		path, err = exec.LookPath("/usr/sbin/" + peer.program)
-		if err != nil {
-			return nil, "", fmt.Errorf("%w: %s is not on PATH; install it, or leave it out with --contenders", lab.ErrSkip, peer.program)
-		}
+		return nil, "", err
 	}
 	dir, err := sidecar.Folder(s)
 	if err != nil {

@@ -27,20 +27,37 @@ func proxyContenders() []lab.Contender {
 }
 
 func proxyCost() lab.Scenario {
+	return costOfProxy("proxy-cost", "the CPU that a proxy takes to pass a cleartext request to a TLS server", lab.Workers, lab.ReplyBytes, 1.0)
+}
+
+func proxyBulk() lab.Scenario {
+	return costOfProxy("proxy-bulk", "the CPU that a proxy takes to pass on a reply of 1 MiB", 4, 1<<20, 1.1)
+}
+
+// costOfProxy has a target against HAProxy's CPU.
+func costOfProxy(name, summary string, callers, replyBytes int, target float64) lab.Scenario {
 	return lab.Scenario{
-		Name: "proxy-cost", Summary: "the CPU that a proxy takes to pass a cleartext request to a TLS server",
-		Contenders: proxyContenders(),
-		Columns:    []lab.Figure{proxyCPU, lab.Goodput, lab.Refused, lab.Errors, proxyBusy},
+		Name: name, Summary: summary, Contenders: proxyContenders(), InTurns: true,
+		Columns: []lab.Figure{proxyCPU, lab.Goodput, lab.Refused, lab.Errors, proxyBusy},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
-			// There is no warm-up, so a refusal during the cold start counts too.
-			return throughProxy(s, c, server.Behavior{ReplyBytes: lab.ReplyBytes}, load.Plan{
-				Workers: lab.Workers, Duration: s.Duration.Or(4 * time.Second), Deadline: s.Deadline.Or(10 * time.Second),
+			t, err := throughProxy(s, c, server.Behavior{ReplyBytes: replyBytes}, load.Plan{
+				Workers: callers, Warmup: time.Second, Duration: s.Duration.Or(lab.AllTurns), Deadline: s.Deadline.Or(10 * time.Second),
 			})
+			if err != nil {
+				return nil, err
+			}
+			var cpu time.Duration
+			for _, turn := range t.Turns {
+				cpu += turn.CPU
+			}
+			t.Set(proxyCPU, float64(cpu.Microseconds())/float64(t.Outcome.Counts[load.InTime]))
+			t.Set(proxyBusy, min(1, cpu.Seconds()/t.Outcome.Active().Seconds()))
+			return t, nil
 		},
 		Judge: func(r *lab.Result) []lab.Check {
 			ours := lab.Evenkeel.Name
 			return []lab.Check{
-				lab.AtMost("Evenkeel's CPU against Caddy's", r.Get(ours, proxyCPU)/r.Get("caddy", proxyCPU), 0.6, lab.Ratio),
+				r.Compare(ours, "haproxy").AtMost("Evenkeel's CPU against HAProxy's", target),
 				lab.AtMost("requests that Evenkeel refused or failed", r.Get(ours, lab.Errors), 0, lab.Count),
 			}
 		},
@@ -73,28 +90,33 @@ func proxyStorm() lab.Scenario {
 	}
 }
 
-// throughProxy drives the plan through the contender's proxy, on a core of its own.
-func throughProxy(s *lab.Stage, c lab.Contender, b server.Behavior, plan load.Plan) (*lab.Trial, error) {
+// setUpProxy starts a server and the contender's proxy, which has a core of its
+// own and is the stage's subject. It returns the proxy's URL.
+func setUpProxy(s *lab.Stage, c lab.Contender, b server.Behavior) (url string, err error) {
 	middle := s.ThreeTiers()
 	origin, err := s.Origin(server.Listen{}, b)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	proxy, url, err := startProxy(s, middle, c, origin.URLs()[0])
+	s.Subject, url, err = startProxy(s, middle, c, origin.URLs()[0])
+	return url, err
+}
+
+// throughProxy drives the plan through the contender's proxy.
+func throughProxy(s *lab.Stage, c lab.Contender, b server.Behavior, plan load.Plan) (*lab.Trial, error) {
+	url, err := setUpProxy(s, c, b)
 	if err != nil {
 		return nil, err
 	}
-	plan.URLs, plan.Want = []string{url}, load.Want{Protocol: 1, Bytes: lab.ReplyBytes}
-	before, unknown := proxy.CPU()
+	plan.URLs, plan.Want = []string{url}, load.Want{Protocol: 1, Bytes: b.ReplyBytes}
+	c.Build = "" // Only the proxy comes from another build. All have the same caller.
+	before, unknown := s.Subject.CPU()
 	t, err := s.Drive(c, plan)
 	if err != nil {
 		return nil, err
 	}
-	if after, err := proxy.CPU(); err == nil && unknown == nil {
-		t.Set(proxyBusy, (after-before).Seconds()/t.Outcome.To.Seconds())
-		if plan.Warmup == 0 {
-			t.Set(proxyCPU, float64((after-before).Microseconds())/float64(t.Outcome.Counts[load.InTime]))
-		}
+	if after, err := s.Subject.CPU(); err == nil && unknown == nil {
+		t.Set(proxyBusy, min(1, (after-before).Seconds()/t.Outcome.To.Seconds()))
 	}
 	return t, nil
 }

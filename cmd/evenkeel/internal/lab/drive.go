@@ -3,7 +3,6 @@ package lab
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -21,16 +20,21 @@ func (s *Stage) Drive(c Contender, plan load.Plan) (*Trial, error) {
 	if !s.Caller.KeepProxy {
 		plan.Setup.Trust = s.Identity.Certificate
 	}
-	if s.ProfileDir != "" {
-		plan.Profile = filepath.Join(s.ProfileDir, s.scenario+"-"+c.Name+".prof")
+	plan.Profile = s.ProfilePath(c.Name)
+	if s.awaitTurn != nil {
+		plan.Turn = TurnLength
 	}
 	if c.Via != nil {
 		if err := c.Via(s, &plan); err != nil {
 			return nil, err
 		}
 	}
-	caller, err := load.Start(s.Context, s.Caller, plan)
-	if err != nil {
+	at := s.Caller
+	at.Build = c.Build
+	caller, err := load.Start(s.Context, at, plan)
+	if err != nil && c.Build != "" {
+		return nil, fmt.Errorf("%s is not a build whose lab takes turns: %w", c.Build, err)
+	} else if err != nil {
 		return nil, err
 	}
 	defer caller.Stop()
@@ -41,7 +45,11 @@ func (s *Stage) Drive(c Contender, plan load.Plan) (*Trial, error) {
 			return nil, err
 		}
 	}
-	t.Outcome, err = caller.Run(t.Start)
+	if plan.Turn > 0 {
+		err = s.takeTurns(caller, t)
+	} else {
+		t.Outcome, err = caller.Run(t.Start)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +77,9 @@ func describe(p *load.Plan, capacity float64) string {
 		work = fmt.Sprintf("%s requests a second (%.2g C) for %v", grouped(p.Rate), p.Rate/capacity, p.Duration)
 	case p.Rate > 0:
 		work = fmt.Sprintf("%s requests a second for %v", grouped(p.Rate), p.Duration)
+	case p.Turn > 0:
+		_, turns := p.Turns()
+		work = fmt.Sprintf("%d callers in a closed loop; the contenders alternate, for %d turns of %v each", p.Workers, turns, p.Turn)
 	case p.Workers > 0:
 		work = fmt.Sprintf("%d callers in a closed loop for %v", p.Workers, p.Duration)
 	case p.Waves > 1:
@@ -90,7 +101,7 @@ func describe(p *load.Plan, capacity float64) string {
 // measure sets the figures that every scenario has.
 func (t *Trial) measure() {
 	o := t.Outcome
-	seconds, good := (o.To - o.From).Seconds(), float64(o.Counts[load.InTime])
+	seconds, good := o.Active().Seconds(), float64(o.Counts[load.InTime])
 	t.Set(InTime, o.Counts.Share(load.InTime))
 	t.Set(Offered, float64(o.Counts.Total())/seconds)
 	t.Set(Goodput, good/seconds)
@@ -109,7 +120,7 @@ func (t *Trial) measure() {
 	}
 	if len(t.Logs) > 0 {
 		log := t.Logs[0]
-		t.Set(ServerBusy, log.Busy(o.From, o.To))
+		t.Set(ServerBusy, t.serverBusy())
 		t.Set(Dials, float64(log.Last().Accepted))
 		t.Set(FullHandshakes, float64(log.Last().Full))
 		t.Set(ResumedHandshakes, float64(log.Last().Resumed))
@@ -136,6 +147,13 @@ func (t *Trial) measure() {
 		commonest := slices.MaxFunc(slices.Sorted(maps.Keys(o.Errors)), func(a, b string) int { return o.Errors[a] - o.Errors[b] })
 		t.Notes = append(t.Notes, fmt.Sprintf("%s failed with: %s", grouped(float64(o.Errors[commonest])), commonest))
 	}
+}
+
+// serverBusy is the share of its cores that the first server used while
+// requests were counted.
+func (t *Trial) serverBusy() float64 {
+	o := t.Outcome
+	return min(1, t.Logs[0].Busy(o.From, o.To)*(o.To-o.From).Seconds()/o.Active().Seconds())
 }
 
 // InMillis converts a time for a figure whose unit is [Millis].

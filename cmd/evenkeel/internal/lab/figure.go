@@ -57,6 +57,7 @@ const (
 	Millis
 	Micros
 	Mbits
+	Kilobytes
 )
 
 // Format shows a value, or a dash for NaN.
@@ -78,7 +79,7 @@ func (u Unit) Format(v float64) string {
 	if v >= 100 {
 		text = grouped(v)
 	}
-	return text + map[Unit]string{Millis: " ms", Micros: " µs", Mbits: " Mbit/s"}[u]
+	return text + map[Unit]string{Millis: " ms", Micros: " µs", Mbits: " Mbit/s", Kilobytes: " KB"}[u]
 }
 
 // grouped rounds to a whole number and puts commas in it.

@@ -44,7 +44,7 @@ func (t *Trial) findLimits(s *Stage) {
 	}
 
 	log := t.Logs[0]
-	busy, where := log.Busy(o.From, o.To), "the server was the limit: it used %s of its CPU"
+	busy, where := t.serverBusy(), "the server was the limit: it used %s of its CPU"
 	if slices.Equal(s.Caller.Cores, s.Server.Cores) {
 		busy, where = busy+o.Busy(), "the caller and the server were the limit: they used %s of the CPU that they share"
 	}

@@ -25,6 +25,8 @@ type Trial struct {
 	Notes []string
 	// Curve, if the scenario swept the rate, is in rising order.
 	Curve []Point
+	// Turns are the outcome's, with the CPU of [Stage.Subject] if there was one.
+	Turns []load.Turn
 
 	Start   time.Time
 	Plan    load.Plan
@@ -97,6 +99,8 @@ type Result struct {
 	Skipped string
 	Rows    []Row
 	Checks  []Check
+	// Ratios are those that [Result.Compare] has worked out.
+	Ratios []CostRatio
 	// Notes may be added to by [Scenario.Judge].
 	Notes []string
 }
@@ -111,13 +115,16 @@ func (r *Result) Title() string {
 
 // Get returns a figure of the contender with that name, or NaN if it did not
 // run. So a [Check] computed from it is then [Unchecked].
-func (r *Result) Get(contender string, f Figure) float64 {
+func (r *Result) Get(contender string, f Figure) float64 { return r.row(contender).Get(f) }
+
+// row has no trials if the contender did not run.
+func (r *Result) row(contender string) Row {
 	for _, row := range r.Rows {
 		if row.Contender.Name == contender {
-			return row.Get(f)
+			return row
 		}
 	}
-	return math.NaN()
+	return Row{}
 }
 
 // Typical returns the row's run with the median headline, for plots and Stats.
@@ -148,16 +155,18 @@ type Check struct {
 	Unit         Unit
 	// Ceiling is true if Bound is the most allowed, not the least.
 	Ceiling bool
+	// Spread is set if Value is a median of turns.
+	Spread *Quartiles
 }
 
 // AtLeast is a check that value is not below bound.
 func AtLeast(what string, value, bound float64, u Unit) Check {
-	return Check{what, value, bound, u, false}
+	return Check{What: what, Value: value, Bound: bound, Unit: u}
 }
 
 // AtMost is a check that value is not above bound.
 func AtMost(what string, value, bound float64, u Unit) Check {
-	return Check{what, value, bound, u, true}
+	return Check{What: what, Value: value, Bound: bound, Unit: u, Ceiling: true}
 }
 
 // Verdict says whether the target was met.
@@ -179,6 +188,9 @@ func (c Check) String() string {
 	value, bound := c.Unit.Format(c.Value), c.Unit.Format(c.Bound)
 	if value == bound && c.Verdict() == Missed { // Rounding hides the miss.
 		value = map[bool]string{true: "just over ", false: "just under "}[c.Ceiling] + value
+	}
+	if c.Spread != nil {
+		value += ", " + c.Spread.describe(c.Unit)
 	}
 	return fmt.Sprintf("%s: %s (target: %s %s)", c.What, value, side, bound)
 }

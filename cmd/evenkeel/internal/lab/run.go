@@ -42,7 +42,11 @@ func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
 	if sc.Grid != nil && l.options.Sweep.Or(false) {
 		variants = sc.Grid(&l.options)
 	}
-	done, total := 0, len(variants)*l.options.Runs*len(contenders)
+	groups := slices.Collect(slices.Chunk(contenders, 1))
+	if sc.InTurns {
+		groups = [][]Contender{contenders}
+	}
+	done, total := 0, len(variants)*l.options.Runs*len(groups)
 	if sc.UsesCapacity && l.options.Capacity == 0 {
 		done, total = 1, total+1
 		l.progress(0, total, "measuring what this machine can carry")
@@ -64,20 +68,32 @@ func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
 		}
 		// Runs are interleaved, so that a drift in the machine hits all alike.
 		for run := range l.options.Runs {
-			for i, c := range contenders {
-				doing := r.Title() + ": " + c.Title
+			var trials []*Trial
+			for _, group := range groups {
+				doing := r.Title() + ": " + group[0].Title
+				if sc.InTurns {
+					doing = r.Title() + ": all contenders, in turns"
+				}
 				if l.options.Runs > 1 {
 					doing += fmt.Sprintf(", run %d of %d", run+1, l.options.Runs)
 				}
 				l.progress(done, total, doing)
 				done++
-				t, err := l.stage(ctx, sc.Name, v.Options).Step(func(s *Stage) (*Trial, error) { return sc.Run(s, c) })
+				some, err := runGroup(l.stage(ctx, sc.Name, v.Options), sc, group)
 				if errors.Is(err, ErrSkip) {
 					return []*Result{{Scenario: sc, Skipped: err.Error()}}, nil
 				} else if err != nil {
 					return nil, explain(ctx, doing, err)
 				}
+				trials = append(trials, some...)
+			}
+			for i, t := range trials {
 				r.Rows[i].Trials = append(r.Rows[i].Trials, t)
+			}
+		}
+		for _, c := range contenders {
+			if c.Name != Evenkeel.Name {
+				r.Compare(Evenkeel.Name, c.Name)
 			}
 		}
 		if sc.Judge != nil {
@@ -86,6 +102,15 @@ func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
 		results = append(results, r)
 	}
 	return results, nil
+}
+
+// runGroup runs contenders that are alive together: one, unless they take turns.
+func runGroup(s *Stage, sc Scenario, group []Contender) ([]*Trial, error) {
+	if sc.InTurns {
+		return runInTurns(s, sc, group)
+	}
+	t, err := s.Step(func(s *Stage) (*Trial, error) { return sc.Run(s, group[0]) })
+	return []*Trial{t}, err
 }
 
 func (l *Lab) stage(ctx context.Context, scenario string, o Options) *Stage {

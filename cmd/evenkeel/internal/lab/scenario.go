@@ -8,6 +8,8 @@ package lab
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
 )
@@ -15,6 +17,8 @@ import (
 // ErrSkip is wrapped by an error from [Scenario.Run] which means that this
 // machine lacks something. Other scenarios still run.
 var ErrSkip = errors.New("cannot run here")
+
+var errNeedsLinux = fmt.Errorf("%w: reading another process's CPU needs Linux", ErrSkip)
 
 // A Scenario is one experiment.
 type Scenario struct {
@@ -29,6 +33,9 @@ type Scenario struct {
 	UsesCapacity bool
 	// UsesLink is true if Run calls [Stage.AddLink] or [Stage.Distance].
 	UsesLink bool
+	// InTurns keeps all contenders alive together, and has their closed loops take
+	// short turns, for [Result.Compare]. Run must call [Stage.Drive] once.
+	InTurns bool
 
 	// Run measures one contender once.
 	Run func(*Stage, Contender) (*Trial, error)
@@ -36,6 +43,17 @@ type Scenario struct {
 	Judge func(*Result) []Check
 	// Grid, if set, gives the variants that --sweep runs in its place.
 	Grid func(*Options) []Variant
+}
+
+// WithBaseline adds, to a scenario that takes turns, the Evenkeel of another
+// build of this program.
+func (sc Scenario) WithBaseline(build string) Scenario {
+	if i := slices.IndexFunc(sc.Contenders, func(c Contender) bool { return c.Name == Evenkeel.Name }); sc.InTurns && i >= 0 {
+		c := sc.Contenders[i]
+		c.Name, c.Title, c.Build = "baseline", c.Title+", baseline", build
+		sc.Contenders = slices.Insert(slices.Clone(sc.Contenders), i, c)
+	}
+	return sc
 }
 
 // A Variant is a scenario under other options.
@@ -49,6 +67,8 @@ type Contender struct {
 	// Name is for --contenders and --json, and Title is for people.
 	Name, Title string
 	Client      load.Client
+	// Build, if set, is the path of the other build that this contender comes from.
+	Build string
 	// Via, if set, is called by [Stage.Drive] before the caller starts. It may
 	// put tiers between caller and server, and change the plan to use them.
 	Via func(*Stage, *load.Plan) error

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,6 +31,11 @@ type Stage struct {
 	// ServerIsSubject says that the first server is what is measured, so that
 	// its being full does not make the trial inconclusive.
 	ServerIsSubject bool
+	// Subject, if set, is the process whose CPU is compared in turns, in place of the caller's.
+	Subject *child.Process
+
+	// awaitTurn is nil unless the scenario takes turns. It returns false if the trial is to end.
+	awaitTurn func() bool
 
 	scenario string
 	relay    *relay.Config // It is set where a relay stands in for the link.
@@ -52,6 +58,14 @@ func (s *Stage) Step(f func(*Stage) (*Trial, error)) (*Trial, error) {
 		}
 	}()
 	return f(step)
+}
+
+// ProfilePath names the file for a CPU profile, or is empty if none is wanted.
+func (s *Stage) ProfilePath(of string) string {
+	if s.ProfileDir == "" {
+		return ""
+	}
+	return filepath.Join(s.ProfileDir, s.scenario+"-"+of+".prof")
 }
 
 // Cleanup has f called when the trial ends, in reverse order of these calls.

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -52,4 +53,31 @@ func (p *Process) CPU() (time.Duration, error) {
 	var used unix.Timespec
 	err := unix.ClockGettime(int32(^p.Pid()<<3|schedulerClock), &used)
 	return time.Duration(used.Nano()), os.NewSyscallError("clock_gettime", err)
+}
+
+// Memory is the bytes that the process has resident, less the pages of files,
+// such as its program's, which the kernel can take back.
+func (p *Process) Memory() (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.Pid()))
+	if err != nil {
+		return 0, err
+	}
+	var size, resident, ofFiles int64
+	_, err = fmt.Sscan(string(text), &size, &resident, &ofFiles)
+	return (resident - ofFiles) * int64(os.Getpagesize()), err
+}
+
+// AllowDescriptors lets this process, and the programs that it starts from now
+// on, each open so many files.
+func AllowDescriptors(n uint64) error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return os.NewSyscallError("getrlimit", err)
+	}
+	if limit.Max < n {
+		return fmt.Errorf("a process may open %d files, and needs %d; raise that with ulimit -n", limit.Max, n)
+	}
+	// Go has raised its own limit already, but hands that down only after this call.
+	limit.Cur = max(limit.Cur, n)
+	return os.NewSyscallError("setrlimit", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
 }

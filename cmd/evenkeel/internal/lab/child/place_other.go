@@ -23,3 +23,9 @@ func kill(p *os.Process) { _ = p.Kill() }
 
 // CPU is the processor time that the process has used. It needs Linux.
 func (p *Process) CPU() (time.Duration, error) { return 0, errors.ErrUnsupported }
+
+// Memory is the bytes that the process has resident. It needs Linux.
+func (p *Process) Memory() (int64, error) { return 0, errors.ErrUnsupported }
+
+// AllowDescriptors raises the limit on open files. It needs Linux.
+func AllowDescriptors(uint64) error { return errors.ErrUnsupported }

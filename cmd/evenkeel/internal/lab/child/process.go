@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type Place struct {
 	Enter func(func() error) error
 	// KeepProxy lets the process use the proxy named in the environment.
 	KeepProxy bool
+	// Build, if set, is the path of another build of this program, which plays the role.
+	Build string
 }
 
 // A Process is a running child.
@@ -55,7 +58,7 @@ func (r Role) Start(ctx context.Context, at Place) (*Process, error) {
 	}
 	defer childOut.Close()
 
-	cmd := exec.Command(self)
+	cmd := exec.Command(cmp.Or(at.Build, self))
 	cmd.Env = append(os.Environ(), roleVariable+"="+string(r))
 	cmd.Stdin, cmd.Stdout = childIn, childOut
 	p := &Process{name: string(r), cmd: cmd, pipe: newPipe(in, out), files: []*os.File{in, out}}

@@ -78,6 +78,51 @@ func TestStormRunsEndToEnd(t *testing.T) {
 	}
 }
 
+func TestCostsAreComparedInTurnsWithAnotherBuild(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stdout, stderr, err := execute(t.Context(), scenario.All(), "cost-client", "--contenders", "tuned,shim,baseline,evenkeel",
+		"--baseline", self, "--duration", "180ms", "--deadline", "30s", "--json")
+	if err != nil {
+		t.Fatalf("%v\n%s", err, stderr)
+	}
+	var report struct {
+		Scenarios []struct {
+			Ratios []struct {
+				Of, Against string
+				Median      float64
+				Quartiles   [2]float64
+				Rounds      int
+			} `json:"cpu_ratios"`
+			Checks []struct{ Quartiles []float64 }
+		}
+	}
+	if err := json.Unmarshal([]byte(stdout), &report); err != nil {
+		t.Fatal(err)
+	}
+	var pairs []string
+	for _, r := range report.Scenarios[0].Ratios {
+		pairs = append(pairs, r.Of+"/"+r.Against)
+		// A coarse CPU clock may see nothing of a turn, which then makes no round.
+		if r.Rounds < 1 || r.Rounds > 3 || r.Quartiles[0] > r.Median || r.Median > r.Quartiles[1] {
+			t.Errorf("got %+v", r)
+		}
+	}
+	if got := strings.Join(pairs, " "); got != "evenkeel/tuned evenkeel/shim evenkeel/baseline shim/tuned" {
+		t.Errorf("compared %s", got)
+	}
+	if got := report.Scenarios[0].Checks[0].Quartiles; len(got) != 2 {
+		t.Errorf("the check has the quartiles %v", got)
+	}
+	_, _, err = execute(t.Context(), scenario.All(), "cost", "--baseline", filepath.Join(t.TempDir(), "none"))
+	if err == nil || !strings.Contains(err.Error(), "--baseline: ") {
+		t.Errorf("with no such build: %v", err)
+	}
+}
+
 func TestColdPaysForDistance(t *testing.T) { // This holds on the link and through the relay alike.
 	t.Parallel()
 	got := figures(t, "cold", "--contenders", "default", "--think", "0s")["default"]
@@ -182,6 +227,7 @@ func TestExitStatusAndRefusals(t *testing.T) {
 		"--plot a.gif":                  ".svg or .png",
 		"--plot-kind pie":               "one of latency",
 		"--report " + missing:           "--report: ",
+		"--baseline other":              "only scenarios that take turns",
 		"--insecure":                    "are for --url",
 		"--url localhost --rate 1":      "needs --rate and --duration",
 		"--url localhost --duration 1s": "needs --rate and --duration",

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,7 @@ const maxRuns = 99
 type flags struct {
 	lab.Options
 	json, check bool
+	baseline    string
 	files       files
 	service     probe.Options
 	// settings tells, by flag name, whether a given value went unused.
@@ -41,6 +44,7 @@ func (f *flags) define(cmd *cobra.Command) {
 		f.Capacity, err = parseRate(s)
 		return err
 	})
+	set.StringVar(&f.baseline, "baseline", "", "in the cost scenarios, also run the Evenkeel in `PROGRAM`, another build of this one")
 	set.StringVar(&f.ProfileDir, "cpuprofile", "", "write each caller's CPU profile to `DIR`/SCENARIO-CONTENDER.prof")
 
 	setting(f, cmd, &f.Rate, "rate", "offer `N` requests a second", parseRate)
@@ -124,7 +128,30 @@ func (f *flags) resolve(cmd *cobra.Command, scenarios []lab.Scenario, args []str
 	if err != nil {
 		return nil, err
 	}
+	if cmd.Flags().Changed("baseline") {
+		if chosen, err = withBaseline(chosen, f.baseline); err != nil {
+			return nil, fmt.Errorf("--baseline: %w", err)
+		}
+	}
 	return chosen, f.resolveContenders(chosen)
+}
+
+// withBaseline enters another build in the scenarios that take turns.
+func withBaseline(scenarios []lab.Scenario, program string) (all []lab.Scenario, err error) {
+	if !slices.ContainsFunc(scenarios, func(sc lab.Scenario) bool { return sc.InTurns }) {
+		return nil, errors.New("only scenarios that take turns, such as cost, can compare two builds")
+	}
+	path, err := filepath.Abs(program)
+	if err == nil {
+		path, err = exec.LookPath(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, sc := range scenarios {
+		all = append(all, sc.WithBaseline(path))
+	}
+	return all, nil
 }
 
 func (f *flags) resolveContenders(scenarios []lab.Scenario) error {

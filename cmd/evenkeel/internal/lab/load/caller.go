@@ -7,7 +7,14 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
 )
 
-var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
+// Taking turns is a role of its own, so that a build which cannot refuses at once.
+var (
+	callerRole = child.NewRole("caller", call)
+	turnsRole  = child.NewRole("caller in turns", call)
+)
+
+// call is the child's side of a [Caller].
+func call(parent *child.Pipe) error {
 	var plan Plan
 	if err := parent.Receive(&plan); err != nil {
 		return err
@@ -16,6 +23,7 @@ var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
 	if err != nil {
 		return err
 	}
+	r.parent = parent
 	var generatorBusy float64
 	if plan.Rate > 0 {
 		generatorBusy, err = measureGenerator(plan)
@@ -36,7 +44,7 @@ var callerRole = child.NewRole("caller", func(parent *child.Pipe) error {
 	}
 	outcome.GeneratorBusy = generatorBusy
 	return parent.Send(outcome)
-})
+}
 
 // A Caller is a process that is ready to carry out a plan.
 type Caller struct{ *child.Process }
@@ -46,7 +54,11 @@ func Start(ctx context.Context, at child.Place, plan Plan) (Caller, error) {
 	if err := plan.Validate(); err != nil {
 		return Caller{}, err
 	}
-	p, err := callerRole.Start(ctx, at)
+	role := callerRole
+	if plan.Turn > 0 {
+		role = turnsRole
+	}
+	p, err := role.Start(ctx, at)
 	if err != nil {
 		return Caller{}, err
 	}
@@ -58,9 +70,32 @@ func Start(ctx context.Context, at child.Place, plan Plan) (Caller, error) {
 
 // Run carries out the plan from the given start. The caller then exits.
 func (c Caller) Run(start time.Time) (*Outcome, error) {
-	if err := c.Send(start); err != nil {
+	if err := c.Begin(start); err != nil {
 		return nil, err
 	}
+	return c.outcome()
+}
+
+// Begin gives the start. For a plan with turns it stands in place of Run.
+func (c Caller) Begin(start time.Time) error { return c.Send(start) }
+
+// TakeTurn returns when the next turn has had its last reply.
+func (c Caller) TakeTurn() error {
+	if err := c.Send(true); err != nil {
+		return err
+	}
+	return c.Receive(new(bool))
+}
+
+// EndTurns follows the plan's last turn. The caller then exits.
+func (c Caller) EndTurns() (*Outcome, error) {
+	if err := c.Send(true); err != nil {
+		return nil, err
+	}
+	return c.outcome()
+}
+
+func (c Caller) outcome() (*Outcome, error) {
 	outcome := new(Outcome)
 	return outcome, c.Receive(outcome)
 }

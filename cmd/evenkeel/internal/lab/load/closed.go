@@ -14,15 +14,9 @@ func (r *run) closedLoop(m *meter) (from, to time.Duration) {
 		next    atomic.Int64
 		over    atomic.Bool
 	)
-	count := func(on bool) time.Duration {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.counting = on
-		return time.Since(r.start)
-	}
 	r.sleepUntil(0)
 	if r.Warmup == 0 {
-		count(true)
+		r.count(true)
 	}
 	for range r.Workers {
 		workers.Go(func() {
@@ -33,13 +27,21 @@ func (r *run) closedLoop(m *meter) (from, to time.Duration) {
 	}
 	r.sleepUntil(r.Warmup)
 	m.begin()
-	from = count(true)
+	from = r.count(true)
 	r.sleepUntil(from + r.Duration)
-	to = count(false)
+	to = r.count(false)
 	over.Store(true)
 	m.end()
 	r.await(&workers)
 	return from, to
+}
+
+// count starts or ends the counted time of a closed loop, and returns the time.
+func (r *run) count(on bool) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counting = on
+	return time.Since(r.start)
 }
 
 // waves sends the plan's waves, and returns when the last one ended.

@@ -117,6 +117,8 @@ type Outcome struct {
 	Samples Samples
 	// The counted time runs from From to To, since the run's start.
 	From, To time.Duration
+	// Turns, if the plan took any, are the parts of that time with requests in flight.
+	Turns []Turn
 	// Counts, CPU and Allocations cover the counted time. The last two are the
 	// whole process's, generator included, as measured over Metered.
 	Counts      Counts
@@ -141,5 +143,22 @@ type Outcome struct {
 	Stalled time.Duration
 }
 
+// Active is the counted time, less the gaps between turns.
+func (o *Outcome) Active() (sum time.Duration) {
+	if len(o.Turns) == 0 {
+		return o.To - o.From
+	}
+	for _, t := range o.Turns {
+		sum += t.To - t.From
+	}
+	return sum
+}
+
 // Busy is the share of its cores that the caller used.
-func (o *Outcome) Busy() float64 { return o.CPU.Seconds() / o.Metered.Seconds() / float64(o.Cores) }
+func (o *Outcome) Busy() float64 {
+	over := o.Metered
+	if len(o.Turns) > 0 {
+		over = o.Active()
+	}
+	return min(1, o.CPU.Seconds()/over.Seconds()/float64(o.Cores))
+}

@@ -28,6 +28,10 @@ type Plan struct {
 	Rate float64
 	// Workers is a closed loop: each sends again as soon as it has a reply.
 	Workers int
+	// Turn, if set, cuts a closed loop into turns of this length, each of which
+	// waits for [Caller.TakeTurn]. Warmup and Duration are then sums of turns, and
+	// a failure counts in the warm-up too.
+	Turn time.Duration
 	// Waves sends a request to each of URLs at once, so many times, with Pause
 	// between the last reply of one wave and the start of the next.
 	Waves int
@@ -96,6 +100,8 @@ func (p *Plan) Validate() error {
 	switch requests := p.Rate * length.Seconds(); {
 	case shapes != 1:
 		return errors.New("a plan needs one of a rate, workers and waves")
+	case p.Turn > 0 && (p.Workers == 0 || p.Deadline <= 0):
+		return errors.New("only a closed loop with a deadline can take turns")
 	case len(p.URLs) == 0:
 		return errors.New("a plan needs a URL")
 	case p.Deadline <= 0 && p.Workers == 0:

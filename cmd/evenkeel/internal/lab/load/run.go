@@ -23,6 +23,7 @@ type run struct {
 	*Plan
 	sender Sender
 	start  time.Time
+	parent turnGiver
 
 	mu      sync.Mutex // It guards the fields below.
 	outcome Outcome
@@ -56,7 +57,13 @@ func (r *run) execute(start time.Time) (*Outcome, error) {
 	}
 	from, to := r.Warmup, r.Warmup+r.Duration
 	var stalled time.Duration
+	var turns []Turn
 	switch {
+	case r.Turn > 0:
+		if turns, err = r.inTurns(m); err != nil {
+			return nil, err
+		}
+		from, to = turns[0].From, turns[len(turns)-1].To
 	case r.Rate > 0:
 		stalled = r.openLoop(m)
 	case r.Workers > 0:
@@ -71,7 +78,7 @@ func (r *run) execute(start time.Time) (*Outcome, error) {
 	out.Samples, out.Dials, out.Errors = slices.Clone(out.Samples), slices.Clone(out.Dials), maps.Clone(out.Errors)
 	r.mu.Unlock()
 
-	out.From, out.To, out.Stalled = from, to, stalled
+	out.From, out.To, out.Stalled, out.Turns = from, to, stalled, turns
 	if r.Workers > 0 {
 		slices.SortFunc(out.Samples, func(a, b Sample) int { return cmp.Compare(a.DueMicros, b.DueMicros) })
 	} else {
@@ -131,7 +138,7 @@ func (r *run) record(n int, s Sample, errorText string) {
 		o.Samples[n] = s
 		return
 	}
-	if r.counting {
+	if r.counting || r.Turn > 0 && s.Result != InTime {
 		o.Counts[s.Result]++
 	}
 	if r.KeepSamples && len(o.Samples) < MaxRequests {

@@ -65,10 +65,7 @@ func figures(r *lab.Result) (all []figure) {
 func (s *section) fill() error {
 	r := s.Result
 	s.Conclusion, s.Work, s.Limits, s.Remarks = conclusion(r), work(r), limits(r), notes(r)
-	s.Tables = append(s.Tables, table(r))
-	if curve := curveTable(r); curve != nil {
-		s.Tables = append(s.Tables, curve)
-	}
+	s.Tables = tables(r)
 	for _, f := range figures(r) {
 		var png bytes.Buffer
 		if err := f.write(&png, "png"); err != nil {

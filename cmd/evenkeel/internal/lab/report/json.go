@@ -22,6 +22,7 @@ type jsonScenario struct {
 	Skipped    string          `json:"skipped,omitempty"`
 	Work       string          `json:"work,omitempty"`
 	Contenders []jsonContender `json:"contenders,omitempty"`
+	Ratios     []jsonRatio     `json:"cpu_ratios,omitempty"`
 	Checks     []jsonCheck     `json:"checks,omitempty"`
 	Limits     []string        `json:"limits,omitempty"`
 	Notes      []string        `json:"notes,omitempty"`
@@ -35,12 +36,21 @@ type jsonContender struct {
 	Stats   *evenkeel.Stats      `json:"stats,omitempty"`
 }
 
+type jsonRatio struct {
+	Of        string     `json:"of"`
+	Against   string     `json:"against"`
+	Median    float64    `json:"median"`
+	Quartiles [2]float64 `json:"quartiles"`
+	Rounds    int        `json:"rounds"`
+}
+
 type jsonCheck struct {
-	What    string      `json:"what"`
-	Verdict lab.Verdict `json:"verdict"`
-	Value   *float64    `json:"value,omitempty"`
-	AtLeast *float64    `json:"at_least,omitempty"`
-	AtMost  *float64    `json:"at_most,omitempty"`
+	What      string      `json:"what"`
+	Verdict   lab.Verdict `json:"verdict"`
+	Value     *float64    `json:"value,omitempty"`
+	Quartiles []float64   `json:"quartiles,omitempty"`
+	AtLeast   *float64    `json:"at_least,omitempty"`
+	AtMost    *float64    `json:"at_most,omitempty"`
 }
 
 // JSON writes the report as one object.
@@ -52,8 +62,14 @@ func (rep *Report) JSON(w io.Writer) error {
 			s.Work = work(r)
 			s.Contenders = append(s.Contenders, contenderJSON(r, row))
 		}
+		for _, c := range r.Ratios {
+			s.Ratios = append(s.Ratios, jsonRatio{c.Of.Name, c.Against.Name, c.Median, [2]float64{c.Lower, c.Upper}, c.Rounds})
+		}
 		for _, c := range r.Checks {
 			check := jsonCheck{What: c.What, Verdict: c.Verdict(), Value: finite(c.Value), AtLeast: finite(c.Bound)}
+			if c.Spread != nil {
+				check.Quartiles = []float64{c.Spread.Lower, c.Spread.Upper}
+			}
 			if c.Ceiling {
 				check.AtLeast, check.AtMost = nil, check.AtLeast
 			}

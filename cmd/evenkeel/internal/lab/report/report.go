@@ -51,6 +51,21 @@ func table(r *lab.Result) [][]string {
 	return lines
 }
 
+// tables are the result's figures, and then its ratios and its sweep if it has any.
+func tables(r *lab.Result) [][][]string {
+	return slices.DeleteFunc([][][]string{table(r), ratioTable(r), curveTable(r)}, func(lines [][]string) bool { return len(lines) < 2 })
+}
+
+func ratioTable(r *lab.Result) [][]string {
+	lines := [][]string{{"CPU a request, turn by turn", "median", "quartiles"}}
+	for _, c := range r.Ratios {
+		lines = append(lines, []string{
+			c.Of.Title + " ÷ " + c.Against.Title, lab.Ratio.Format(c.Median), lab.Ratio.Format(c.Lower) + " to " + lab.Ratio.Format(c.Upper),
+		})
+	}
+	return lines
+}
+
 // work says what was offered, and what the figures are.
 func work(r *lab.Result) string {
 	text := r.Rows[0].Trials[0].Work

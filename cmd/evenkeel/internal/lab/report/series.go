@@ -24,7 +24,12 @@ func goodputFigure(r *lab.Result) figure {
 	f := figure{caption: "Good replies a second, beside the load that was offered.", key: contenderKey(r)}
 	for i, row := range r.Rows {
 		t := r.Typical(row)
-		addLine(overTime, rateOverTime(t, func(n load.Counts) int { return n[load.InTime] }), lineOf(r, i))
+		if len(t.Turns) > 0 {
+			f.caption = "Good replies a second, in each of a contender's counted turns."
+			addLine(overTime, rateByTurn(t), lineOf(r, i))
+		} else {
+			addLine(overTime, rateOverTime(t, func(n load.Counts) int { return n[load.InTime] }), lineOf(r, i))
+		}
 		var curve plotter.XYs
 		for _, step := range t.Curve {
 			curve = append(curve, plotter.XY{X: step.Offered, Y: step.Goodput})
@@ -83,6 +88,13 @@ func rateOverTime(t *lab.Trial, count func(load.Counts) int) (points plotter.XYs
 		rate := float64(count(o.Samples.Between(from, from+width).Counts())) / width.Seconds()
 		points = append(points, plotter.XY{X: from.Seconds(), Y: rate}, plotter.XY{X: (from + width).Seconds(), Y: rate})
 		from += width
+	}
+	return points
+}
+
+func rateByTurn(t *lab.Trial) (points plotter.XYs) {
+	for _, turn := range t.Turns {
+		points = append(points, plotter.XY{X: turn.To.Seconds(), Y: float64(turn.Good) / (turn.To - turn.From).Seconds()})
 	}
 	return points
 }

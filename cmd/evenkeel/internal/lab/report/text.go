@@ -20,9 +20,7 @@ func Text(w io.Writer, r *lab.Result) error {
 		wrap(&b, "  skipped  ", r.Skipped)
 	} else {
 		wrap(&b, "", work(r))
-		b.WriteString("\n")
-		columns(&b, table(r))
-		if lines := curveTable(r); lines != nil {
+		for _, lines := range tables(r) {
 			b.WriteString("\n")
 			columns(&b, lines)
 		}
@@ -42,7 +40,7 @@ func Text(w io.Writer, r *lab.Result) error {
 	return err
 }
 
-// curveTable has goodput by offered load, or is nil if there was no sweep.
+// curveTable has goodput by offered load, and only its titles if there was no sweep.
 func curveTable(r *lab.Result) [][]string {
 	lines := [][]string{{"good replies when offered"}}
 	for column, row := range r.Rows {
@@ -57,9 +55,6 @@ func curveTable(r *lab.Result) [][]string {
 			}
 			lines[i+1][column+1] = cell
 		}
-	}
-	if len(lines) == 1 {
-		return nil
 	}
 	return lines
 }

@@ -63,15 +63,15 @@ func runLossyH3(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
 
 func costH3() lab.Scenario {
 	return lab.Scenario{
-		Name: "cost-h3", Summary: "cost on a clean, short path, with HTTP/3 offered",
+		Name: "cost-h3", Summary: "cost on a clean, short path, with HTTP/3 offered", InTurns: true,
 		Contenders: []lab.Contender{stockQUIC, alwaysHTTP3, withHTTP3},
 		Columns:    []lab.Figure{lab.CPU, lab.Allocations, lab.Goodput, lab.Errors, onHTTP3},
 		Run: func(s *lab.Stage, c lab.Contender) (*lab.Trial, error) {
-			return driveHTTP3(s, c, lab.ReplyBytes, load.Plan{Workers: lab.Workers, Warmup: warmup, Duration: s.Duration.Or(3 * time.Second)})
+			return driveHTTP3(s, c, lab.ReplyBytes, load.Plan{Workers: lab.Workers, Warmup: warmup, Duration: s.Duration.Or(lab.AllTurns)})
 		},
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{
-				lab.AtMost("Evenkeel's CPU against its own on HTTP/3", ofEvenkeel(r, lab.CPU)/r.Get(alwaysHTTP3.Name, lab.CPU), 1, lab.Ratio),
+				r.Compare(lab.Evenkeel.Name, alwaysHTTP3.Name).AtMost("Evenkeel's CPU against its own on HTTP/3", 1),
 				noErrors(r),
 			}
 		},

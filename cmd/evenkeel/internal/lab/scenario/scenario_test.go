@@ -18,6 +18,9 @@ func verdicts(sc lab.Scenario, byContender map[string]figures) (all []lab.Verdic
 		t := &lab.Trial{Figures: map[string]float64{}}
 		for f, v := range values {
 			t.Set(f, v)
+			if f == lab.CPU {
+				t.Turns = []load.Turn{{Good: 1, CPU: time.Duration(v) * time.Microsecond}}
+			}
 		}
 		r.Rows = append(r.Rows, lab.Row{Contender: lab.Contender{Name: name}, Trials: []*lab.Trial{t}})
 	}
@@ -52,9 +55,10 @@ func TestTargetsLieWhereTheyShould(t *testing.T) {
 		{stormH2(), lab.InTime, 0.951, 0.949, nil},
 		{overload(), goodputInC, 0.5, 0.49, nil},
 		{recovery(), inTimeAfter, 0.98, 0.979, nil},
-		{cost(), lab.CPU, 65, 67, map[string]figures{"tuned": {lab.CPU: 100}}},
-		{cost(), lab.CPU, 54, 56, map[string]figures{"tuned": {lab.CPU: 100}, Fasthttp: {lab.CPU: 50}}},
-		{costH2(), lab.CPU, 60, 61, map[string]figures{"tuned": {lab.CPU: 100}}},
+		{cost(), lab.CPU, 59, 61, map[string]figures{"tuned": {lab.CPU: 100}}},
+		{cost(), lab.CPU, 50, 51, map[string]figures{"tuned": {lab.CPU: 100}, Fasthttp: {lab.CPU: 50}}},
+		{costClient(), lab.CPU, 84, 86, map[string]figures{"tuned": {lab.CPU: 100}}},
+		{costH2(), lab.CPU, 50, 51, map[string]figures{"tuned": {lab.CPU: 100}}},
 		{churn(), churnShare, 0.01, 0.011, nil},
 		{cold(), allDone, 139, 141, map[string]figures{"default": {allDone: 200}, "tuned": {allDone: 100}}},
 		{loss(), lab.P99, 45, 46, map[string]figures{"http1": {lab.P99: 100}}},
