@@ -16,6 +16,7 @@ type Conn struct {
 	Peer     netip.Addr
 	PeerText []string
 
+	names    []string // The caller's certificate proves them.
 	listener *Listener
 	security *security // The connection was accepted under these settings.
 }

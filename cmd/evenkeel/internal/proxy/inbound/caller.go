@@ -1,0 +1,34 @@
+package inbound
+
+import (
+	"crypto/tls"
+	"slices"
+	"strings"
+)
+
+// Caller is the name that the caller's certificate proves: its first URI name, or
+// else its first DNS name. It is visible ASCII, and empty if nothing is proved.
+func (c *Conn) Caller() string {
+	if len(c.names) == 0 {
+		return ""
+	}
+	return c.names[0]
+}
+
+// CallerNames are all such names, the URIs first. Nothing may write to them.
+func (c *Conn) CallerNames() []string { return c.names }
+
+// provenNames returns the URI and DNS names of a verified client certificate, but
+// for those that could not stand in a header.
+func provenNames(state tls.ConnectionState) (names []string) {
+	if len(state.VerifiedChains) == 0 {
+		return nil
+	}
+	leaf := state.VerifiedChains[0][0]
+	for _, uri := range leaf.URIs {
+		names = append(names, uri.String())
+	}
+	return slices.DeleteFunc(append(names, leaf.DNSNames...), func(name string) bool {
+		return name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' })
+	})
+}
