@@ -1,10 +1,13 @@
 package evenkeel
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/http/httptrace"
+	"net/netip"
 	"strings"
+	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -28,7 +31,13 @@ type call struct {
 	origin *pool.Origin
 	want   pool.Want
 	conn   *pool.Conn     // It carried the latest attempt, or the copy that won.
+	addr   netip.AddrPort // The latest attempt went there, or waited for it. It may be zero.
 	cause  exchange.Cause // It belongs to the latest failure.
+
+	attemptDue time.Time // It is zero without an AttemptTimeout.
+	sent       int       // A server may have acted on so many attempts.
+	replays    int       // So many of those were replayed as net/http would.
+	overBudget bool      // The origin's budget has denied a replay.
 }
 
 // do leaves the request body for its caller to close if it fails.
@@ -36,10 +45,23 @@ func (c *call) do() (*http.Response, error) {
 	if err := c.route(); err != nil {
 		return nil, err
 	}
+	if count, limit := c.pendingLimit(); count != nil {
+		if !addWithin(count, limit) {
+			c.cause = exchange.CauseTooManyPending
+			c.origin.CountFailure(c.cause)
+			return nil, ErrTooManyPending
+		}
+		defer count.Add(-1)
+	}
 	req := c.req
-	c.trace = httptrace.ContextClientTrace(c.ctx)
-	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil}
-	c.guard = newGuard(c.ctx, req, c.bodyIdleTimeout, &c.clientTimer)
+	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil, Affinity: tune.AffinityOf(c.Affinity)}
+	if c.proxied != nil {
+		c.trace, c.want.Stranger = c.proxied.Trace, c.proxied.Stranger
+	}
+	if c.trace == nil {
+		c.trace = httptrace.ContextClientTrace(c.ctx)
+	}
+	c.guard = newGuard(c.ctx, req, cmp.Or(c.BodyIdleTimeout, c.bodyIdleTimeout), &c.clientTimer)
 	if c.guard != nil {
 		c.ctx = c.guard.ctx
 	}
@@ -49,14 +71,7 @@ func (c *call) do() (*http.Response, error) {
 		learn = c.classifyBody()
 	}
 
-	var resp *http.Response
-	var release func()
-	var err error
-	if c.hedgeable() {
-		resp, release, err = c.sendHedged()
-	} else {
-		resp, err = c.send()
-	}
+	resp, release, err := c.sendRetried()
 	if err != nil {
 		c.guard.stop()
 		return nil, err

@@ -46,6 +46,8 @@ const (
 	// CauseHeaderTooLarge means that the request's header is over the limit
 	// that an HTTP/2 or HTTP/3 server announced.
 	CauseHeaderTooLarge Cause = "header_too_large"
+	// CauseTooManyPending means that the error is [ErrTooManyPending].
+	CauseTooManyPending Cause = "too_many_pending"
 )
 
 // causeOf names an error from an engine's RoundTrip or response body. Errors

@@ -18,6 +18,7 @@ func TestCloneSharesNothingThatCanBeChanged(t *testing.T) {
 		return &evenkeel.Transport{
 			Dialer: &net.Dialer{Timeout: time.Second}, TLSClientConfig: &tls.Config{ServerName: "a"}, ProxyConnectHeader: http.Header{"A": {"b"}},
 			Protocols: new(http.Protocols), HTTP2: new(http.HTTP2Config), Hedge: true, MaxConnAge: time.Hour, Resolver: net.DefaultResolver,
+			Retries: 2, MaxPendingPerHost: 9, SendDeadline: true,
 		}
 	}
 	original := settings()

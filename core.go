@@ -43,11 +43,12 @@ type core struct {
 	dialer   *dial.Dialer
 	tls      *tls.Config // It is as it was before any rotation, and may be nil.
 
-	proxy            func(*http.Request) (*url.URL, error)
-	secure, insecure exchange.Protocol // These are allowed with and without TLS.
-	bodyIdleTimeout  time.Duration
-	unusable         error
-	clientTimer      clientTimer
+	proxy               func(*http.Request) (*url.URL, error)
+	secure, insecure    exchange.Protocol // These are allowed with and without TLS.
+	bodyIdleTimeout     time.Duration
+	retries, maxPending int
+	unusable            error
+	clientTimer         clientTimer
 
 	noKeepAlive, noGzip, noSalvage, hedge, quic, sendDeadline bool
 }
@@ -57,7 +58,7 @@ func newCore(t *Transport, p *pool.Pool) *core {
 	c := &core{
 		pool: p, tls: t.TLSClientConfig.Clone(), proxy: t.Proxy, bodyIdleTimeout: t.BodyIdleTimeout, unusable: t.unusable,
 		noKeepAlive: t.DisableKeepAlives, noGzip: t.DisableCompression, noSalvage: t.DisableSalvage, hedge: t.Hedge,
-		sendDeadline: t.SendDeadline,
+		sendDeadline: t.SendDeadline, retries: t.Retries, maxPending: t.MaxPendingPerHost,
 	}
 	switch {
 	case c.proxy != nil:

@@ -17,8 +17,8 @@ var (
 )
 
 const (
-	errDownloadIdle = message.Timeout("evenkeel: timeout: no progress in the response body (Transport.BodyIdleTimeout)")
-	errUploadIdle   = message.Timeout("evenkeel: timeout: no progress in the request body (Transport.BodyIdleTimeout)")
+	errDownloadIdle = message.Timeout("evenkeel: timeout: no progress in the response body (BodyIdleTimeout)")
+	errUploadIdle   = message.Timeout("evenkeel: timeout: no progress in the request body (BodyIdleTimeout)")
 )
 
 // guard folds Request.Cancel and BodyIdleTimeout into a context, which is the

@@ -1,10 +1,33 @@
 package evenkeel
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"evenkeel.example/evenkeel/internal/proxyctx"
+)
 
 // Options overrule the transport's choices for single requests. The zero value
 // overrules nothing.
 type Options struct {
+	// Affinity sends requests with equal keys to one address, while that is
+	// healthy. Keys spread evenly, every process places them alike, and an address
+	// that comes or goes moves only its own share. The empty key is none.
+	Affinity string
+
+	// Retries takes the place of [Transport.Retries]. Negative means none.
+	Retries int
+
+	// AttemptTimeout, if positive, limits each attempt from its wait for a
+	// connection to the head of its reply, the sending of its body included. One
+	// that runs out may be retried. The context bounds them all.
+	AttemptTimeout time.Duration
+
+	// BodyIdleTimeout takes the place of [Transport.BodyIdleTimeout]. Negative
+	// means none.
+	BodyIdleTimeout time.Duration
+
 	// DisableSalvage closes an HTTP/1.1 connection as soon as the request is
 	// cancelled or its body is closed early, so that the server learns of it
 	// at once.
@@ -44,15 +67,28 @@ func WithOptions(ctx context.Context, o Options) context.Context {
 // walks its context once.
 type carried struct {
 	Options
-	record *Record
-	lookup lookup // It is zero unless the context is one that a Resolver was given.
+	record  *Record
+	proxied *proxyctx.Request // It is nil except in the proxy.
+	lookup  lookup            // It is zero unless the context is one that a Resolver was given.
 }
 
-type carriedKey struct{}
+type carriedKey = proxyctx.Key
 
 func carriedBy(ctx context.Context) carried {
-	if c, ok := ctx.Value(carriedKey{}).(*carried); ok {
+	switch c := ctx.Value(carriedKey{}).(type) {
+	case *carried:
 		return *c
+	case *proxyctx.Request:
+		return carried{proxied: c}
 	}
 	return carried{}
+}
+
+// adoptProxied takes over the proxy's settings, and clears the results of its last request.
+func (c *carried) adoptProxied() {
+	if p := c.proxied; p != nil {
+		c.Affinity, c.Retries = cmp.Or(c.Affinity, p.Affinity), cmp.Or(c.Retries, p.Retries)
+		c.AttemptTimeout = cmp.Or(c.AttemptTimeout, p.AttemptTimeout)
+		p.Cause, p.Retried = "", 0
+	}
 }

@@ -12,7 +12,6 @@ import (
 	"evenkeel.example/evenkeel/internal/h2"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
-	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // send makes attempts until one is answered or no other may follow.
@@ -25,6 +24,7 @@ func (c *call) send() (*http.Response, error) {
 		var lease pool.Lease
 		err := c.origin.Acquire(c.ctx, c.want, &lease)
 		c.recorder.waited(&lease)
+		c.addr = lease.Addr()
 		if err != nil {
 			c.cause = lease.Cause
 			again, err := c.reroute(&tries, err)
@@ -69,8 +69,10 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		Reused: lease.Reused, WasIdle: lease.WasIdle, IdleTime: lease.IdleTime,
 		Gzip:  !c.noGzip && message.WantsGzip(c.req, http1),
 		Close: c.want.Last, NoSalvage: c.noSalvage || c.DisableSalvage, Nudge: lease.Nudge,
-		Verbatim: proxyctx.VerbatimOf(c.ctx),
 		MillisLeft: c.millisLeft(),
+	}
+	if c.proxied != nil {
+		a.Verbatim = c.proxied.Verbatim
 	}
 	if route := c.origin.Route(); route.Forwarded() {
 		a.Forward, a.ProxyAuthorization = true, dial.ProxyAuthorization(route.Proxy)
@@ -78,7 +80,7 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 	c.guard.watchUpload(a.Body)
 	c.hedging.arm(c.origin, lease)
 
-	c.record.countSent(1)
+	c.countSent(1)
 	resp, outcome, err := lease.Conn.Engine().RoundTrip(a)
 	c.conn = lease.Conn
 	var ticketRefused bool
@@ -87,13 +89,13 @@ func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, err
 		outcome, ticketRefused = c.blameTicket(lease, outcome, err)
 	}
 	if outcome.Unprocessed() {
-		c.record.countSent(-1)
+		c.countSent(-1)
 	}
 	if hook, ok := err.(message.HookError); ok {
 		err = hook.Err
 	}
 
-	result := pool.Result{Outcome: outcome}
+	result := pool.Result{Outcome: outcome, Blameless: c.callersDeadlinePassed()}
 	if outcome == exchange.Answered {
 		result.Status = resp.StatusCode
 		if c.origin.Key().QUIC {
@@ -147,19 +149,34 @@ func misdirected(lease *pool.Lease, resp *http.Response) bool {
 // another attempt.
 func (c *call) retryOnTCP(lease *pool.Lease, resp *http.Response) error {
 	resp.Body.Close()
-	c.record.countSent(-1)
-	body, err := c.body.Rewind()
-	if err != nil {
-		if c.ctx.Err() != nil {
-			return c.contextError()
-		}
-		c.cause = exchange.CauseRequest
+	c.countSent(-1)
+	if err := c.rewind(); err != nil {
 		return err
 	}
-	c.body, c.want.TCP = body, true
+	c.want.TCP = true
 	lease.Retry(true, true)
 	c.recorder.retrying()
 	return nil
+}
+
+// rewind readies a body that has been reclaimed for another attempt.
+func (c *call) rewind() error {
+	body, err := c.body.Rewind()
+	switch {
+	case err == nil:
+		c.body = body
+	case c.ctx.Err() != nil:
+		return c.contextError()
+	default:
+		c.cause = exchange.CauseRequest
+	}
+	return err
+}
+
+// countSent adds one before an attempt, and takes it back if that had no effect.
+func (c *call) countSent(n int) {
+	c.sent += n
+	c.record.countSent(n)
 }
 
 const (
@@ -178,8 +195,8 @@ const (
 	firstPause = 5 * time.Millisecond
 )
 
-// tries counts what has gone wrong for one request.
-type tries struct{ attempts, replays, refusals, stale, newFailed, reroutes int }
+// tries counts what has gone wrong in one call of send.
+type tries struct{ attempts, refusals, stale, newFailed, reroutes int }
 
 // prepareRetry returns the request's error, or nil if it is to be sent again.
 func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcome, failure error) error {
@@ -205,11 +222,11 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		}
 	case !free:
 		// A new conn that fails was not merely stale, so neither would the next be.
-		if !lease.Reused || t.replays == maxReplays || !message.Replayable(c.req) {
+		if !lease.Reused || c.replays == maxReplays || !message.Replayable(c.req) {
 			return failure
 		}
-		t.replays++
-		c.want.Fresh = t.replays == maxReplays && lease.Conn.Protocol() == exchange.HTTP1
+		c.replays++
+		c.want.Fresh = c.replays == maxReplays && lease.Conn.Protocol() == exchange.HTTP1
 	}
 	if !foundDead {
 		c.want.Failed = lease.Conn
@@ -231,12 +248,15 @@ func (c *call) prepareRetry(t *tries, lease *pool.Lease, outcome exchange.Outcom
 		return err
 	}
 	c.body = body
-	if !foundDead && !lease.Retry(free, t.replays <= 1) {
+	if !foundDead && !lease.Retry(free, c.replays <= 1) {
+		c.overBudget = true
 		return failure
 	}
 	c.recorder.retrying()
 	if outcome == exchange.Refused && t.refusals > 2 {
-		return c.pause(firstPause << (t.refusals - 3))
+		// Refused requests are not all to come back together.
+		most := firstPause << (t.refusals - 3)
+		return c.pause(most/2 + rand.N(most/2))
 	}
 	return nil
 }
@@ -246,10 +266,9 @@ func gotGoAway(c *pool.Conn) bool {
 	return ok && muxed.Status().Retired == exchange.GoAway
 }
 
-// pause waits between half of d and d, so that refused requests do not all come
-// back together.
+// pause waits for d, unless the request ends first.
 func (c *call) pause(d time.Duration) error {
-	timer := time.NewTimer(d/2 + rand.N(d/2))
+	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:

@@ -44,6 +44,10 @@ func describe(s *pool.Snapshot, noResumption string) OriginStats {
 	o := OriginStats{
 		Origin: s.Origin, Proxy: s.Proxy, RTT: s.RTT, Loss: s.Loss,
 		Closes: map[string]uint64{}, Addresses: []AddressStats{}, Decisions: []Decision{},
+		Replies: map[string]uint64{}, Failures: map[Cause]uint64{},
+	}
+	for _, bound := range pool.HeadBounds {
+		o.TimeToHead.Buckets = append(o.TimeToHead.Buckets, Bucket{UpTo: bound})
 	}
 	for _, d := range s.Decisions {
 		o.Decisions = append(o.Decisions, Decision(d))
@@ -84,6 +88,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 			o.Closes[exchange.Reason(reason).String()] += n
 		}
 	}
+	o.addOutcomes(&s.Counts)
 	known := o.Addresses
 	for _, a := range s.Addresses {
 		i := slices.IndexFunc(known, func(b AddressStats) bool { return b.Addr == a.Addr })
@@ -94,5 +99,26 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 		o.Addresses[i].Conns += a.Conns
 		o.Addresses[i].InFlight += a.InFlight
 		o.Addresses[i].Requests += a.Requests
+		o.Addresses[i].ErrorRate = max(o.Addresses[i].ErrorRate, a.ErrorRate)
 	}
+}
+
+func (o *OriginStats) addOutcomes(c *pool.Counts) {
+	for class, n := range c.Replies {
+		if n > 0 {
+			o.Replies[pool.StatusClasses[class]] += n
+		}
+	}
+	for cause, n := range c.Failures {
+		if n > 0 {
+			o.Failures[Cause(exchange.Cause(cause).String())] += n
+		}
+	}
+	var within uint64
+	for i := range o.TimeToHead.Buckets {
+		within += c.Heads[i]
+		o.TimeToHead.Buckets[i].Count += within
+	}
+	o.TimeToHead.Count += within + c.Heads[len(pool.HeadBounds)]
+	o.TimeToHead.Sum += c.HeadTime
 }

@@ -33,6 +33,14 @@ type OriginStats struct {
 	// Shed counts the waits that were ended early in an overload.
 	Shed uint64 `json:"shed"`
 
+	// Replies counts the heads of replies by status class, from "1xx" to "5xx" and
+	// "other". Failures counts errors in place of a head, by [Cause]. A request
+	// that is retried counts in them for each of its retries too.
+	Replies  map[string]uint64 `json:"replies"`
+	Failures map[Cause]uint64  `json:"failures"`
+	// TimeToHead has the time of each reply, with its wait for a connection.
+	TimeToHead Histogram `json:"time_to_head"`
+
 	// Dials counts set-ups begun, and DialErrors those that failed.
 	Dials      uint64 `json:"dials"`
 	DialErrors uint64 `json:"dial_errors"`
@@ -73,6 +81,21 @@ type OriginStats struct {
 	Decisions []Decision `json:"decisions"`
 }
 
+// Histogram is a distribution of times.
+type Histogram struct {
+	// Count is how many times there are, and Sum is their total.
+	Count uint64        `json:"count"`
+	Sum   time.Duration `json:"sum_ns"`
+	// Buckets are in rising order, and each includes those before it.
+	Buckets []Bucket `json:"buckets"`
+}
+
+// Bucket counts the times of a [Histogram] that were no longer than UpTo.
+type Bucket struct {
+	UpTo  time.Duration `json:"up_to_ns"`
+	Count uint64        `json:"count"`
+}
+
 // ConnStats counts connections by state. Each is in exactly one.
 type ConnStats struct {
 	// Dialing connections are being set up.
@@ -100,6 +123,9 @@ type AddressStats struct {
 	Requests uint64 `json:"requests"`
 	// Latency is the recent time to a reply's head, or zero if unknown.
 	Latency time.Duration `json:"latency_ns"`
+	// ErrorRate is the share of its attempts in the last 15 to 30 s that got a 5xx or a
+	// 429, failed, or were given up later than replies come. A failed dial counts as one.
+	ErrorRate float64 `json:"error_rate"`
 }
 
 // Decision is a choice that the transport has made about an origin.

@@ -16,7 +16,6 @@ import (
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
-	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // Transport is an [http.RoundTripper] for HTTP/1.1 and HTTP/2. The zero value is
@@ -87,6 +86,10 @@ type Transport struct {
 	// no new requests and only finishes its last ones.
 	MaxConnsPerHost int
 
+	// MaxPendingPerHost, if positive, is how many requests to one origin may wait
+	// for the head of a reply. Any more fail at once with [ErrTooManyPending].
+	MaxPendingPerHost int
+
 	MaxResponseHeaderBytes int64
 	WriteBufferSize        int
 	ReadBufferSize         int
@@ -108,6 +111,15 @@ type Transport struct {
 	// when its reply is later than most. The first reply wins. It adds at
 	// most a tenth to an origin's requests.
 	Hedge bool
+
+	// Retries is how many further attempts may follow an error or a 429, 502, 503
+	// or 504. Each goes to another address if there is one, after a short random
+	// pause and any Retry-After. If that wait would pass the deadline, or Retry-After
+	// is over 30 s, the reply is returned at once. A request that may have been
+	// processed is retried only if its method is idempotent or it has an
+	// Idempotency-Key, and its body is unread or has GetBody. Retries add at most a
+	// fifth to an origin's requests, beyond a small reserve.
+	Retries int
 
 	// SendDeadline tells the server how long the caller will wait: each attempt of
 	// a request with a deadline carries the milliseconds that are left, in the header
@@ -172,12 +184,15 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		defer f.source.End()
 	}
 	c.carried = carriedBy(c.ctx)
+	c.adoptProxied()
 	c.recorder = c.record.begin(req)
 	resp, err := c.do()
 	if err != nil {
 		c.body.Close()
 		c.recorder.end(c.cause)
-		proxyctx.Report(req.Context(), c.cause.String())
+		if c.proxied != nil {
+			c.proxied.Cause = c.cause.String()
+		}
 		c.clientTimer.await(req)
 	}
 	runtime.KeepAlive(c.core) // Collecting the core would close the pool.

@@ -44,6 +44,8 @@ const (
 	// CauseHeaderTooLarge means that the request's header is over the limit
 	// that the server announced.
 	CauseHeaderTooLarge
+	// CauseTooManyPending means that the user's limit of waiting requests was reached.
+	CauseTooManyPending
 
 	// Causes is the length of an array indexed by Cause.
 	Causes
@@ -63,6 +65,7 @@ var causeNames = [Causes]string{
 	CauseCanceled:       "canceled",
 	CauseRequest:        "request",
 	CauseHeaderTooLarge: "header_too_large",
+	CauseTooManyPending: "too_many_pending",
 }
 
 func (c Cause) String() string { return causeNames[c] }

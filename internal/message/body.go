@@ -32,7 +32,7 @@ var ErrNotRewindable = errors.New("net/http: cannot rewind body after connection
 // Body is a request's body through all of its attempts. Each attempt reads it
 // through a Reader, and the source is closed exactly once: when it is exhausted
 // or replaced, or when nothing can want it any more. A nil Body stands for none
-// in Open, Reclaim, Rewind, Settle, Close and AfterClose.
+// in Open, Rewindable, Reclaim, Rewind, Settle, Close and AfterClose.
 type Body struct {
 	ctx      context.Context // It is the request's context.
 	getBody  func() (io.ReadCloser, error)
@@ -130,6 +130,18 @@ func (b *Body) Open(keep int) *Reader {
 	return r
 }
 
+// Rewindable reports whether the body can be sent again. Once a server may have
+// processed it, the copy that some attempts keep does not count: a retry is not to
+// depend on the protocol.
+func (b *Body) Rewindable(processed bool) bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.getBody != nil || b.intact() && (!processed || b.read == 0)
+}
+
 // Reclaim ends the current attempt's reading if the body can be sent again, and
 // reports whether it can. Otherwise the attempt goes on undisturbed.
 func (b *Body) Reclaim() bool {
@@ -138,7 +150,7 @@ func (b *Body) Reclaim() bool {
 	}
 	b.mu.Lock()
 	r, can := b.current, b.getBody != nil || b.intact()
-	if can {
+	if can && r != nil {
 		r.keep = math.MaxInt // A Read that ends before Done must lose nothing.
 	}
 	b.mu.Unlock()

@@ -129,21 +129,6 @@ func ExpectsContent(method string) bool {
 	return method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
 }
 
-// Replayable reports whether the request may be sent again although the server
-// may have processed it.
-func Replayable(req *http.Request) bool {
-	if req.Body != nil && req.Body != http.NoBody && req.GetBody == nil {
-		return false
-	}
-	switch Method(req) {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return true
-	}
-	_, marked := req.Header["Idempotency-Key"]
-	_, markedX := req.Header["X-Idempotency-Key"]
-	return marked || markedX
-}
-
 // ExpectsContinue reports whether the request asks for a 100 before its body.
 func ExpectsContinue(req *http.Request) bool {
 	return httpguts.HeaderValuesContainsToken(req.Header["Expect"], "100-continue")

@@ -19,8 +19,10 @@ type address struct {
 
 	conns addressConns // Only the conn set changes these.
 	dials addressDials // Only the dial set changes these.
+	line  addressLine  // Only the wait queue changes this.
 
 	health      tune.Health
+	errorRate   tune.ErrorRate // It is only shown.
 	state       addressState
 	ejections   int // There have been so many, with no long healthy spell between them.
 	ejectedTill time.Time
@@ -38,14 +40,16 @@ type address struct {
 	setup        time.Duration // Its last successful dial took so long.
 	dialFailures int           // So many have failed since then.
 	hung         bool          // One has become overdue since then.
+	farTill      time.Time     // A hanging dial is no reason to move a key until then.
 	troubleAt    time.Time     // A dial last failed or hung then.
 	dialErr      error
 	refusedAt    time.Time // The user's Control hook last refused a dial then, which only holds back dials ahead.
 
 	requests uint64
 	usedAt   time.Time
-	turn     uint64 // This was the set's count of requests at usedAt.
-	missed   int    // It was picked so often lately, and had no conn free.
+	wantedAt time.Time // A choosy request last called for a conn here, and could not wait for one.
+	turn     uint64    // This was the set's count of requests at usedAt.
+	missed   int       // It was picked so often lately, and had no conn free.
 }
 
 type addressState uint8
@@ -121,7 +125,9 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 	switch e.kind {
 	case replied:
 		s.hear(fx, a)
-		if a.health.Replied(now, e.status, e.took) {
+		failed := a.health.Replied(now, e.status, e.took)
+		a.errorRate.Add(now, failed)
+		if failed {
 			s.failed(fx, a)
 		} else {
 			a.errors = 0
@@ -140,6 +146,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		s.hear(fx, a)
 	case timedOut:
 		a.health.TimedOut(now)
+		a.errorRate.Add(now, true)
 		if a.heardAt.After(began) {
 			s.polls += (1 - s.polls) / 32
 			break // An address that still answers is at most busy, and its load shows that.
@@ -155,6 +162,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		}
 	case lost:
 		a.health.Lost(now)
+		a.errorRate.Add(now, true)
 		s.failed(fx, a)
 		s.markFull(a, now)
 	case outOfStreams:
@@ -173,12 +181,16 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 			}
 		}
 		a.connectedAt, a.setup = now, e.took
+		if a.hung {
+			s.connectedLate(now, e.took)
+		}
 		s.reachable(fx, a)
 	case dialFailed:
 		if a.dialFailures == 0 && len(s.all) == 1 {
 			fx.log(slog.LevelWarn, "origin is unreachable", slog.String("error", e.err.Error()))
 		}
 		a.dialFailures++
+		a.errorRate.Add(now, true)
 		a.troubleAt, a.dialErr, s.troubled = now, e.err, true
 		if a.conns.total == 0 { // Conns that work say more than a dial that did not.
 			s.eject(fx, a, ejected, e.err.Error())

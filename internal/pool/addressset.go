@@ -27,6 +27,7 @@ type addressSet struct {
 	choiceRank  rank
 	bestRank    rank
 	stale       bool
+	version     uint64  // They have been worked out so many times.
 	minRefusals float64 // This is the least share that a choice refuses.
 
 	last      *address     // It got the latest request.
@@ -77,6 +78,7 @@ func (s *addressSet) update(now time.Time) {
 	if !s.stale {
 		return
 	}
+	s.version++
 	s.stale, s.bestRank, s.choiceRank = false, rankFailing, rankFailing
 	for _, a := range s.all {
 		s.bestRank = min(s.bestRank, a.rank(now))
@@ -270,6 +272,9 @@ func (s *addressSet) family(now time.Time) netip.Addr {
 // while the waiter's own dial hung, a better rank, the
 // IP version in use, one that is owed a share, and a lighter load.
 func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address) {
+	if s.choosy(&w.want) && w.lane != general || w.lane == placed {
+		return s.nextFor(now, w)
+	}
 	if home := s.home(now); (alone || s.single) && home != nil && home.listed && !w.tried(home) {
 		return home
 	}
@@ -279,14 +284,8 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 		if r == rankNone || w.tried(a) {
 			continue
 		}
-		cost := 0
 		unproven := len(w.dials) > 0 && !a.connectedAt.After(w.dials[0].steps[Connect])
-		for _, bad := range [...]bool{a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now)} {
-			cost *= 2
-			if bad {
-				cost++
-			}
-		}
+		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now))
 		if best == nil || cost < least || cost == least && !s.single && lighter(a, best, now) {
 			best, least = a, cost
 		}

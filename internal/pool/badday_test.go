@@ -135,7 +135,7 @@ func (s *server) offer(o *Origin, rate int, length, timeout time.Duration) (time
 		all.Go(func() {
 			if err := s.call(o, timeout); err == nil {
 				good.Add(1)
-			} else if errors.Is(err, errShed) {
+			} else if errors.Is(err, ErrShed) {
 				early.Add(1)
 			}
 		})

@@ -111,7 +111,7 @@ func (o *Origin) connected(fx *effects, p *path, d *dialing, w *waiter, r dial.R
 	p.add(fx, c)
 
 	switch {
-	case w != nil && o.waiters.queue.mayTake(w, d.lane):
+	case w != nil && o.waiters.stillWants(fx, w, d):
 		o.waiters.hand(fx, w, c)
 	case o.config.NoKeepAlive || o.stopped() && o.waiters.queue.len == 0:
 		p.close(fx, c, exchange.Surplus)

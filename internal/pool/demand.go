@@ -40,7 +40,7 @@ func (d *dispatcher) limits(fx *effects, p *path) dialView {
 func (d *dispatcher) dialForWaiters(fx *effects) {
 	p, q := d.path, &d.queue
 	s := &p.addrs
-	if limit := d.overload.Limit(); limit > 0 && p.conns.inFlight >= limit && d.held == holdOverload && fx.now.Before(d.heldTill) {
+	if d.heldBack() && d.held == holdOverload && fx.now.Before(d.heldTill) {
 		fx.wake(d.heldTill)
 		return // The last plan stands, as it does for nearly every event of an overload.
 	}
@@ -69,6 +69,7 @@ func (d *dispatcher) dialForWaiters(fx *effects) {
 			}
 		}
 	}
+	d.dialForPlaced(fx)
 }
 
 // dialFor takes one step towards a conn for w, and reports whether it could.
@@ -79,9 +80,9 @@ func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 	if demand.count <= demand.expected {
 		return false
 	}
-	if l == general && d.room(p) <= 0 && p.conns.idle+p.conns.salvages.len+p.dials.overdue.len == 0 {
+	if (l == general || l == placed) && d.room(p) <= 0 && p.conns.idle+p.conns.salvages.len+p.dials.overdue.len == 0 {
 		holdBack(fx, dialPlan{hold: holdMaxConns}) // No address need be looked at.
-		return false
+		return l == placed && d.heldAt(fx, w, holdMaxConns)
 	}
 	if s := &p.addrs; d.config.NoKeepAlive && s.unresolved == "" && s.answeredAt.Before(w.since) && now.Sub(w.since) < lookupWait {
 		// Keep-alives are often turned off so that each request follows DNS.
@@ -91,9 +92,14 @@ func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 		fx.wake(w.since.Add(lookupWait))
 		return false
 	}
-	a := p.addrs.target(now, w, d.alone(1) && !w.want.stranger)
+	a := p.addrs.target(now, w, d.alone(1) && !w.want.Stranger)
 	if a == nil {
 		d.dialAgain(fx, w)
+		return true
+	}
+	if l == placed && a != w.at {
+		d.queue.placeAt(w, a)
+		fx.wake(now)
 		return true
 	}
 	v := p.view(d.limits(fx, p), a)
@@ -103,14 +109,14 @@ func (d *dispatcher) dialFor(fx *effects, l lane, w *waiter) bool {
 		v.waiters.racing = !a.connectedAt.After(began) || now.Sub(began) < 3*a.setup
 		v.waiters.racedAt = p.dials.racedAt
 	}
-	if (l == bulkHTTP1 || l == bulkHTTP2) && !p.anyShared(func(exchange.Status) bool { return true }) {
+	if (l == bulkHTTP1 || l == bulkHTTP2) && !anyShared(p.addrs.choices, func(exchange.Status) bool { return true }) {
 		v.room-- // Small requests must not have to wait for uploads.
 	}
 	plan := planDials(&v)
 	d.held, d.heldTill = plan.hold, plan.wake
 	if plan.dials == 0 {
 		holdBack(fx, plan)
-		return plan.hold == holdMaxConns && d.makeRoom(fx, l, w, a)
+		return plan.hold == holdMaxConns && d.makeRoom(fx, l, w, a) || l == placed && d.heldAt(fx, w, plan.hold)
 	}
 	if l < connLanes && d.queue.mayTake(w, l) && !v.overloaded {
 		if c := p.takeAt(fx, a, l, nil, false); c != nil {
@@ -138,9 +144,13 @@ func (d *dispatcher) demand(fx *effects, l lane, w *waiter) waiterDemand {
 	switch l {
 	case private:
 		demand.count, demand.expected = 1, 0
-	case general:
+	case general, placed:
 		demand.resting = p.conns.resting
-		if p.conns.all.len == 0 {
+		addrs := p.addrs.choices
+		if l == placed {
+			addrs = []*address{w.at}
+			demand.count, demand.expected = w.at.line.waiters.len, w.at.dials.pending-w.at.dials.overdue
+		} else if p.conns.all.len == 0 {
 			demand.count += q.waiting(undecided)
 		}
 		if p.speaks == exchange.HTTP1 {
@@ -157,7 +167,7 @@ func (d *dispatcher) demand(fx *effects, l lane, w *waiter) waiterDemand {
 			demand.perConn = max(demand.count, 1) // The first dial tells the protocol, and leaves a session to resume.
 		}
 		// A server that allows no stream would allow none on another conn.
-		if p.anyShared(func(s exchange.Status) bool { return strict || s.Streams == 0 }) {
+		if anyShared(addrs, func(s exchange.Status) bool { return strict || s.Streams == 0 }) {
 			demand.count = 0
 		}
 	}
@@ -207,10 +217,10 @@ func (d *dispatcher) makeRoom(fx *effects, l lane, w *waiter, target *address) b
 		}
 		fx.wake(at)
 	}
-	if len(w.dials) > 0 {
+	if len(w.dials) > 0 || l == placed && d.expectsConn(fx, w) {
 		return false
 	}
-	if l == general || l == private {
+	if l == general || l == private || l == placed {
 		if c := p.conns.firstIdle(func(*Conn) bool { return true }); c != nil {
 			p.close(fx, c, exchange.Surplus)
 			return true
@@ -220,8 +230,8 @@ func (d *dispatcher) makeRoom(fx *effects, l lane, w *waiter, target *address) b
 	case w.want.Avoid != nil:
 		d.fail(fx, w, exchange.CauseCanceled, errNoRoom)
 		return true
-	case l != general && !d.config.NoKeepAlive:
-		d.queue.move(w, general)
+	case l != general && l != placed && !d.config.NoKeepAlive:
+		d.queue.move(w, d.plainLane(&w.want))
 		fx.wake(now)
 		return true
 	}
@@ -324,7 +334,7 @@ func (d *dispatcher) lookupEnded(fx *effects) {
 		return
 	}
 	for _, w := range d.queue.all() {
-		if w.forDial.in == &d.queue.exhausted || len(w.dials) > 0 && w.dials[len(w.dials)-1].inSet.in == &d.path.dials.overdue {
+		if w.forDial.in == &d.queue.exhausted || len(w.dials) > 0 && w.dials[len(w.dials)-1].overdue {
 			d.dialAgain(fx, w)
 		}
 	}

@@ -25,6 +25,7 @@ type dialing struct {
 	owner   *waiter // It was made for this waiter. It is nil once that waits no more.
 	steps   steps
 	inSet   node[dialing]
+	overdue bool
 	endedAt time.Time
 	err     error
 	cause   exchange.Cause
@@ -88,6 +89,7 @@ func (s *dialSet) dueAt() time.Time {
 // markOverdue stops counting on the oldest timely dial, and returns it.
 func (s *dialSet) markOverdue() *dialing {
 	d := s.timely.oldest()
+	d.overdue = true
 	s.overdue.push(&d.inSet, d)
 	s.expect(d, -1)
 	d.addr.dials.overdue++
@@ -97,7 +99,7 @@ func (s *dialSet) markOverdue() *dialing {
 
 // end forgets a dial, and returns the waiter that it was made for, or nil.
 func (s *dialSet) end(d *dialing, now time.Time) *waiter {
-	if d.inSet.in == &s.overdue {
+	if d.overdue {
 		d.addr.dials.overdue--
 	} else {
 		s.expect(d, -1)

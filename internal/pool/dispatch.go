@@ -26,7 +26,8 @@ type dispatcher struct {
 	heldTill               time.Time
 }
 
-const errShed = message.Timeout("evenkeel: timeout: overloaded, and no reply could come before the deadline")
+// ErrShed ends a wait early in an overload.
+const ErrShed = message.Timeout("evenkeel: timeout: overloaded, and no reply could come before the deadline")
 
 // alone reports whether no request waits for a conn or for the head of a reply,
 // beside so many of the caller's own.
@@ -60,6 +61,14 @@ func (d *dispatcher) arrive(fx *effects, want *Want, lease *Lease, alone bool) *
 			return nil
 		}
 	}
+	if l == placed {
+		if a := d.path.addrs.choose(fx.now, want, nil); a != nil && a.line.waiters.len == 0 {
+			if c := d.takeAt(fx, a, want); c != nil {
+				d.path.grant(fx, c, want, lease)
+				return nil
+			}
+		}
+	}
 	if want.Avoid != nil {
 		l = private
 	}
@@ -70,14 +79,30 @@ func (d *dispatcher) laneFor(fx *effects, want *Want) lane {
 	switch {
 	case want.Fresh || d.config.NoKeepAlive:
 		return private
-	case want.Upload == tune.Upload{} || d.path.speaks == exchange.HTTP1:
-		return general
+	case want.Upload != tune.Upload{} && d.path.speaks != exchange.HTTP1:
+		if l := d.uploads.route(fx, want.Upload, max(d.path.echo.Value(), d.path.rtt.Value())); l != general {
+			return l
+		}
 	}
-	return d.uploads.route(fx, want.Upload, max(d.path.echo.Value(), d.path.rtt.Value()))
+	return d.plainLane(want)
+}
+
+// plainLane is the lane of a request that needs no special conn.
+func (d *dispatcher) plainLane(want *Want) lane {
+	if d.path.addrs.choosy(want) {
+		return placed
+	}
+	return general
+}
+
+// heldBack reports whether an overload allows no more requests in flight.
+func (d *dispatcher) heldBack() bool {
+	limit := d.overload.Limit()
+	return limit > 0 && d.path.conns.inFlight >= limit
 }
 
 func (d *dispatcher) take(fx *effects, l lane, want *Want, alone bool) *Conn {
-	if limit := d.overload.Limit(); limit > 0 && d.path.conns.inFlight >= limit {
+	if d.heldBack() {
 		d.overload.HeldBack()
 		return nil
 	}
@@ -87,6 +112,10 @@ func (d *dispatcher) take(fx *effects, l lane, want *Want, alone bool) *Conn {
 // leave ends the wait of a request whose context has ended, unless it is over already.
 func (d *dispatcher) leave(fx *effects, w *waiter) {
 	if w.queued() {
+		w.lease.awaited = w.at
+		if len(w.dials) > 0 {
+			w.lease.awaited = w.dials[0].addr
+		}
 		d.gaveUp(fx, fx.now.Sub(w.since), true)
 		d.finish(fx, w)
 	}
@@ -124,15 +153,18 @@ func (d *dispatcher) dispatch(fx *effects) {
 		return
 	}
 	d.routeUploads(fx)
+	d.place(fx)
+	d.serveOldestPlaced(fx)
 	for l := range connLanes {
 		for w := d.next(fx, l); w != nil; w = d.next(fx, l) {
-			c := d.take(fx, l, &w.want, d.alone(1) && !w.want.stranger)
+			c := d.take(fx, l, &w.want, d.alone(1) && !w.want.Stranger)
 			if c == nil {
 				break
 			}
 			d.hand(fx, w, c)
 		}
 	}
+	d.servePlaced(fx)
 	if d.queue.len > 0 {
 		d.dialForWaiters(fx)
 	}
@@ -154,7 +186,7 @@ func (d *dispatcher) next(fx *effects, l lane) *waiter {
 				choice: "shedding", reason: "the CPU is overloaded, so requests that could not get their turn in time fail early", until: fx.now.Add(noteLife),
 			}
 			d.overload.Shed()
-			d.fail(fx, w, exchange.CauseTimeout, errShed)
+			d.fail(fx, w, exchange.CauseTimeout, ErrShed)
 			continue
 		}
 		if !w.expired(fx.now) {

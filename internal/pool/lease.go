@@ -2,12 +2,13 @@ package pool
 
 import (
 	"context"
+	"net/http"
+	"net/netip"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/message"
-	"evenkeel.example/evenkeel/internal/proxyctx"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -23,7 +24,11 @@ type Want struct {
 	Failed *Conn // It would rather have another address than this one's.
 	Upload tune.Upload
 
-	stranger bool // It is not from the caller that sent the request before it.
+	Stranger bool // It is not from the caller that sent the request before it.
+	Affinity tune.Affinity
+	// Tried has the addresses of the attempts that this one is a retry of, in their
+	// order. A port of zero stands for any.
+	Tried []netip.AddrPort
 }
 
 // Lease is a slot on a conn. Its holder calls RoundTrip once, and then Report.
@@ -41,6 +46,7 @@ type Lease struct {
 	Cause exchange.Cause
 
 	origin   *Origin
+	awaited  *address // A wait that was given up was for this address, unless it is nil.
 	at       time.Time
 	waited   time.Duration
 	squeezed bool // The wait took most of the request's time.
@@ -49,6 +55,19 @@ type Lease struct {
 	rested  bool
 	sample  bool // It goes on TCP to be compared with QUIC.
 	guessed bool // The server's stream limit was not known yet.
+}
+
+// Addr is for Want.Tried. It is zero if the attempt came near no address that the pool knows.
+func (l *Lease) Addr() netip.AddrPort {
+	switch c := l.Conn; {
+	case c != nil && c.protocol == exchange.HTTP3:
+		return netip.AddrPortFrom(c.addr.ip.Addr(), 0) // The replica may have another port for TCP.
+	case c != nil:
+		return c.addr.ip
+	case l.awaited != nil:
+		return l.awaited.ip
+	}
+	return netip.AddrPort{}
 }
 
 // restTime is so long that replays after it cannot add up to a storm of retries.
@@ -76,8 +95,8 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	var w *waiter
 	var sample bool
 	alone := o.waiters.alone(0)
-	want.stranger = alone && len(o.tcp.addrs.all) > 1 && proxyctx.FromStranger(ctx)
-	alone = alone && !want.stranger
+	want.Stranger = want.Stranger && alone && len(o.tcp.addrs.all) > 1
+	alone = alone && !want.Stranger
 	if o.alt != nil {
 		sample = o.alt.take(fx, &want, lease, alone, o.waiters.room(o.alt.path))
 	}
@@ -156,6 +175,8 @@ type Result struct {
 	// GaveUp says that the caller stopped waiting, and TimedOut that it was for
 	// want of time. Lost is a failure that the caller did not bring about.
 	GaveUp, TimedOut, Lost bool
+	// Blameless says that neither giving up nor a 5xx is the server's fault.
+	Blameless bool
 	// These are from the reply's header, where HTTP/3 may be used.
 	Length int64
 	AltSvc []string
@@ -182,8 +203,10 @@ func (l *Lease) Report(r Result) {
 		if idleHTTP1 {
 			p.keepAlive.hangUp.Survived(l.IdleTime)
 		}
-		if c.lane != general {
-			p.observe(fx, c.addr, evidence{kind: heard}) // The time of an upload says nothing of the server.
+		fx.counts.replied(r.Status, l.waited+took)
+		// The time of an upload says nothing of the server.
+		if c.lane != general || r.Blameless && r.Status >= http.StatusInternalServerError {
+			p.observe(fx, c.addr, evidence{kind: heard})
 			break
 		}
 		if o.config.Hedge || p.mux.loss.Lossy {
@@ -194,7 +217,7 @@ func (l *Lease) Report(r Result) {
 	case r.GaveUp:
 		o.waiters.gaveUp(fx, l.waited+took, l.squeezed)
 		// Less patience than replies take says nothing of the server.
-		if c.lane == general && !l.squeezed && took > o.waiters.reply.Likely() {
+		if c.lane == general && !l.squeezed && !r.Blameless && took > o.waiters.reply.Likely() {
 			p.observe(fx, c.addr, evidence{kind: timedOut, took: took})
 		}
 	case idleHTTP1 && (r.Outcome == exchange.Stale || r.Outcome == exchange.Unsent || r.Outcome == exchange.Unanswered && took < 2*p.roundTrip()+hangUpRace):
@@ -229,7 +252,18 @@ func (l *Lease) Retry(unprocessed, first bool) bool {
 	o := l.origin
 	fx := o.lock()
 	defer o.unlock()
-	if !unprocessed && !l.rested && (!first || !l.Conn.answered) && !o.retries.Spend(tune.Retries) {
+	return o.countRetry(fx, unprocessed || l.rested || first && l.Conn.answered)
+}
+
+// Retry asks the budget for a retry that the user has asked for.
+func (o *Origin) Retry() bool {
+	fx := o.lock()
+	defer o.mu.Unlock()
+	return o.countRetry(fx, false)
+}
+
+func (o *Origin) countRetry(fx *effects, free bool) bool {
+	if !free && !o.retries.Spend(tune.Retries) {
 		fx.counts.RetriesDenied++
 		fx.notes[aboutRetries] = note{
 			choice: "only of unprocessed requests", reason: "the budget of one retry for five requests is used up", until: fx.now.Add(noteLife),
@@ -239,6 +273,9 @@ func (l *Lease) Retry(unprocessed, first bool) bool {
 	fx.counts.Retries++
 	return true
 }
+
+// CountFailure records an attempt that has ended in an error, and is not replayed.
+func (o *Origin) CountFailure(cause exchange.Cause) { o.failures[cause].Add(1) }
 
 // Hedge asks whether a second copy of a request may be sent.
 func (o *Origin) Hedge() bool {

@@ -57,7 +57,7 @@ func (p *path) maintain(fx *effects, limits dialView) {
 		d.conns, d.missed, a.missed = a.conns.general, a.missed, 0
 		if better, equal := s.due(a, now); equal && (len(s.choices) > 0 || p.quic()) {
 			d.equal = d.conns > 0 || a.ip.Addr().Is4() == is4
-			d.better = better || !coming && !a.full(now)
+			d.better = better || !coming && !a.full(now) || d.equal && now.Sub(a.wantedAt) < recentUse
 		}
 		if len(a.conns.shared) > 0 && p.speaks != exchange.HTTP1 {
 			d.sound, d.wanted = a.conns.sound(), wanted

@@ -3,6 +3,7 @@ package pool
 import (
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -14,6 +15,11 @@ import (
 // Origin is the conns, waiters and knowledge of one Key. Every event takes its
 // lock, changes one of its parts, and is followed by reconcile.
 type Origin struct {
+	// Pending is for the root package to count the requests that wait for a head.
+	Pending atomic.Int64
+	// failures take no lock, since in an overload most requests fail.
+	failures [exchange.Causes]atomic.Uint64
+
 	pool    *Pool
 	config  *Config
 	key     Key

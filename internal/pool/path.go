@@ -89,7 +89,7 @@ func (p *path) use(fx *effects, want *Want, alone bool) {
 	}
 	if !alone && !p.addrs.single && len(p.addrs.all) > 1 {
 		weight := 1.0
-		if want.stranger {
+		if want.Stranger {
 			weight = requestsPerAddress // A gateway's callers are spread however few they are.
 		}
 		p.overlapping.Add(now, spreadSpan, weight)
@@ -107,6 +107,12 @@ func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
 	s, now := &p.addrs, fx.now
 	s.update(now)
 	alone = alone || s.single && (!p.quic() || s.homeConnected(now))
+	if l != general && s.choosy(want) {
+		if a := s.choose(now, want, nil); a != nil {
+			return p.takeAt(fx, a, l, nil, full)
+		}
+		return nil
+	}
 	if l != general {
 		for _, a := range s.all {
 			if a.conns.idle[l].len > 0 && a.among(s.choiceRank, now) && (!alone || a == cmp.Or(s.home(now), a)) {
@@ -206,7 +212,7 @@ func (p *path) grant(fx *effects, c *Conn, want *Want, lease *Lease) {
 	lease.rested, lease.Unproven = c.rested, !c.answered && c.link.Ticket != dial.Ticket{}
 	p.conns.grant(c, now)
 	p.addrs.used(c.addr, now)
-	if want.Avoid == nil { // A hedge does not move its caller.
+	if want.Avoid == nil && !p.addrs.choosy(want) { // Neither a hedge, a key nor a retry moves a caller.
 		p.addrs.last = c.addr
 	}
 	if want.Last {
@@ -296,9 +302,9 @@ func (p *path) retireAll(fx *effects, reason exchange.Reason) {
 	}
 }
 
-// anyShared reports whether a usable multiplexed conn passes a test.
-func (p *path) anyShared(fit func(exchange.Status) bool) bool {
-	return slices.ContainsFunc(p.addrs.choices, func(a *address) bool {
+// anyShared reports whether a usable multiplexed conn to one of addrs passes a test.
+func anyShared(addrs []*address, fit func(exchange.Status) bool) bool {
+	return slices.ContainsFunc(addrs, func(a *address) bool {
 		return slices.ContainsFunc(a.conns.shared, func(c *Conn) bool {
 			status := c.muxed.Status()
 			return c.usable(status) && fit(status)

@@ -15,6 +15,7 @@ const (
 	bulkHTTP2             // These are multiplexed, but carry one body at a time.
 	private               // Such a conn comes straight from the waiter's own dial, and is general afterwards.
 	undecided             // A large body waits here until the server's window is known.
+	placed                // A choosy request waits here for a general conn at one address.
 	lanes
 
 	// Conns belong to the lanes below connLanes.
@@ -35,6 +36,9 @@ type waiter struct {
 
 	lane            lane
 	inLine, forDial node[waiter]
+	at              *address // It waits there in the placed lane, once that is known.
+	version         uint64   // at was last reconsidered under this version of the addresses.
+	atAddress       node[waiter]
 
 	dials       []*dialing        // These were made for it, and are under way.
 	failedAt    map[*address]bool // Its own dials to these have failed.
@@ -70,6 +74,9 @@ type waitQueue struct {
 	// a dial to another address, or it has tried them all and waits for a lookup.
 	undialled, redial [lanes]list[waiter]
 	exhausted         list[waiter]
+	// places has the addresses at which placed waiters wait. One that has been given
+	// an address needs its dial from that address's line, and not from those above.
+	places list[address]
 
 	missedAt time.Time // A request last missed its deadline through waiting then.
 	spare    []*waiter
@@ -106,7 +113,8 @@ func (q *waitQueue) add(ctx context.Context, want Want, l lane, now time.Time) *
 // move puts a waiter at the end of another lane, in which it has no dial.
 func (q *waitQueue) move(w *waiter, l lane) {
 	w.disown()
-	w.lane = l
+	w.atAddress.unlink()
+	w.lane, w.at = l, nil
 	q.lines[l].push(&w.inLine, w)
 	q.undialled[w.dialLane()].push(&w.forDial, w)
 }
@@ -131,6 +139,7 @@ func (w *waiter) disown() {
 func (q *waitQueue) remove(w *waiter) {
 	w.inLine.unlink()
 	w.forDial.unlink()
+	w.atAddress.unlink()
 	w.disown()
 	q.len--
 }

@@ -154,7 +154,7 @@ func (q *alternative) take(fx *effects, want *Want, lease *Lease, alone bool, ro
 		p.addrs.ask(fx, untraced{fx.ctx}, lookupTimeout, p.order.Route, true)
 	}
 
-	c := p.take(fx, general, want, alone && p.addrs.homeConnected(now), false)
+	c := q.connFor(fx, want, alone)
 	switch {
 	case c == nil || c.addr.setAside():
 		fx.notes[aboutHTTP3] = notYet
@@ -173,6 +173,23 @@ func (q *alternative) take(fx *effects, want *Want, lease *Lease, alone bool, ro
 	fx.notes[aboutHTTP3] = note{choice: "on", reason: c.why}
 	p.grant(fx, c, want, lease)
 	return false
+}
+
+// connFor finds a QUIC conn with room. A choosy request has its address chosen among
+// those of TCP, so that it gets the same replica on either path.
+func (q *alternative) connFor(fx *effects, want *Want, alone bool) *Conn {
+	p, tcp := q.path, &q.tcp.addrs
+	if !tcp.choosy(want) {
+		return p.take(fx, general, want, alone && p.addrs.homeConnected(fx.now), false)
+	}
+	q.tcp.usedAt = fx.now // This keeps its addresses up to date.
+	if a := tcp.choose(fx.now, want, nil); a != nil {
+		if twin := p.addrs.twin(a, tcp); twin != nil {
+			twin.wantedAt = fx.now
+			return p.takeAt(fx, twin, general, want.Avoid, false)
+		}
+	}
+	return nil
 }
 
 // judge learns from an attempt on either path.
@@ -195,7 +212,7 @@ func (q *alternative) judge(fx *effects, l *Lease, r Result, took time.Duration)
 		q.leave(fx, "the alternative answered 421")
 	case answered:
 		q.trial.Answered(fx.now, took)
-	case r.TimedOut:
+	case r.TimedOut && !r.Blameless:
 		q.trial.TimedOut(took)
 	case r.Lost && q.trial.Failed():
 		q.leave(fx, "its requests keep failing")

@@ -96,6 +96,9 @@ func audit(t *testing.T, o *Origin) {
 		if len(w.dials) == 0 && w.forDial.in == nil {
 			t.Error("a waiter has no dial, and is in no line for one")
 		}
+		if w.at != nil && (w.lane != placed || w.atAddress.in != &w.at.line.waiters || w.at.line.inQueue.in == nil) {
+			t.Error("a waiter has an address, and is not served there")
+		}
 	}
 }
 
@@ -117,6 +120,7 @@ func chaos(t *testing.T, seed uint64) {
 	var open atomic.Int64
 	processOpen := process.open.Load()
 	http2, addresses, quic := n(3), 1+n(4), n(3) == 0
+	choosy := int(seed % 5) // So many quarters of the requests mind their address.
 	config := Config{
 		Dial: func(ctx context.Context, order dial.Order) (dial.Result, exchange.Cause, error) {
 			select {
@@ -177,6 +181,12 @@ func chaos(t *testing.T, seed uint64) {
 		want := Want{Fresh: n(15) == 0, Last: config.NoKeepAlive || n(15) == 0, Timed: true}
 		if n(8) == 0 {
 			want.Upload = tune.Upload{Size: 1 << 30, MayLeave: n(2) == 0, Forced: true}
+		}
+		if n(4) < choosy {
+			want.Affinity = tune.Affinity(n(6))
+			if n(2) == 0 {
+				want.Tried = []netip.AddrPort{netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(n(4))}), 443)}
+			}
 		}
 		var lease Lease
 		if o.Acquire(ctx, want, &lease) != nil {

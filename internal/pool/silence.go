@@ -76,7 +76,8 @@ func (d *dispatcher) outOfDials(fx *effects, w *waiter) {
 		return
 	}
 	for _, c := range p.conns.all.values() {
-		if !c.shared || c.retireReason != 0 || !c.unheardAt.IsZero() || c == w.want.Avoid || c == w.want.Failed || w.dialLane() != general {
+		if !c.shared || c.retireReason != 0 || !c.unheardAt.IsZero() || c == w.want.Avoid || c == w.want.Failed ||
+			w.dialLane() != general && c.addr != w.at {
 			continue
 		}
 		if status := c.muxed.Status(); status.Stalled && status.Settled && status.Retired == 0 && c.inFlight < status.Streams {

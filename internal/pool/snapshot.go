@@ -18,6 +18,37 @@ type Counts struct {
 	Retries, RetriesDenied            uint64
 	Hedges, HedgesWon                 uint64
 	Ejections, Nudges, WindowStalls   uint64
+
+	Replies [len(StatusClasses)]uint64
+	// Heads counts replies by the first of HeadBounds that their time was within,
+	// and last those that were within none. HeadTime sums the times.
+	Heads    [len(HeadBounds) + 1]uint64
+	HeadTime time.Duration
+	Failures [exchange.Causes]uint64
+}
+
+// StatusClasses name the elements of Counts.Replies.
+var StatusClasses = [...]string{"other", "1xx", "2xx", "3xx", "4xx", "5xx"}
+
+// HeadBounds reach from a call within one rack to a long poll.
+var HeadBounds = [...]time.Duration{
+	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond, 10 * time.Millisecond, 25 * time.Millisecond,
+	50 * time.Millisecond, 100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 30 * time.Second,
+}
+
+func (c *Counts) replied(status int, took time.Duration) {
+	class := status / 100
+	if class < 0 || class >= len(c.Replies) {
+		class = 0
+	}
+	c.Replies[class]++
+	bucket := 0
+	for bucket < len(HeadBounds) && took > HeadBounds[bucket] {
+		bucket++
+	}
+	c.Heads[bucket]++
+	c.HeadTime += took
 }
 
 // Snapshot is an origin at one moment.
@@ -43,6 +74,7 @@ type Address struct {
 	Conns, InFlight int
 	Requests        uint64
 	Latency         time.Duration
+	ErrorRate       float64
 }
 
 // Snapshots describes every path of every origin, in no order. That of a QUIC
@@ -58,6 +90,10 @@ func (p *Pool) Snapshots() (all []Snapshot) {
 		s.Counts, s.Decisions, s.Waiting = fx.counts, fx.decisions(), o.waiters.queue.len
 		s.RTT, s.Loss = carrier.roundTrip(), carrier.mux.loss.Share(fx.now)
 		o.mu.Unlock()
+		for cause := range s.Failures {
+			s.Failures[cause] = o.failures[cause].Load()
+		}
+		s.Requests += s.Failures[exchange.CauseTooManyPending] // These never asked for a conn.
 	}
 	return all
 }
@@ -85,7 +121,7 @@ func (p *path) snapshot(fx *effects) Snapshot {
 			state = "removed"
 		}
 		if a.ip.IsValid() {
-			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency()})
+			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency(), a.errorRate.Value(fx.now)})
 		}
 	}
 	return s

@@ -1,56 +1,90 @@
 // Package proxyctx is what the proxy and the transport tell each other beside the
-// public API. The transport looks for a Context only when it needs one.
+// public API. None of it allocates.
+//
+// The proxy's context answers Value(Key{}) with a *Request. [Context] does that
+// around another context, and a struct that implements context.Context itself may
+// do the same. evenkeel.WithRecord and WithOptions work on top of such a context,
+// and are hidden beneath it.
+//
+// A dial or a lookup keeps the context of the request that set it off, and may call
+// its Value method after that request has ended. Only RoundTrip reads the Request.
+//
+// The transport derives a context of its own for an attempt timeout, a body idle
+// timeout or a hedge. That costs a goroutine unless the proxy's context passes Value
+// on to one from package context, or has the method that context.AfterFunc looks for.
 package proxyctx
 
 import (
 	"context"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 )
 
-// A Context receives the cause when a RoundTrip made with it fails. As a field
-// of a struct that exists anyway, it costs no allocation. It serves one
-// RoundTrip at a time.
-type Context struct {
-	context.Context
+// Key is the one key under which the transport looks for all that a context
+// carries for it.
+type Key struct{}
 
-	// Cause holds the text of an evenkeel.Cause. It is set before RoundTrip
-	// returns, on the caller's goroutine.
-	Cause string
+// A Request has the settings of one RoundTrip at a time, and receives its result.
+// The settings must not change while that runs. A zero one leaves the matter to
+// the Transport.
+type Request struct {
+	// These are the fields of evenkeel.Options. A body without GetBody is retried
+	// if nothing has been read of it, and is not closed between attempts.
+	Retries        int
+	AttemptTimeout time.Duration
+	Affinity       string
+
+	// HeedRefusals returns a 429, and any reply with Retry-After, with no retry.
+	HeedRefusals bool
+
+	// Due is when the proxy will stop waiting for the head of the reply. It ends
+	// nothing: the proxy cancels the context itself, unless the head has come. No
+	// retry is made whose pause would outlast Due. It should be zero for a timeout
+	// that an upload starts anew.
+	Due time.Time
+	// SendDeadline tells the server of Due, as Transport.SendDeadline would.
+	SendDeadline bool
+	// CallersDue says that the proxy's caller chose Due. An attempt that is given up
+	// or answered with a 5xx from then on is not held against its address.
+	CallersDue bool
+
+	// Pending, unless nil, counts the requests that wait for a head, in place of the
+	// origin's own count. Transports may share it. A request that finds MaxPending
+	// there fails with evenkeel.ErrTooManyPending. Zero is no limit.
+	Pending    *atomic.Int64
+	MaxPending int
+
 	// Stranger says that the request is from another caller than the one before
 	// it, so that there is no login to keep at one address.
 	Stranger bool
 	// Verbatim, unless nil, has the request and its reply passed on unchanged.
 	Verbatim *exchange.Verbatim
+
+	// Trace, unless nil, is used in place of httptrace's context value. The hooks
+	// of lookups and dials are not called.
+	Trace *httptrace.ClientTrace
+
+	// Cause is the text of an evenkeel.Cause, or empty if there is a reply, and
+	// Retried counts the retries that Retries allowed and that were made. Both are
+	// set before RoundTrip returns, on the caller's goroutine.
+	Cause   string
+	Retried int
 }
 
-type key struct{}
+// A Context adds a Request to another context. As a field of a struct that exists
+// anyway, it costs no allocation.
+type Context struct {
+	context.Context
+	Request
+}
 
 // Value implements context.Context.
 func (c *Context) Value(k any) any {
-	if k == (key{}) {
-		return c
+	if k == (Key{}) {
+		return &c.Request
 	}
 	return c.Context.Value(k)
-}
-
-// Report gives cause to the nearest Context from which ctx derives, if any.
-func Report(ctx context.Context, cause string) {
-	if c, ok := ctx.Value(key{}).(*Context); ok {
-		c.Cause = cause
-	}
-}
-
-// VerbatimOf is Verbatim of the nearest Context from which ctx derives, if any.
-func VerbatimOf(ctx context.Context) *exchange.Verbatim {
-	if c, ok := ctx.Value(key{}).(*Context); ok {
-		return c.Verbatim
-	}
-	return nil
-}
-
-// FromStranger is Stranger of the nearest Context from which ctx derives, if any.
-func FromStranger(ctx context.Context) bool {
-	c, ok := ctx.Value(key{}).(*Context)
-	return ok && c.Stranger
 }

@@ -28,8 +28,8 @@ import (
 func wantCause(w *World, req *http.Request, want evenkeel.Cause) error {
 	w.Helper()
 	var record evenkeel.Record
-	ctx := &proxyctx.Context{Context: evenkeel.WithRecord(req.Context(), &record)}
-	resp, _, err := Fetch(w.Transport, req.WithContext(ctx))
+	ctx := &proxyctx.Context{Context: req.Context()}
+	resp, _, err := Fetch(w.Transport, req.WithContext(evenkeel.WithRecord(ctx, &record)))
 	s := record.Summary()
 	if s.Cause != want || (err == nil) != (want == "") || (err == nil) != (s.Phase == evenkeel.PhaseDone) {
 		w.Errorf("got cause %q in phase %q with error %v, want %q", s.Cause, s.Phase, err, want)

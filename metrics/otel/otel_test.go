@@ -103,6 +103,17 @@ func TestNamesAndValues(t *testing.T) {
 		"counter evenkeel.client.nudges {nudge}":                                         115,
 		"counter evenkeel.client.shed_requests {request}":                                117,
 		"counter evenkeel.client.window_stalls {request}":                                116,
+		"counter evenkeel.client.replies {reply} evenkeel.status.class=2xx":              118,
+		"counter evenkeel.client.replies {reply} evenkeel.status.class=5xx":              119,
+		"counter evenkeel.client.failures {failure} error.type=reset":                    120,
+		"counter evenkeel.client.time_to_head.bucket {reply} le=0.0025":                  121,
+		"counter evenkeel.client.time_to_head.bucket {reply} le=1":                       122,
+		"counter evenkeel.client.time_to_head.bucket {reply} le=+Inf":                    237,
+		"counter evenkeel.client.time_to_head.count {reply}":                             237,
+		"counter evenkeel.client.time_to_head.sum s":                                     12.5,
+		"gauge evenkeel.client.address_errors 1 evenkeel.address=192.0.2.1:443":          0,
+		"gauge evenkeel.client.address_errors 1 evenkeel.address=192.0.2.2:443":          0,
+		"gauge evenkeel.client.address_errors 1 evenkeel.address=192.0.2.3:443":          0.75,
 	}
 	if !maps.Equal(got, want) {
 		for _, key := range slices.Sorted(maps.Keys(got)) {

@@ -7,6 +7,9 @@
 package prom
 
 import (
+	"math"
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"evenkeel.example/evenkeel/metrics"
@@ -20,6 +23,9 @@ func NewCollector(s metrics.Source) prometheus.Collector { return newCollector(t
 
 // NewGroupCollector returns a collector for whatever g holds at each scrape.
 func NewGroupCollector(g *metrics.Group) prometheus.Collector { return newCollector((*tally.Group)(g)) }
+
+var headDesc = prometheus.NewDesc("evenkeel_client_time_to_head_seconds",
+	"Time to the head of a reply, with the wait for a connection.", []string{"transport", "origin", "proxy"}, nil)
 
 type collector struct {
 	group *tally.Group
@@ -42,6 +48,7 @@ func newCollector(g *tally.Group) *collector {
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	out <- headDesc
 	for _, d := range c.descs {
 		out <- d
 	}
@@ -53,6 +60,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		if s.Overflow() {
 			origin = "other"
 		}
+		out <- timeToHead(s.Values, s.Transport, origin, s.Proxy)
 		for sample, value := range s.Values {
 			desc := c.descs[sample.Metric]
 			if desc == nil {
@@ -69,4 +77,18 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(desc, kind, value, labels...)
 		}
 	}
+}
+
+func timeToHead(values tally.Values, labels ...string) prometheus.Metric {
+	buckets := make(map[float64]uint64)
+	for sample, value := range values {
+		if sample.Metric != tally.HeadBuckets {
+			continue
+		}
+		if bound, err := strconv.ParseFloat(sample.Label, 64); err == nil && !math.IsInf(bound, 1) {
+			buckets[bound] = uint64(value)
+		}
+	}
+	count, sum := values[tally.Sample{Metric: tally.HeadCount}], values[tally.Sample{Metric: tally.HeadSum}]
+	return prometheus.MustNewConstHistogram(headDesc, uint64(count), sum, buckets, labels...)
 }

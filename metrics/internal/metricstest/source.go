@@ -48,11 +48,16 @@ func Full() evenkeel.OriginStats {
 		Closes:   map[string]uint64{"peer_closed": 106, "max_age": 107},
 		Salvages: 108, SalvagesFailed: 109, Retries: 110, RetriesDenied: 111,
 		Hedges: 112, HedgesWon: 113, Ejections: 114, Nudges: 115, WindowStalls: 116, Shed: 117,
+		Replies: map[string]uint64{"2xx": 118, "5xx": 119}, Failures: map[evenkeel.Cause]uint64{evenkeel.CauseReset: 120},
+		TimeToHead: evenkeel.Histogram{
+			Count: 237, Sum: 12500 * time.Millisecond,
+			Buckets: []evenkeel.Bucket{{UpTo: 2500 * time.Microsecond, Count: 121}, {UpTo: time.Second, Count: 122}},
+		},
 		RTT: 20 * time.Millisecond, Loss: 0.03,
 		Addresses: []evenkeel.AddressStats{
 			{Addr: "192.0.2.1:443", State: "healthy"},
 			{Addr: "192.0.2.2:443", State: "healthy"},
-			{Addr: "192.0.2.3:443", State: "ejected"},
+			{Addr: "192.0.2.3:443", State: "ejected", ErrorRate: 0.75},
 		},
 	}
 }

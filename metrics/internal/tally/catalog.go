@@ -1,6 +1,10 @@
 package tally
 
-import "evenkeel.example/evenkeel"
+import (
+	"strconv"
+
+	"evenkeel.example/evenkeel"
+)
 
 // Kind says how a metric's values combine.
 type Kind uint8
@@ -15,7 +19,8 @@ const (
 // Metric describes one metric to both exporters. Its names never change.
 type Metric struct {
 	// Prom follows "evenkeel_client_" in Prometheus. It is empty for a metric
-	// that only restates another in the terms of the semantic conventions.
+	// that only restates another in the terms of the semantic conventions, and for
+	// the parts of a histogram.
 	Prom string
 	// OTel and Unit are the instrument's name and unit.
 	OTel, Unit string
@@ -31,6 +36,30 @@ type Metric struct {
 type (
 	origin = evenkeel.OriginStats
 	emit   = func(label string, value float64)
+)
+
+// These are the parts of the histogram of the time to a reply's head. OpenTelemetry's
+// API cannot observe a histogram, so there they are counters. A bucket's label is its
+// upper bound in seconds.
+var (
+	HeadBuckets = &Metric{
+		OTel: "evenkeel.client.time_to_head.bucket", Unit: "{reply}", Attribute: "le",
+		Help: "Replies whose head came within so many seconds.",
+		read: func(o *origin, put emit) {
+			for _, b := range o.TimeToHead.Buckets {
+				put(strconv.FormatFloat(b.UpTo.Seconds(), 'f', -1, 64), float64(b.Count))
+			}
+			put("+Inf", float64(o.TimeToHead.Count))
+		},
+	}
+	HeadCount = &Metric{
+		OTel: "evenkeel.client.time_to_head.count", Unit: "{reply}", Help: "Replies that were timed.",
+		read: func(o *origin, put emit) { put("", float64(o.TimeToHead.Count)) },
+	}
+	HeadSum = &Metric{
+		OTel: "evenkeel.client.time_to_head.sum", Unit: "s", Help: "Total time to the heads of replies.",
+		read: func(o *origin, put emit) { put("", o.TimeToHead.Sum.Seconds()) },
+	}
 )
 
 // Metrics lists them all.
@@ -113,7 +142,36 @@ var Metrics = []*Metric{
 			put("saved", float64(o.Salvages))
 			put("failed", float64(o.SalvagesFailed))
 		},
+	}, {
+		Prom: "replies_total", OTel: "evenkeel.client.replies", Unit: "{reply}",
+		Help:  "Replies by status class.",
+		Label: "class", Attribute: "evenkeel.status.class",
+		read: func(o *origin, put emit) {
+			put("5xx", 0) // A series that began with the outage would hide its first replies from a rate.
+			for class, n := range o.Replies {
+				put(class, float64(n))
+			}
+		},
+	}, {
+		Prom: "failures_total", OTel: "evenkeel.client.failures", Unit: "{failure}",
+		Help:  "Errors in place of a reply, by cause.",
+		Label: "cause", Attribute: "error.type",
+		read: func(o *origin, put emit) {
+			for cause, n := range o.Failures {
+				put(string(cause), float64(n))
+			}
+		},
+	}, {
+		Prom: "address_error_ratio", OTel: "evenkeel.client.address_errors", Unit: "1", Kind: Gauge,
+		Help:  "Recent share of an address's attempts that failed or got a 5xx or 429.",
+		Label: "address", Attribute: "evenkeel.address",
+		read: func(o *origin, put emit) {
+			for _, a := range o.Addresses {
+				put(a.Addr, a.ErrorRate)
+			}
+		},
 	},
+	HeadBuckets, HeadCount, HeadSum,
 	count("requests", "{request}", "Requests made.", func(o *origin) uint64 { return o.Requests }),
 	count("queued_requests", "{request}", "Finished waits for a connection.", func(o *origin) uint64 { return o.Queued }),
 	count("shed_requests", "{request}", "Waits for a connection that were ended early in an overload.", func(o *origin) uint64 { return o.Shed }),

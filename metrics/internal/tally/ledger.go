@@ -11,7 +11,7 @@ import (
 )
 
 // MaxOrigins is how many origins of one source get series of their own. At
-// about 30 series each, a source then stays near 3,000.
+// about 55 series each, and one for each address, a source then stays near 6,000.
 const MaxOrigins = 100
 
 // Key identifies an origin within a source. The zero Key stands for all the
