@@ -14,12 +14,12 @@ func TestWorkersTimeOnlyWorkPastADeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ms = time.Millisecond
 		w := newWorkers(workersConfig{Workers: 1, Usual: 50 * ms}, func() bool { return true })
-		for _, c := range []struct{ deadline, told time.Duration }{{60 * ms, time.Hour}, {30 * ms, time.Hour}, {30 * ms, 37 * ms}, {30 * ms, 29 * ms}} {
+		for _, c := range []struct{ deadline, told time.Duration }{{60 * ms, time.Hour}, {30 * ms, time.Hour}, {30 * ms, 37 * ms}, {30 * ms, 29 * ms}, {-time.Second, 3 * ms}} {
 			ctx, cancel := context.WithTimeout(t.Context(), c.told)
 			w.work(ctx, time.Now().Add(c.deadline))
 			cancel()
 		}
-		if got, want := w.times(), []time.Duration{20 * ms, 7 * ms, 0}; !slices.Equal(got, want) {
+		if got, want := w.times(), []time.Duration{20 * ms, 7 * ms, 0, 3 * ms}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

@@ -74,13 +74,15 @@ func (s *workers) work(ctx context.Context, deadline time.Time) (done bool) {
 	case <-ctx.Done():
 		return false
 	}
+	// A request that comes late has taken nothing from the workers so far.
+	from := slices.MaxFunc([]time.Time{deadline, time.Now()}, time.Time.Compare)
 	select {
 	case <-time.After(length):
 		done = true
 	case <-ctx.Done():
 	}
 	<-s.busy
-	if past := time.Since(deadline); (past > 0 || !done) && s.counting() {
+	if past := time.Since(from); (past > 0 || !done) && s.counting() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.overruns = append(s.overruns, max(past, 0))
