@@ -119,5 +119,17 @@ func TestPushedChangeTakesEffectAtOnce(t *testing.T) {
 		w.CloseIdleConnections()
 		moveTo(0)
 		expectAt(0, "with no conn")
+
+		w.CloseIdleConnections()
+		go func() {
+			for range 400 {
+				moveTo(1)
+				time.Sleep(5 * time.Millisecond)
+			}
+		}()
+		time.Sleep(time.Millisecond)
+		if err := w.Try("GET", simtest.SecureURL, time.Second); err != nil {
+			w.Errorf("while changes come faster than lookups end: %v", err)
+		}
 	})
 }

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -265,8 +266,8 @@ func (o *Origin) resolved(q *query, a answer) {
 	if !q.quic {
 		o.waiters.lookupEnded(fx)
 	}
-	if q.overtaken {
-		p.askAgain(fx)
+	if q.overtaken { // The answer serves meanwhile, or waiters could starve while changes keep coming.
+		p.addrs.ask(fx, context.Background(), lookupTimeout, p.order.Route, q.quic)
 	}
 }
 
