@@ -77,6 +77,8 @@ func (l *listener) Serve(s inbound.Stream) {
 	switch f := x.match(); {
 	case f != nil:
 		x.refuse(f, 0)
+	case !x.route.Callers.Allow(x.conn.CallerNames()):
+		x.refuse(callerNotAllowed, 0)
 	case x.route.Admission:
 		l.server.admission.ServeHTTP((*admissionWriter)(x), anyRequest)
 	default:
@@ -250,6 +252,7 @@ func (x *exchange) finish() {
 	e.Listener, e.Route, e.Status, e.Reason = x.listener.name, name, x.status, reason
 	e.Method, e.Host, e.Path, e.Protocol = x.r.Method, x.r.Host, x.path, x.r.Proto
 	e.BytesIn, e.BytesOut, e.TraceID = x.received, x.sent, telemetry.TraceID(x.r.Header)
+	e.Caller = x.conn.Caller()
 	if x.conn.Peer.IsValid() {
 		e.Peer = x.peer()
 	}

@@ -33,6 +33,7 @@ var (
 	badTarget         = newFailure(400, "bad_target", "http_request_error", "the method and host must be valid, and the target a path with no space, # or broken escape")
 	ambiguousPath     = newFailure(400, "ambiguous_path", "http_request_error", "once normalised, this path would lead elsewhere")
 	badBody           = newFailure(400, "bad_body", "http_request_error", "the request's body is cut short or malformed")
+	callerNotAllowed  = newFailure(403, "caller_not_allowed", "http_request_denied", "no name in the caller's certificate is allowed on this route")
 	noRoute           = newFailure(404, "no_route", "destination_not_found", "no route matches this host and path")
 	badMethod         = newFailure(405, "method_not_allowed", "http_request_denied", "no route takes this method here")
 	slowSender        = newFailure(408, "slow_sender", "http_request_error", "the request's body came too slowly")

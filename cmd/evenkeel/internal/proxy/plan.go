@@ -97,7 +97,7 @@ func (p *plan) newRule(c config.Route) *rule {
 func (p *plan) authService(a *config.Auth, zone []netip.Prefix, old *plan) *upstream.Upstream {
 	name := "auth/" + a.URL.Scheme + "://" + a.URL.Host
 	if t := a.TLS; t != nil {
-		name += fmt.Sprintf("/%.4x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", t.CA, t.Cert, t.Key, t.ServerName, t.Insecure)))
+		name += fmt.Sprintf("/%.4x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", t.CA, t.Cert, t.Key, t.ServerName+string(t.ServerURI), t.Insecure)))
 	}
 	if p.upstreams[name] == nil {
 		c := config.NewUpstream(name)

@@ -82,6 +82,7 @@ type Route struct {
 	Rewrite      *string // It has the form of Path, with no {name}.
 	PreserveHost bool
 	Admission    bool // If it is set, requests are refused while the proxy is short of CPU.
+	Callers      Callers
 	Auth         *Auth
 	Policy       Policy
 }

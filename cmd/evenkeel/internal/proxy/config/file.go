@@ -146,6 +146,7 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 			})
 		}),
 	)
+	checkCallers(n, l)
 	return l
 }
 
@@ -185,6 +186,7 @@ func decodeRoute(n node, upstreams []string) Route {
 		optional("rewrite", value(&r.Rewrite, pointer(parseRewrite))),
 		optional("preserve_host", value(&r.PreserveHost, parseBool)),
 		optional("admission", value(&r.Admission, parseBool)),
+		optional("allow_callers", r.Callers.decode),
 		optional("auth", func(n node) {
 			r.Auth = &Auth{Timeout: defaultAuthTimeout}
 			n.fields(
@@ -241,7 +243,7 @@ func decodeClientTLS(n node, to *url.URL) *TLS {
 		optional("ca", value(&t.CA, n.d.path)),
 		optional("cert", value(&t.Cert, n.d.path)),
 		optional("key", value(&t.Key, n.d.path)),
-		optional("server_name", value(&t.ServerName, parseName)),
+		optional("server_name", t.decodeServerName),
 		optional("insecure", value(&t.Insecure, parseBool)),
 	)
 	switch {
@@ -249,6 +251,8 @@ func decodeClientTLS(n node, to *url.URL) *TLS {
 		n.failf("the url is not https, so nothing would be encrypted; change it, or remove tls")
 	case (t.Cert == "") != (t.Key == ""):
 		n.failf("cert and key go together; give both")
+	case t.Insecure && t.ServerURI != "":
+		n.failf("with insecure, the URI in server_name would not be checked; remove one")
 	case t.Insecure && t.CA != "":
 		n.failf("with insecure, ca would not be used; remove one")
 	}

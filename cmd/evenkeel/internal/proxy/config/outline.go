@@ -26,6 +26,9 @@ func (c *Config) Outline() string {
 			}
 			fmt.Fprintf(&out, "  %s %s %s -> %s%s", cmp.Or(strings.Join(r.Methods, ","), "*"),
 				cmp.Or(strings.Join(r.Hosts, ","), "*"), cmp.Or(r.Path, "/"), targets[r.Upstream], cmp.Or(to, "/"))
+			if r.Callers.Identities != nil {
+				fmt.Fprintf(&out, " (only for %s)", r.Callers.Identities)
+			}
 			if r.Auth != nil {
 				fmt.Fprintf(&out, " (auth at %s)", r.Auth.URL.Host)
 			}

@@ -19,6 +19,7 @@ type TLS struct {
 	CA         string // It verifies the peer. A listener that has one requires a certificate.
 	Cert, Key  string
 	ServerName string
+	ServerURI  Identity // If it is set, a server must have this name, and need not have its host's.
 	Insecure   bool
 
 	server bool
@@ -50,7 +51,7 @@ func (t *TLS) Load() (Material, error) {
 		pems[i] = bytes.TrimPrefix(data, []byte("\ufeff"))
 	}
 	m := Material{Config: &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.Insecure}}
-	m.PeerSum = sha256.Sum256(fmt.Appendf(nil, "%q %t %x", t.ServerName, t.Insecure, pems[0]))
+	m.PeerSum = sha256.Sum256(fmt.Appendf(nil, "%q %q %t %x", t.ServerName, t.ServerURI, t.Insecure, pems[0]))
 	m.Sum = sha256.Sum256(fmt.Appendf(nil, "%x %x %x", m.PeerSum, pems[1], pems[2]))
 	if t.CA != "" {
 		pool := x509.NewCertPool()
@@ -62,6 +63,9 @@ func (t *TLS) Load() (Material, error) {
 		} else {
 			m.Config.RootCAs = pool
 		}
+	}
+	if t.ServerURI != "" {
+		requireURI(m.Config, t.ServerURI)
 	}
 	if t.Cert != "" {
 		pair, err := tls.X509KeyPair(pems[1], pems[2])

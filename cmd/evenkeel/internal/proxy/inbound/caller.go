@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"slices"
 	"strings"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
 // Caller is the name that the caller's certificate proves: its first URI name, or
@@ -19,16 +21,23 @@ func (c *Conn) Caller() string {
 func (c *Conn) CallerNames() []string { return c.names }
 
 // provenNames returns the URI and DNS names of a verified client certificate, but
-// for those that could not stand in a header.
+// for those that could not stand in a header, or would pass for the other kind.
 func provenNames(state tls.ConnectionState) (names []string) {
 	if len(state.VerifiedChains) == 0 {
 		return nil
 	}
 	leaf := state.VerifiedChains[0][0]
 	for _, uri := range leaf.URIs {
-		names = append(names, uri.String())
+		if uri.Scheme != "" {
+			names = append(names, uri.String())
+		}
 	}
-	return slices.DeleteFunc(append(names, leaf.DNSNames...), func(name string) bool {
+	for _, name := range leaf.DNSNames {
+		if !config.IsURI(name) {
+			names = append(names, name)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
 		return name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' })
 	})
 }

@@ -36,7 +36,7 @@ type entry struct {
 func NewTable(routes []config.Route) *Table {
 	t := &Table{byHost: map[string][]entry{}}
 	for i, r := range routes {
-		e := entry{newPrefix(r.Path), r.Methods, r.Auth != nil, i}
+		e := entry{newPrefix(r.Path), r.Methods, r.Guarded(), i}
 		for _, host := range r.Hosts {
 			host = strings.TrimPrefix(host, "*")
 			t.byHost[host], t.named = append(t.byHost[host], e), true

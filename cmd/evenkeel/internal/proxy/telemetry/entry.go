@@ -14,6 +14,7 @@ type Entry struct {
 	Listener string    `json:"listener"`
 	Route    string    `json:"route,omitempty"`
 	Peer     string    `json:"peer,omitempty"`
+	Caller   string    `json:"caller,omitempty"`
 	Method   string    `json:"method"`
 	Host     string    `json:"host"`
 	Path     string    `json:"path"`
