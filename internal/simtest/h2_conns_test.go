@@ -2,6 +2,7 @@ package simtest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,14 +28,61 @@ func TestH2BurstOutlastsALimitOnRequestsPerConn(t *testing.T) {
 }
 
 func TestH2ConnIsReplacedAheadOfALearnedLimit(t *testing.T) {
+	const setUp = 50 * ms
 	var goAways atomic.Int64
 	h2Scripted(t, h2Rationed(100, 0, &goAways), func(s *h2Site) {
-		for range 600 {
-			s.want("0", time.Second, "GET", "/", nil)
-			time.Sleep(5 * time.Millisecond)
+		dial := s.transport.DialContext
+		s.transport.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			sleep(ctx, setUp)
+			return dial(ctx, network, addr)
 		}
+		var callers sync.WaitGroup
+		var waited atomic.Int64
+		for range 2000 {
+			callers.Go(func() {
+				began := time.Now()
+				s.want("0", time.Second, "GET", "/", nil)
+				if time.Since(began) > 0 {
+					waited.Add(1)
+				}
+			})
+			time.Sleep(5 * ms)
+		}
+		callers.Wait()
+		Within(s, "requests of 2,000 that waited for a dial", waited.Load(), 1, 40)
 		Within(s, "conns that met the limit", goAways.Load(), 2, 2)
-		Within(s, "conns", s.conns.Load(), 7, 9)
+		Within(s, "conns", s.conns.Load(), 21, 28)
+	})
+}
+
+// countedConn counts its writes, each of which would be a system call.
+type countedConn struct {
+	net.Conn
+	writes *atomic.Int64
+}
+
+func (c countedConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestH2RequestsOfABusyConnShareWrites(t *testing.T) {
+	InWorld(t, func(w *World) {
+		var writes, callers atomic.Int64
+		w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := w.Dial(ctx, network, addr)
+			return countedConn{conn, &writes}, err
+		}
+		w.Serve("10.0.0.1", true, After(ms))
+		w.Get(SecureURL)
+		Together(40, func() {
+			pause := time.Duration(callers.Add(1)) * time.Microsecond // It keeps the callers out of step.
+			for range 100 {
+				time.Sleep(pause)
+				w.Get(SecureURL)
+			}
+		})
+		Within(w, "writes for 4,000 requests", writes.Load(), 1, 1500)
 	})
 }
 

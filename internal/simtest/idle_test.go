@@ -19,19 +19,22 @@ func TestReplaysOnConnsThatDiedWhileIdleAreFree(t *testing.T) {
 		var forgottenUpTo atomic.Int64
 		h := w.Script(func(p *Peer) {
 			number := p.Conn.(*hostConn).number
-			for p.Next() != nil && number > forgottenUpTo.Load() {
+			for p.Next() != nil {
 				time.Sleep(10 * ms)
+				if number <= forgottenUpTo.Load() {
+					return
+				}
 				p.Say(OKReply)
 			}
 		})
-		for range 3 {
-			Together(150, func() { w.Get(PlainURL) })
+		// With more dead conns than callers, a replay meets one too.
+		for _, callers := range []int{450, 150} {
+			Together(callers, func() { w.Get(PlainURL) })
 			time.Sleep(time.Second)
 			forgottenUpTo.Store(h.Conns.Load())
 		}
-		if o := w.Origin(); o.RetriesDenied > 0 || o.Retries < 150 {
-			w.Errorf("%d retries, and %d denied", o.Retries, o.RetriesDenied)
-		}
+		Within(w, "retries", w.Origin().Retries, 300, 300)
+		Within(w, "retries denied", w.Origin().RetriesDenied, 0, 0)
 	})
 }
 
