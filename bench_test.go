@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -90,6 +91,26 @@ func BenchmarkShim(b *testing.B) {
 						body = strings.NewReader("data\r\n\r\n") // The server answers at this ending.
 					}
 					if _, _, err := simtest.Fetch(c.transport, simtest.NewRequest(b.Context(), method, url, body)); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkShimAlone ends each request at the choice of its proxy, so that the
+// network's noise does not hide the time that the shim takes.
+func BenchmarkShimAlone(b *testing.B) {
+	old := &http.Transport{Proxy: func(*http.Request) (*url.URL, error) { return nil, io.EOF }}
+	shimmed, _ := shim.From(old)
+	for method, body := range map[string]io.Reader{http.MethodGet: nil, http.MethodPost: strings.NewReader("data")} {
+		for name, transport := range map[string]http.RoundTripper{"plain": evenkeel.From(old), "shim": shimmed} {
+			b.Run(method+"/"+name, func(b *testing.B) {
+				req := simtest.NewRequest(b.Context(), method, simtest.PlainURL, body)
+				b.ReportAllocs()
+				for b.Loop() {
+					if _, _, err := simtest.Fetch(transport, req); err != io.EOF {
 						b.Fatal(err)
 					}
 				}
