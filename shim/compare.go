@@ -97,4 +97,4 @@ func sameMap(a, b reflect.Value) bool {
 
 // sameFunc reports whether two functions are one closure. Value.Pointer would
 // give only their code, which all the results of http.ProxyURL share.
-func sameFunc[F any](a, b F) bool { return reflect.ValueOf(a) == reflect.ValueOf(b) } //nolint:govet // The Values themselves are to be compared.
+func sameFunc[F any](a, b F) bool { return reflect.ValueOf(a) == reflect.ValueOf(b) }

@@ -78,8 +78,8 @@ func (f *fields) read(last reading, upTo occasion) reading {
 	if upTo < eachConn {
 		return now
 	}
-	if sameFunc(now.Dial, f.dialHook) { //nolint:staticcheck // The hook is in the deprecated field.
-		now.Dial = nil //nolint:staticcheck // So it is taken out of that.
+	if sameFunc(now.Dial, f.dialHook) {
+		now.Dial = nil
 	}
 	now.ProxyConnectHeader = now.ProxyConnectHeader.Clone()
 	if now.Protocols != nil {
@@ -92,7 +92,7 @@ func (f *fields) read(last reading, upTo occasion) reading {
 		return now
 	}
 	config := now.TLSClientConfig
-	ownDialer := now.DialContext != nil || now.DialTLSContext != nil || now.Dial != nil || now.DialTLS != nil //nolint:staticcheck // The deprecated fields count.
+	ownDialer := now.DialContext != nil || now.DialTLSContext != nil || now.Dial != nil || now.DialTLS != nil
 	now.ForceAttemptHTTP2 = now.ForceAttemptHTTP2 || config == f.filled && config != nil && !ownDialer
 	now.TLSNextProto = maps.Clone(now.TLSNextProto)
 	now.TLSClientConfig, now.roots = cloneTLS(config), nil
