@@ -36,8 +36,8 @@ type exchange struct {
 	kind        upstream.Kind
 	upgrade     []string
 	options     []string // These are the values of the caller's Connection.
-	// asClient is set when the proxy makes a local program's call over TLS. The
-	// upstream is then told nothing of the hop inside this host.
+	// asClient is set when the proxy makes a local program's call over TLS, or is an
+	// egress. The upstream is then told nothing of the hop before the proxy.
 	asClient bool
 
 	out           http.Request
@@ -79,6 +79,8 @@ func (l *listener) Serve(s inbound.Stream) {
 		x.refuse(f, 0)
 	case !x.route.Callers.Allow(x.conn.CallerNames()):
 		x.refuse(callerNotAllowed, 0)
+	case x.r.Method == http.MethodConnect:
+		x.connect()
 	case x.route.Admission:
 		l.server.admission.ServeHTTP((*admissionWriter)(x), anyRequest)
 	default:
@@ -120,6 +122,8 @@ func (x *exchange) match() *failure {
 		f := faults[r.Fault]
 		x.listener.server.errorLog.Printf("refused a request from %s on %s: %s", x.peer(), x.listener.name, f.reason)
 		return f
+	case r.Method == http.MethodConnect && x.listener.destinations != nil:
+		return x.matchDestination()
 	case r.Method == http.MethodConnect:
 		x.header()["Allow"] = usualMethods
 		return badMethod
@@ -129,6 +133,8 @@ func (x *exchange) match() *failure {
 		return badTarget
 	case countPasses(r.Header) >= maxPasses:
 		return looped
+	case x.listener.destinations != nil:
+		return x.matchDestination()
 	}
 
 	switch index := x.listener.table.Match(r.Method, r.Host, x.path); index {
@@ -157,7 +163,7 @@ func (x *exchange) match() *failure {
 }
 
 // originForm is the path and query of a target in absolute form, or empty. The
-// host in it picks a route like any Host header, and is never dialled.
+// host in it picks a route like any Host header. Only an egress listener dials it.
 func originForm(target string) string {
 	u, err := url.ParseRequestURI(target)
 	_, rest, ok := strings.Cut(target, "://")

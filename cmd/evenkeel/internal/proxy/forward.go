@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 )
@@ -213,6 +214,8 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 		return nil, callerGone
 	case x.kind == upstream.GRPC && cancelledByUpstream(err):
 		return nil, upstreamCancelled
+	case errors.Is(err, egress.ErrLocalAddress):
+		f = localAddress
 	default:
 		f = failureFor(evenkeel.Cause(x.context.Cause))
 	}

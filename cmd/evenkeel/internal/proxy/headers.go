@@ -178,7 +178,7 @@ func (x *exchange) prepareHeader() {
 	appendToField(h, "Via", via)
 	peer := x.conn.Peer
 	local := !peer.IsValid() || peer.IsLoopback()
-	x.asClient = local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
+	x.asClient = x.listener.destinations != nil || local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
 	if !x.asClient {
 		x.describeCaller(h)
 	}

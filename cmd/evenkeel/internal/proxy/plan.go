@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
@@ -33,6 +34,8 @@ type listener struct {
 	logged  bool
 	table   *route.Table
 	rules   []*rule
+
+	destinations egress.List[*rule] // It is nil unless this is an egress listener.
 }
 
 // rule is a route with all that it refers to.
@@ -70,6 +73,7 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 			}
 			l.rules = append(l.rules, r)
 		}
+		l.destinations = p.newDestinations(lc.Egress, old)
 		listProtectedHeaders(l.rules)
 		p.listeners[lc.Address] = l
 	}

@@ -32,6 +32,11 @@ func (x *exchange) tunnel(res *http.Response) {
 	dropHopByHop(h)
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
 	x.status = res.StatusCode
+	x.join(back, h)
+}
+
+// join gives the caller the head that begins a tunnel, and then passes bytes.
+func (x *exchange) join(back io.ReadWriteCloser, h http.Header) {
 	front, err := x.stream.Switch(h, &x.verbatim.Reply)
 	if err != nil {
 		x.failure = callerGone

@@ -57,6 +57,7 @@ type Listener struct {
 	HTTP3   ListenerHTTP3
 	Trusted Peers
 	Routes  []Route
+	Egress  []Destination // Unless it is nil, the listener is a forward proxy to these, and has no routes.
 }
 
 // ListenerHTTP3 is HTTP/3 on the UDP port of a listener's number.
@@ -145,6 +146,7 @@ type Upstream struct {
 	Protocol  Protocol
 	HTTP3     HTTP3
 	Health    Health
+	Egress    *Destination // It is nil unless this stands for an item of an egress listener's list.
 
 	ConnectTimeout  time.Duration
 	BodyIdleTimeout time.Duration

@@ -33,7 +33,7 @@ func Parse(file string, data []byte) (*Config, error) {
 	bound := map[Address]int{}
 	node{root, d, "", root.Line}.fields(
 		optional("version", value(new(int), parseVersion)),
-		required("upstreams", func(n node) {
+		optional("upstreams", func(n node) {
 			n.entries(func(name string, n node) {
 				if _, err := parseName(name); err != nil {
 					n.failf("%w", err)
@@ -134,7 +134,8 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 				}
 			})
 		}),
-		required("routes", func(n node) {
+		optional("egress", decodeEgress(n, &l.Egress)),
+		requiredIf(!n.has("egress"), "routes", func(n node) {
 			claimed := map[[3]string]int{}
 			n.items(func(n node) {
 				before := len(n.d.errs)

@@ -19,6 +19,9 @@ func (c *Config) Outline() string {
 			out.WriteString(" (with HTTP/3)")
 		}
 		out.WriteByte('\n')
+		for _, d := range l.Egress {
+			fmt.Fprintf(&out, "  egress -> %s\n", d)
+		}
 		for _, r := range l.Routes {
 			to := r.Path
 			if r.Rewrite != nil {

@@ -174,6 +174,8 @@ type field struct {
 func optional(key string, decode func(node)) field { return field{key, decode, false} }
 func required(key string, decode func(node)) field { return field{key, decode, true} }
 
+func requiredIf(needed bool, key string, decode func(node)) field { return field{key, decode, needed} }
+
 // fields decodes a mapping with fixed keys, in the order of the arguments, so
 // that one field may depend on those before it.
 func (n node) fields(fields ...field) {

@@ -96,6 +96,8 @@ func (s *http1Stream) Reply(r Reply) {
 	to, conn := &s.head.Request, s.Conn()
 	s.chooseFraming(to, &r)
 	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() || conn.retiring()
+	// What follows a CONNECT was meant for its tunnel, and must not pass for a request.
+	s.closing = s.closing || to.Method == http.MethodConnect
 	var connection string
 	if s.closing {
 		connection = "close"
@@ -118,7 +120,11 @@ func (s *http1Stream) End(trailer http.Header) error {
 
 func (s *http1Stream) Switch(header http.Header, spelling *h1wire.Spelling) (net.Conn, error) {
 	s.c.watch.end()
-	if err := s.informational(http.StatusSwitchingProtocols, header, spelling); err != nil {
+	status := http.StatusSwitchingProtocols
+	if s.head.Method == http.MethodConnect {
+		status = http.StatusOK
+	}
+	if err := s.informational(status, header, spelling); err != nil {
 		return nil, err
 	}
 	s.ending = switched

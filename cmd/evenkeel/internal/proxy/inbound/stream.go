@@ -94,8 +94,8 @@ type Answer interface {
 	// End ends the reply. The trailer is dropped if the framing has no room for it.
 	End(trailer http.Header) error
 
-	// Switch sends a 101 in place of Reply, and gives the connection, which is
-	// closed when the handler returns. Only HTTP/1.1 can switch.
+	// Switch sends a 101 in place of Reply, or a 200 to a CONNECT, and gives the
+	// connection, which is closed when the handler returns. Only HTTP/1 can switch.
 	Switch(header http.Header, spelling *h1wire.Spelling) (net.Conn, error)
 }
 

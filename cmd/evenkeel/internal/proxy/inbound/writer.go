@@ -80,7 +80,7 @@ func (w *replyWriter) head(to *Request, r *Reply, connection string) {
 	w.out = append(b, "\r\n"...)
 }
 
-// informational sends a 1xx head.
+// informational sends a head that has no body: a 1xx, or the start of a tunnel.
 func (w *replyWriter) informational(status int, header http.Header, spelling *h1wire.Spelling) error {
 	w.reserve(0)
 	w.out = append(appendHeader(appendStatusLine(w.out, status, false), header, spelling), "\r\n"...)

@@ -14,6 +14,7 @@ import (
 type Call struct {
 	client    *Client
 	transport *evenkeel.Transport
+	host      string // It is the host of the request's URL.
 	forwarded bool   // An egress proxy reads the request.
 	login     *login // It is nil if the transport is shared.
 }
@@ -27,9 +28,9 @@ func (c *Client) Begin(caller Caller, in *inbound.Request, out *http.Request, ki
 	}
 	protocol := c.protocolFor(kind)
 	if l := c.takeLogin(caller, in, out.Header, protocol); l != nil {
-		return Call{client: c, transport: l.transport, login: l}
+		return Call{client: c, transport: l.transport, host: c.hostFor(out.Host), login: l}
 	}
-	call := Call{client: c, transport: c.byKind[kind]}
+	call := Call{client: c, transport: c.byKind[kind], host: c.hostFor(out.Host)}
 	if c.tunnelled != nil && protocol == config.HTTP1 {
 		// An egress proxy that reads a request sets Host by its target.
 		call.forwarded = out.Host == c.config.URL.Host
@@ -51,7 +52,7 @@ func (c *Client) protocolFor(kind Kind) config.Protocol {
 // Target returns a URL with which a verbatim request has path and query byte for
 // byte. The query has its "?".
 func (c Call) Target(path, query string) url.URL {
-	target := url.URL{Scheme: c.client.config.URL.Scheme, Host: c.client.host, Opaque: path}
+	target := url.URL{Scheme: c.client.config.URL.Scheme, Host: c.host, Opaque: path}
 	if query != "" {
 		target.RawQuery, target.ForceQuery = query[1:], true
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -49,6 +50,9 @@ type Client struct {
 	discovery *discovery // It is nil if the transports look the URL's host up.
 	egress    egress
 
+	// Dialer opens every connection of an egress listener's client, and is nil in others.
+	Dialer *net.Dialer
+
 	// Transports has each shared transport once, under a suffix for its name.
 	Transports map[string]*evenkeel.Transport
 }
@@ -56,6 +60,9 @@ type Client struct {
 // NewClient returns a client for c, which is old if that would be no different.
 // Addresses in the networks of zone are preferred.
 func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Client) *Client {
+	if c.Egress != nil {
+		return newDestinationClient(c, old)
+	}
 	host := c.URL.Host
 	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && c.Addresses != nil {
 		host, tls = placeholderHost(ip, config.Endpoint(c.URL).Port), withServerName(tls, c.URL.Hostname())

@@ -73,6 +73,8 @@ func (c *Client) newLogin(caller Caller, key loginKey) *login {
 	t.MaxConnsPerHost, t.MaxConnAge, t.IdleConnTimeout, t.DisableSalvage = 1, -1, -1, true
 	l := &login{key: key, caller: caller, transport: t}
 	switch {
+	case c.Dialer != nil:
+		t.DialContext = c.Dialer.DialContext
 	case c.tunnelled != nil: // An egress proxy that reads requests pools its own connections.
 		t.DialContext = c.egress.tunnel
 	case c.egress != egress{}:
