@@ -20,8 +20,9 @@ func newProbeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "probe URL",
 		Short: "See where a request's time goes, and what a server offers",
-		Long: `Probe sends at most six GETs, one at a time. It shows the timing of a cold and
-a reused connection and what the server offers, then findings with advice.
+		Long: `Probe sends at most six GETs to one address, one at a time, and one to each of
+the host's other addresses. It shows the timing of a cold and a reused
+connection and what the server offers, then findings with advice.
 
 The exit status is 0 if the server was probed, with or without findings, and 1
 if it could not be.`,
@@ -54,6 +55,8 @@ if it could not be.`,
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&options.Headers, "header", "H", nil, "send the header `\"Name: value\"`; may be repeated")
 	flags.StringVar(&options.CAFile, "ca", "", "trust the certificates in `FILE`, in place of the system's")
+	flags.StringVar(&options.CertFile, "cert", "", "present the client certificate in this PEM `FILE`")
+	flags.StringVar(&options.KeyFile, "key", "", "take its private key from this PEM `FILE`, if --cert lacks it")
 	flags.BoolVarP(&options.Insecure, "insecure", "k", false, "accept any certificate")
 	flags.BoolVar(&idle, "idle", false, "measure when the server hangs up on an idle connection")
 	flags.DurationVar(&idleLimit, "idle-limit", 2*time.Minute, "how long --idle waits; implies --idle")

@@ -24,7 +24,7 @@ func Check(ctx context.Context, o Options) (*Request, error) {
 		return nil, err
 	}
 	if !t.behindProxy() {
-		o.onlyTCP = true
+		o.forCheck = true
 		report, err := Run(ctx, o)
 		if err != nil {
 			return nil, err

@@ -24,8 +24,9 @@ func systemResolver(ctx context.Context, host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }
 
-// firstConn resolves, connects and shakes hands, timing each.
-func (p *prober) firstConn(ctx context.Context, timing *Timing) (net.Conn, error) {
+// firstConn resolves and connects, timing each.
+func (p *prober) firstConn(ctx context.Context) (net.Conn, error) {
+	timing := &p.report.Cold
 	start := time.Now()
 	addrs, err := p.resolve(ctx)
 	if err != nil {
@@ -39,17 +40,17 @@ func (p *prober) firstConn(ctx context.Context, timing *Timing) (net.Conn, error
 	}
 	p.addr, timing.Connect = first.addr, millis(first.took)
 	p.noteRTT(first.took)
-	if !p.secure() {
-		return first.conn, nil
-	}
+	return first.conn, nil
+}
 
+func (p *prober) firstHandshake(ctx context.Context, raw net.Conn) (net.Conn, error) {
 	p.sessions = &sessionCache{ClientSessionCache: tls.NewLRUClientSessionCache(1)}
-	start = time.Now()
-	conn, err := p.handshake(ctx, first.conn, "h2", "http/1.1")
+	start := time.Now()
+	conn, err := p.handshake(ctx, raw, "h2", "http/1.1")
 	if err != nil {
 		return nil, err
 	}
-	timing.TLS = millis(time.Since(start))
+	p.report.Cold.TLS = millis(time.Since(start))
 	state := conn.ConnectionState()
 	p.report.TLS = &TLS{Version: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite), Verified: !p.Insecure}
 	return conn, nil
@@ -101,7 +102,7 @@ func (p *prober) race(ctx context.Context, addrs []netip.AddrPort) dialled {
 		go func() { results <- p.connect(dialCtx, addr) }()
 	}
 	winner := make(chan dialled, 1)
-	p.background.Go(func() {
+	p.racing.Go(func() {
 		defer giveUp()
 		var failure dialled
 		won := false
@@ -164,6 +165,7 @@ func (p *prober) handshake(ctx context.Context, raw net.Conn, alpn ...string) (*
 	defer cancel()
 	config := p.tls.Clone()
 	config.NextProtos, config.ClientSessionCache = alpn, p.sessions
+	config.GetClientCertificate = p.clientCertificate
 	conn := tls.Client(raw, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		return nil, p.handshakeError(err)

@@ -32,6 +32,12 @@ type noTLSError struct {
 	loopback bool
 }
 
+// badCertificateError keeps what is wrong apart from the whole message.
+type badCertificateError struct {
+	error
+	fault string
+}
+
 func isTimeout(err error) bool {
 	var ne net.Error
 	return errors.As(err, &ne) && ne.Timeout()
@@ -116,7 +122,8 @@ func (p *prober) certificateError(bad *tls.CertificateVerificationError) error {
 	if isUnknownAuthority(bad) {
 		hint = "--ca FILE trusts one, and " + hint
 	}
-	return fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), p.certificateFault(bad), hint)
+	fault := p.certificateFault(bad)
+	return &badCertificateError{fmt.Errorf("bad certificate at %s: %s (%s)", p.peer(), fault, hint), fault}
 }
 
 func (p *prober) certificateFault(bad *tls.CertificateVerificationError) string {

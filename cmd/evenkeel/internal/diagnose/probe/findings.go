@@ -2,8 +2,10 @@ package probe
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
@@ -30,6 +32,14 @@ var checks = []struct {
 	{"unreachable-address", unreachableAddress,
 		"Remove it from DNS, or fix the server. net/http tries addresses in order for every new connection, " +
 			"and one that is silent costs seconds each time. evenkeel.Transport ejects such an address."},
+	{"bad-certificate", badCertificate,
+		"Requests fail whenever a client picks that address. Give it the certificate and chain that the others have, or remove it from DNS."},
+	{"failing-address", failingAddress,
+		"Fix that server, or remove it from DNS. A health check that only connects does not notice this, and net/http does not try " +
+			"another address once it has a connection."},
+	{"server-error", serverError,
+		"The server, or a proxy in front of it, is failing: its log says why. Until that is fixed, timings and limits from " +
+			"that address may be those of an error page."},
 	{"no-keep-alive", noKeepAlive,
 		"Every request pays for a new connection, whatever the client. Turn keep-alive on: in nginx, keepalive_timeout above 0 and " +
 			"keepalive_requests above 1; in HAProxy, remove option httpclose; in Go, do not send Connection: close or call SetKeepAlivesEnabled(false)."},
@@ -72,13 +82,62 @@ func findings(r *Report, peer string) []diagnose.Finding {
 // usually this host's lack of IPv6, and dialers race the two families.
 func unreachableAddress(r *Report) string {
 	isV4 := func(a Address) bool { return netip.MustParseAddrPort(a.Addr).Addr().Is4() }
+	return perAddress(r, func(a Address) string {
+		if a.Error == "" || !slices.ContainsFunc(r.Addresses, func(b Address) bool { return b.Error == "" && isV4(a) == isV4(b) }) {
+			return ""
+		}
+		return fmt.Sprintf("The name resolves to %s, which gave: %s.", a.Addr, a.Error)
+	})
+}
+
+// perAddress joins what evidence says of each address.
+func perAddress(r *Report, evidence func(Address) string) string {
 	var all []string
 	for _, a := range r.Addresses {
-		if a.Error != "" && slices.ContainsFunc(r.Addresses, func(b Address) bool { return b.Error == "" && isV4(a) == isV4(b) }) {
-			all = append(all, fmt.Sprintf("The name resolves to %s, which gave: %s.", a.Addr, a.Error))
+		if text := evidence(a); text != "" {
+			all = append(all, text)
 		}
 	}
 	return strings.Join(all, " ")
+}
+
+func badCertificate(r *Report) string {
+	return perAddress(r, func(a Address) string {
+		if a.certificateFault == "" {
+			return ""
+		}
+		return fmt.Sprintf("The certificate at %s was refused: %s.", a.Addr, a.certificateFault)
+	})
+}
+
+func failingAddress(r *Report) string {
+	return perAddress(r, func(a Address) string {
+		if a.Failure == "" || a.certificateFault != "" {
+			return ""
+		}
+		return fmt.Sprintf("An address took a connection, but %s.", a.Failure)
+	})
+}
+
+func serverError(r *Report) string {
+	return perAddress(r, func(a Address) string {
+		statuses := []int{a.Status}
+		if a.Used {
+			statuses = r.statuses
+		}
+		failed := slices.DeleteFunc(slices.Clone(statuses), func(status int) bool { return status < http.StatusInternalServerError })
+		switch {
+		case len(failed) == 0:
+			return ""
+		case len(statuses) == 1:
+			return fmt.Sprintf("%s gave status %d for its one GET.", a.Addr, failed[0])
+		}
+		var kinds []string
+		for _, status := range slices.Compact(slices.Sorted(slices.Values(failed))) {
+			kinds = append(kinds, strconv.Itoa(status))
+		}
+		return fmt.Sprintf("%s gave status %s for %d of %d GETs.", a.Addr, strings.Join(kinds, " or "), len(failed), len(statuses))
+	})
 }
 
 // perProtocol joins what evidence says of each protocol.

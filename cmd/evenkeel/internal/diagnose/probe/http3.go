@@ -62,6 +62,7 @@ func (p *prober) tryHTTP3(ctx context.Context, offer altsvc.Offer, h *HTTP3) err
 	// Wherever the alternative is, it must prove that it is the origin.
 	config := p.tls.Clone()
 	config.NextProtos = []string{http3.NextProtoH3}
+	config.GetClientCertificate = p.clientCertificate
 	dialCtx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
 	start := time.Now()

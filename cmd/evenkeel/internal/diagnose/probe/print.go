@@ -61,8 +61,12 @@ func (r *Report) printOffers(line func(label, text string)) {
 			line(label, a.Addr+": "+a.Error)
 		case a.Used:
 			line(label, fmt.Sprintf("%s in %v (used)", a.Addr, a.Connect))
+		case a.certificateFault != "":
+			line(label, fmt.Sprintf("%s in %v: bad certificate", a.Addr, a.Connect))
+		case a.Failure != "":
+			line(label, fmt.Sprintf("%s in %v: a GET failed", a.Addr, a.Connect))
 		default:
-			line(label, fmt.Sprintf("%s in %v", a.Addr, a.Connect))
+			line(label, fmt.Sprintf("%s in %v: status %d", a.Addr, a.Connect, a.Status))
 		}
 		label = ""
 	}

@@ -2,8 +2,7 @@
 // time goes and what would slow a client down.
 //
 // It sends at most five GETs, one at a time, on at most three connections, and
-// one more if HTTP/3 is advertised. It makes a bare TCP connection to each of
-// the host's other addresses.
+// one more if HTTP/3 is advertised. Each of the host's other addresses gets one GET.
 package probe
 
 import (
@@ -11,10 +10,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,12 +27,15 @@ type Options struct {
 	// CAFile, if set, replaces the system's roots. Insecure accepts anyone.
 	CAFile   string
 	Insecure bool
+	// CertFile and KeyFile are a client certificate in PEM. One file may hold both.
+	CertFile, KeyFile string
 	// Timeout bounds each step.
 	Timeout time.Duration
 	// Idle is how long to wait for the server to hang up, or zero not to.
 	Idle time.Duration
 
-	onlyTCP bool
+	// forCheck leaves out HTTP/3 and the other addresses, and advice about our flags.
+	forCheck bool
 }
 
 // A prober holds the state of one try at one scheme.
@@ -45,10 +49,15 @@ type prober struct {
 	resolver resolver
 	// addr is the address that answered first, to which every connection goes.
 	addr netip.AddrPort
+	// visiting is true if this prober only checks one of the other addresses.
+	visiting bool
+	// statuses are those of the replies from addr over TCP.
+	statuses            []int
+	askedForCertificate atomic.Bool
 	// altSvc is the first Alt-Svc header that came.
 	altSvc []string
-	// background waits for the other addresses' dials, and for idle watches.
-	background sync.WaitGroup
+	// racing waits for the other addresses' dials, and watching for idle watches.
+	racing, watching sync.WaitGroup
 }
 
 // Run probes a server. Its error is one line, and holds no credentials.
@@ -59,12 +68,9 @@ func run(ctx context.Context, o Options, r resolver) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{ServerName: t.url.Hostname(), InsecureSkipVerify: o.Insecure}
-	if o.CAFile != "" {
-		config.RootCAs, err = readRoots(o.CAFile)
-		if err != nil {
-			return nil, err
-		}
+	config, err := o.tlsConfig(t.url.Hostname())
+	if err != nil {
+		return nil, err
 	}
 	first := &prober{Options: o, target: t, tls: config, resolver: r}
 	report, err := first.run(ctx)
@@ -102,7 +108,8 @@ func (p *prober) run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		cancel()
 	}
-	p.background.Wait()
+	p.racing.Wait()
+	p.watching.Wait()
 	if outer.Err() != nil {
 		return nil, errors.New("interrupted")
 	}
@@ -111,6 +118,7 @@ func (p *prober) run(ctx context.Context) (*Report, error) {
 	}
 	r := &p.report
 	r.URL = p.shownURL()
+	r.used().Status, r.statuses = r.Cold.Status, p.statuses
 	if h := r.HTTP2; h != nil {
 		h.Ceiling, h.CeilingAt50 = h.ceiling(r.RTT), h.ceiling(50)
 	}
@@ -129,25 +137,55 @@ func (p *prober) measure(ctx context.Context) error {
 	if first.status >= http.StatusMultipleChoices {
 		p.note("The status was %d. A URL that succeeds may be treated differently; redirects are not followed.", first.status)
 	}
+	if hint := p.clientCertificateHint(); hint != "" && first.status/100 == 4 {
+		p.note("That may be because %s.", hint)
+	} else if hint == "" && p.CertFile != "" {
+		p.note("The server did not ask for a client certificate, so --cert had no effect.")
+	}
 	p.report.Reused = p.examine(s, first)
-	if !p.secure() {
-		return nil
+	if p.secure() {
+		p.checkOffersOverTLS(ctx, s)
 	}
-	p.checkResumption(ctx)
-	if s.name() == http2Name {
-		p.checkHTTP1(ctx)
-	}
-	if !p.onlyTCP {
-		p.checkHTTP3(ctx)
+	if !p.forCheck {
+		p.visitOthers(ctx)
 	}
 	return nil
 }
 
+func (p *prober) checkOffersOverTLS(ctx context.Context, s session) {
+	p.checkResumption(ctx)
+	if s.name() == http2Name {
+		p.checkHTTP1(ctx)
+	}
+	if !p.forCheck {
+		p.checkHTTP3(ctx)
+	}
+}
+
 func (p *prober) coldRequest(ctx context.Context) (session, *reply, error) {
-	cold := &p.report.Cold
-	conn, err := p.firstConn(ctx, cold)
+	conn, err := p.firstConn(ctx)
 	if err != nil {
 		return nil, nil, err
+	}
+	s, first, err := p.firstRequest(ctx, conn)
+	if err != nil {
+		return p.tryAnother(ctx, err)
+	}
+	return s, first, nil
+}
+
+// firstRequest shakes hands on a new connection and sends a GET, timing both.
+func (p *prober) firstRequest(ctx context.Context, conn net.Conn) (_ session, _ *reply, err error) {
+	defer func() {
+		// The error loses its type: a server that got this far speaks TLS.
+		if hint := p.clientCertificateHint(); err != nil && hint != "" {
+			err = fmt.Errorf("%s (%s)", err.Error(), hint)
+		}
+	}()
+	if p.secure() {
+		if conn, err = p.firstHandshake(ctx, conn); err != nil {
+			return nil, nil, err
+		}
 	}
 	s := p.newSession(conn)
 	first, err := s.get()
@@ -167,7 +205,7 @@ func (p *prober) coldRequest(ctx context.Context) (session, *reply, error) {
 	if err != nil {
 		return nil, nil, p.requestError(err)
 	}
-	first.fill(cold)
+	first.fill(&p.report.Cold)
 	return s, first, nil
 }
 
@@ -180,6 +218,7 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 		p.altSvc = first.header.Values("Alt-Svc")
 		p.report.AltSvc = p.sanitize(strings.Join(p.altSvc, ", "))
 	}
+	p.statuses = append(p.statuses, first.status)
 	second := p.reuse(s, first, protocol)
 	open := second != nil && !second.connLost && second.closeReason == ""
 	if h2, ok := s.(*http2Session); ok {
@@ -195,7 +234,7 @@ func (p *prober) examine(s session, first *reply) (reused *Timing) {
 	if p.Idle > 0 && !open {
 		p.note("The %s connection could not be kept after its second reply, so idleness was not measured.", s.name())
 	} else if p.Idle > 0 {
-		p.background.Go(func() { protocol.Idle = watchIdle(s, p.Idle) })
+		p.watching.Go(func() { protocol.Idle = watchIdle(s, p.Idle) })
 	}
 	reused = new(Timing)
 	second.fill(reused)
@@ -226,6 +265,7 @@ func (p *prober) reuse(s session, first *reply, protocol *Protocol) *reply {
 	switch {
 	case err == nil:
 		protocol.KeepAlive = new(true)
+		p.statuses = append(p.statuses, second.status)
 	case isHangUp(err):
 		ended("the server hung up before a second request was answered")
 	default:

@@ -124,8 +124,8 @@ func TestFindings(t *testing.T) {
 		"endless body":      {endless, nil, both, ""},
 		"event stream":      {events, nil, both, ""},
 		"1xx and trailers":  {hints, nil, both, ""},
-		"error and close":   {failing, nil, both, ""},
-		"error and hang-up": {dying, cleartext, h1, ""},
+		"error and close":   {failing, nil, both, "server-error"},
+		"error and hang-up": {dying, cleartext, h1, "server-error"},
 		"long hint":         {withHeader("Keep-Alive", "timeout=60"), cleartext, h1, ""},
 
 		"short hint":    {withHeader("Keep-Alive", `max=9, Timeout = "5"`), cleartext, h1, "short-idle-timeout"},
@@ -243,7 +243,7 @@ func TestJSONKeysAndCeiling(t *testing.T) {
 		t.Fatal(err)
 	}
 	const timing = "{body_bytes connect_ms dns_ms receiving_ms sending_ms status tls_ms total_ms waiting_ms}"
-	const want = "{addresses[{addr connect_ms used}] alt_svc cold" + timing + " findings[{advice evidence id peer}] " +
+	const want = "{addresses[{addr connect_ms status used}] alt_svc cold" + timing + " findings[{advice evidence id peer}] " +
 		"http2{connection_window max_streams stream_window upload_ceiling_at_50ms_mbit_s upload_ceiling_mbit_s} " +
 		"http3{handshake_ms peer status waiting_ms works} notes[] " +
 		"protocols[{idle{after_ms closed} keep_alive name}] reused" + timing + " rtt_ms tls{cipher resumed verified version} url}"

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/diagnose"
@@ -28,6 +29,14 @@ type Report struct {
 	// Notes say what limited the probe.
 	Notes    []string           `json:"notes"`
 	Findings []diagnose.Finding `json:"findings"`
+
+	// statuses are those of the replies over TCP from the address that was used.
+	statuses []int
+}
+
+// used returns the address that the timings are from.
+func (r *Report) used() *Address {
+	return &r.Addresses[slices.IndexFunc(r.Addresses, func(a Address) bool { return a.Used })]
 }
 
 // Millis is a duration in milliseconds, to the microsecond.
@@ -35,12 +44,17 @@ type Millis float64
 
 func millis(d time.Duration) Millis { return Millis(d.Microseconds()) / 1000 }
 
-// Address is one address of the host, and whether it took a connection.
+// Address is one address of the host, and how it answered.
 type Address struct {
 	Addr    string `json:"addr"`
 	Used    bool   `json:"used"`
 	Connect Millis `json:"connect_ms,omitempty"`
+	// Error says why it took no connection, and Failure why a GET on one got no reply.
 	Error   string `json:"error,omitempty"`
+	Failure string `json:"failure,omitempty"`
+	Status  int    `json:"status,omitempty"`
+
+	certificateFault string // It is set if that was the failure.
 }
 
 // Timing divides one request into phases that follow each other.

@@ -1,17 +1,13 @@
 package probe
 
 import (
-	"bytes"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -178,31 +174,4 @@ func (t *target) sanitize(text string) string {
 		}
 	}
 	return diagnose.Clean(text)
-}
-
-// readRoots reads certificates in PEM or DER.
-func readRoots(path string) (*x509.CertPool, error) {
-	const maxSize = 8 << 20 // This is forty times a system's whole bundle.
-	fail := func(err error) (*x509.CertPool, error) {
-		return nil, fmt.Errorf("--ca %s: %w", diagnose.Clean(path), err)
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return fail(errors.Unwrap(err))
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
-	if err != nil {
-		return fail(errors.Unwrap(err))
-	}
-	if len(data) > maxSize {
-		return fail(errors.New("it is over 8 MiB"))
-	}
-	roots := x509.NewCertPool()
-	if cert, err := x509.ParseCertificate(data); err == nil {
-		roots.AddCert(cert)
-	} else if !roots.AppendCertsFromPEM(bytes.ReplaceAll(data, []byte("\uFEFF"), nil)) {
-		return fail(errors.New("it holds no certificate in PEM or DER form"))
-	}
-	return roots, nil
 }
