@@ -74,6 +74,44 @@ func TestChecks(t *testing.T) {
 	}
 }
 
+func TestATargetIsNotMetOnInconclusiveRuns(t *testing.T) {
+	for _, c := range []struct {
+		limited string
+		runs    int
+		want    []Verdict
+	}{
+		{"evenkeel", 3, []Verdict{Inconclusive, Inconclusive, Missed}},
+		{"evenkeel", 2, []Verdict{Inconclusive, Inconclusive, Missed}},
+		{"evenkeel", 1, []Verdict{Met, Met, Missed}},
+		{"tuned", 3, []Verdict{Met, Inconclusive, Missed}},
+		{"default", 3, []Verdict{Met, Met, Missed}},
+	} {
+		left := c.runs
+		r := runLab(t, Options{Runs: 3}, Scenario{
+			Contenders: Usual(),
+			Run: func(_ *Stage, who Contender) (*Trial, error) {
+				trial := &Trial{Figures: map[string]float64{P99.Key: 5}}
+				if who.Name == c.limited && left > 0 {
+					trial.Limits = []string{"the server was the limit"}
+					left--
+				}
+				return trial, nil
+			},
+			Judge: func(r *Result) []Check {
+				ours := r.Get("evenkeel", P99)
+				return []Check{AtMost("alone", ours, 9, Millis), AtMost("against tuned", ours/r.Get("tuned", P99), 1, Ratio), AtMost("strict", ours, 1, Millis)}
+			},
+		})[0]
+		var got []Verdict
+		for _, check := range r.Checks {
+			got = append(got, check.Verdict())
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("with %d of %s's three runs inconclusive: %v, want %v", c.runs, c.limited, got, c.want)
+		}
+	}
+}
+
 func TestLimitsNameWhatWasFull(t *testing.T) {
 	const s = time.Second
 	for name, c := range map[string]struct {

@@ -31,7 +31,7 @@ func (t *Trial) findLimits(s *Stage) {
 		limit("the load generator was the limit: at this rate it alone needs %s of the caller's CPU", o.GeneratorBusy)
 	}
 	if share := o.Stalled.Seconds() / (o.To - o.From).Seconds(); share > stalledShare {
-		limit("the load generator was the limit: other work on this machine kept it off the CPU for %s of the run", share)
+		limit("the load generator was the limit: other work on this machine kept it off the CPU for %s of the counted time", share)
 	}
 	if s.Link != nil {
 		a, b := s.Link.A, s.Link.B
@@ -46,7 +46,7 @@ func (t *Trial) findLimits(s *Stage) {
 	log := t.Logs[0]
 	busy, where := t.serverBusy(), "the server was the limit: it used %s of its CPU"
 	if slices.Equal(s.Caller.Cores, s.Server.Cores) {
-		busy, where = busy+o.Busy(), "the caller and the server were the limit: they used %s of the CPU that they share"
+		busy, where = min(1, busy+o.Busy()), "the caller and the server were the limit: they used %s of the CPU that they share"
 	}
 	counted := log.Between(o.From, o.To)
 	dials := float64(counted.Accepted) / counted.At.Seconds()

@@ -127,12 +127,13 @@ func (r *Result) row(contender string) Row {
 	return Row{}
 }
 
-// Typical returns the row's run with the median headline, for plots and Stats.
-func (r *Result) Typical(row Row) *Trial {
-	headline := r.Scenario.Columns[0]
-	sorted := slices.SortedStableFunc(slices.Values(row.Trials), func(a, b *Trial) int {
-		return cmp.Compare(a.Get(headline), b.Get(headline))
-	})
+// Typical returns the row's run with the median headline, for notes and Stats.
+func (r *Result) Typical(row Row) *Trial { return row.MedianRun(r.Scenario.Columns[0]) }
+
+// MedianRun returns the run that has the median of a figure, or the lower of the
+// middle two.
+func (r Row) MedianRun(f Figure) *Trial {
+	sorted := slices.SortedStableFunc(slices.Values(r.Trials), func(a, b *Trial) int { return cmp.Compare(a.Get(f), b.Get(f)) })
 	return sorted[(len(sorted)-1)/2]
 }
 
@@ -143,6 +144,8 @@ type Verdict string
 const (
 	Met    Verdict = "met"
 	Missed Verdict = "missed"
+	// Inconclusive means that the figure meets the target, but the lab was the limit in its runs.
+	Inconclusive Verdict = "inconclusive"
 	// Unchecked means that a figure was lacking, as when a contender is left out.
 	Unchecked Verdict = "not checked"
 )
@@ -157,6 +160,8 @@ type Check struct {
 	Ceiling bool
 	// Spread is set if Value is a median of turns.
 	Spread *Quartiles
+
+	doubtful bool // It is true if the check rests on inconclusive runs.
 }
 
 // AtLeast is a check that value is not below bound.
@@ -174,10 +179,12 @@ func (c Check) Verdict() Verdict {
 	switch {
 	case math.IsNaN(c.Value) || math.IsNaN(c.Bound):
 		return Unchecked
-	case c.Ceiling && c.Value <= c.Bound, !c.Ceiling && c.Value >= c.Bound:
-		return Met
+	case c.Ceiling && c.Value > c.Bound, !c.Ceiling && c.Value < c.Bound:
+		return Missed
+	case c.doubtful:
+		return Inconclusive
 	}
-	return Missed
+	return Met
 }
 
 func (c Check) String() string {

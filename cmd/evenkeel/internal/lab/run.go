@@ -97,7 +97,7 @@ func (l *Lab) Run(ctx context.Context, sc Scenario) ([]*Result, error) {
 			}
 		}
 		if sc.Judge != nil {
-			r.Checks = sc.Judge(r)
+			r.judge()
 		}
 		results = append(results, r)
 	}

@@ -120,7 +120,7 @@ func (f *flags) run(ctx context.Context, scenarios []lab.Scenario, stdout, stder
 }
 
 // verdict is an error if a scenario could not run or, with check, if a target
-// was missed or none could be checked.
+// was missed or inconclusive, or none could be checked.
 func verdict(results []*lab.Result, check bool) error {
 	var faults []string
 	for _, r := range results {
@@ -133,6 +133,8 @@ func verdict(results []*lab.Result, check bool) error {
 			faults = append(faults, r.Title()+" could not run")
 		case check && count[lab.Missed] > 0:
 			faults = append(faults, r.Title()+" missed a target")
+		case check && count[lab.Inconclusive] > 0:
+			faults = append(faults, r.Title()+" was inconclusive")
 		case check && count[lab.Met] == 0:
 			faults = append(faults, r.Title()+" had no target that could be checked")
 		}

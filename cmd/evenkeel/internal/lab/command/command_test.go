@@ -196,12 +196,16 @@ func TestURLGetsItsLoadAndKeepsItsSecrets(t *testing.T) {
 }
 
 // fixed is a scenario in which everyone has --rate, or else 10, good replies a
-// second, and Evenkeel needs 5.
+// second, and Evenkeel needs 5. Over 100 are inconclusive.
 func fixed() []lab.Scenario {
 	return []lab.Scenario{{
 		Name: "fixed", Contenders: lab.Usual(), Columns: []lab.Figure{lab.Goodput},
 		Run: func(s *lab.Stage, _ lab.Contender) (*lab.Trial, error) {
-			return &lab.Trial{Figures: map[string]float64{lab.Goodput.Key: s.Rate.Or(10)}}, s.Context.Err()
+			t := &lab.Trial{Figures: map[string]float64{lab.Goodput.Key: s.Rate.Or(10)}}
+			if t.Get(lab.Goodput) > 100 {
+				t.Limits = []string{"the server was the limit"}
+			}
+			return t, s.Context.Err()
 		},
 		Judge: func(r *lab.Result) []lab.Check {
 			return []lab.Check{lab.AtLeast("goodput", r.Get("evenkeel", lab.Goodput), 5, lab.PerSecond)}
@@ -214,6 +218,7 @@ func TestExitStatusAndRefusals(t *testing.T) {
 	for args, want := range map[string]string{
 		"--check":                       "",
 		"--rate 4":                      "",
+		"--rate 200 --check":            "fixed was inconclusive",
 		"--rate 4 --check":              "fixed missed a target",
 		"--check --contenders tuned":    "no target that could be checked",
 		"breeze":                        `no scenario "breeze"; there are fixed`,

@@ -35,7 +35,7 @@ func (f *flags) define(cmd *cobra.Command) {
 	f.settings = map[string]func() bool{}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.BoolVar(&f.check, "check", false, "exit with status 1 if a target is missed")
+	set.BoolVar(&f.check, "check", false, "exit with status 1 if a target is missed, or its runs were inconclusive")
 	set.BoolVar(&f.json, "json", false, "print the figures as JSON")
 	f.files.define(cmd)
 	set.IntVar(&f.Runs, "runs", 1, "run each contender `N` times and give the medians")

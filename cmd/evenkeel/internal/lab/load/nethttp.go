@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -12,6 +13,13 @@ import (
 // tunedConnLimit bounds the handshakes that net/http has under way in a storm.
 // It is above what any scenario needs at once, so that it costs nothing else.
 const tunedConnLimit = 256
+
+// idlePerHost keeps every connection that a scenario opens.
+const idlePerHost = 1000
+
+// TunedMeans describes [Tuned] to a reader of the results.
+var TunedMeans = fmt.Sprintf(`"tuned" is http.DefaultTransport with MaxIdleConnsPerHost: %d, no MaxIdleConns, `+
+	"MaxConnsPerHost: %d and a TLS session cache", idlePerHost, tunedConnLimit)
 
 // These are the ways in which the lab sets up net/http.
 var (
@@ -61,7 +69,7 @@ func defaultTransport(s Setup) *http.Transport {
 
 func pooled(s Setup) *http.Transport {
 	t := defaultTransport(s)
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, 1000
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, idlePerHost
 	return t
 }
 

@@ -34,10 +34,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 		now := time.Since(r.start)
 		if late := now - wake; late > stallAfter || now-checked > stallAfter {
 			cpu := child.OwnCPU()
-			// Lateness is the machine's if our own work explains less than half.
-			if worked := cpu - checkedCPU; late > stallAfter && worked < late/2 && m.running() {
-				stalled += late - worked
-			}
+			stalled += r.stall(wake, now, cpu-checkedCPU)
 			checked, checkedCPU = now, cpu
 		}
 		if now >= r.Warmup && !m.running() {
@@ -57,6 +54,16 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 	m.end()
 	r.await(&workers.inFlight)
 	return stalled
+}
+
+// stall is the part of the counted time that the machine took from a generator
+// which should have woken at one time, woke at another, and worked so long between.
+func (p *Plan) stall(wake, woke, worked time.Duration) time.Duration {
+	// Lateness is the machine's if our own work explains less than half.
+	if late := woke - wake; late <= stallAfter || worked >= late/2 {
+		return 0
+	}
+	return max(0, min(woke-worked, p.Warmup+p.Duration)-max(wake, p.Warmup))
 }
 
 func (r *run) due(n int) time.Duration { return time.Duration(float64(n) * 1e9 / r.Rate) }

@@ -192,3 +192,19 @@ func TestResolverFollowsItsSchedule(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyStallsInTheCountedTimeCount(t *testing.T) {
+	const s = time.Second
+	p := Plan{Warmup: s, Duration: 2 * s}
+	for _, c := range []struct{ wake, woke, worked, want time.Duration }{
+		{0, s / 2, 0, 0},
+		{s / 2, 9 * s, 0, 2 * s},
+		{s, 2 * s, s / 4, 3 * s / 4},
+		{s, 2 * s, 3 * s / 4, 0},
+		{2 * s, 9 * s, 0, s},
+	} {
+		if got := p.stall(c.wake, c.woke, c.worked); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

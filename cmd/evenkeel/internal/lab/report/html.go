@@ -23,7 +23,8 @@ type section struct {
 
 type picture struct {
 	Caption string
-	Source  template.URL
+	Wide    template.URL
+	Narrow  template.Srcset
 }
 
 // HTML writes the report as one page that loads nothing and runs no script.
@@ -62,17 +63,30 @@ func figures(r *lab.Result) (all []figure) {
 	return all
 }
 
-func (s *section) fill() error {
+func (s *section) fill() (err error) {
 	r := s.Result
 	s.Conclusion, s.Work, s.Limits, s.Remarks = conclusion(r), work(r), limits(r), notes(r)
 	s.Tables = tables(r)
 	for _, f := range figures(r) {
-		var png bytes.Buffer
-		if err := f.write(&png, "png"); err != nil {
+		p := picture{Caption: f.caption}
+		if len(r.Rows[0].Trials) > 1 {
+			p.Caption += " Of each contender's runs, the middle one is drawn."
+		}
+		if p.Wide, err = f.dataURL(wide); err != nil {
 			return err
 		}
-		source := "data:image/png;base64," + base64.StdEncoding.EncodeToString(png.Bytes())
-		s.Pictures = append(s.Pictures, picture{f.caption, template.URL(source)})
+		small, err := f.dataURL(narrow)
+		if err != nil {
+			return err
+		}
+		p.Narrow = template.Srcset(small)
+		s.Pictures = append(s.Pictures, p)
 	}
 	return nil
+}
+
+func (f figure) dataURL(l layout) (template.URL, error) {
+	var png bytes.Buffer
+	err := f.write(&png, "png", l)
+	return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(png.Bytes())), err
 }

@@ -22,10 +22,21 @@ import (
 var PlotKinds = []string{"latency", "goodput", "connections"}
 
 const (
-	figureWidth = 720 * vg.Length(1)
-	rowHeight   = 230 * vg.Length(1)
+	keyLineHeight = 16
 	// dotsPerInch is twice a screen's, to stay sharp on a dense one.
 	dotsPerInch = 192
+)
+
+// A layout is the room that a figure has.
+type layout struct {
+	width, rowHeight vg.Length
+	columns          int
+}
+
+var (
+	wide = layout{width: 720, rowHeight: 230, columns: 3}
+	// narrow keeps its text at full size on a phone that is 390 px wide.
+	narrow = layout{width: 270, rowHeight: 180, columns: 1}
 )
 
 // People with any common colour blindness can tell these colours apart.
@@ -38,7 +49,7 @@ var (
 	errNone = errors.New("no scenario ran that times its requests, so there is nothing to plot")
 )
 
-// A figure is panels that are drawn together, three to a row at most.
+// A figure is panels that are drawn together.
 type figure struct {
 	caption string
 	panels  []*plot.Plot
@@ -65,17 +76,17 @@ func newFigure(r *lab.Result, kind string) figure {
 func (rep *Report) Plot(w io.Writer, kind, format string) error {
 	for _, r := range rep.Results {
 		if r.Skipped == "" && r.Rows[0].Trials[0].Outcome != nil {
-			return newFigure(r, kind).write(w, format)
+			return newFigure(r, kind).write(w, format, wide)
 		}
 	}
 	return errNone
 }
 
-func (f figure) write(w io.Writer, format string) error {
-	const keyHeight = 22
-	rows := (len(f.panels) + 2) / 3
+func (f figure) write(w io.Writer, format string, l layout) error {
+	places, keyHeight := f.placeKey(l.width)
+	rows := (len(f.panels) + l.columns - 1) / l.columns
 	tiles := draw.Tiles{Rows: rows, Cols: (len(f.panels) + rows - 1) / rows, PadX: 16, PadY: 12, PadTop: 4, PadLeft: 4, PadRight: 10, PadBottom: keyHeight}
-	height := vg.Length(rows)*rowHeight + keyHeight
+	height := vg.Length(rows)*l.rowHeight + keyHeight
 	paint := func(canvas vg.CanvasSizer) {
 		c := draw.New(canvas)
 		c.SetColor(color.White) // The plot must be legible on a page with a dark background.
@@ -83,15 +94,15 @@ func (f figure) write(w io.Writer, format string) error {
 		for i, p := range f.panels {
 			p.Draw(tiles.At(c, i%tiles.Cols, i/tiles.Cols))
 		}
-		f.drawKey(c)
+		f.drawKey(c, places, keyHeight)
 	}
 	if format == "png" {
-		canvas := vgimg.NewWith(vgimg.UseWH(figureWidth, height), vgimg.UseDPI(dotsPerInch))
+		canvas := vgimg.NewWith(vgimg.UseWH(l.width, height), vgimg.UseDPI(dotsPerInch))
 		paint(canvas)
 		_, err := vgimg.PngCanvas{Canvas: canvas}.WriteTo(w)
 		return err
 	}
-	canvas := vgsvg.New(figureWidth, height)
+	canvas := vgsvg.New(l.width, height)
 	paint(canvas)
 	var svg bytes.Buffer
 	if _, err := canvas.WriteTo(&svg); err != nil {
@@ -102,14 +113,29 @@ func (f figure) write(w io.Writer, format string) error {
 	return err
 }
 
-func (f figure) drawKey(c draw.Canvas) {
+// placeKey sets the key's entries in lines that fit the width. It returns how far
+// right of and below the key's top left corner each begins, and the key's height.
+func (f figure) placeKey(width vg.Length) (places []vg.Point, height vg.Length) {
+	const margin, sample, gap = 10, 20, 14
+	at := vg.Point{X: margin, Y: keyLineHeight - 3}
+	for _, entry := range f.key {
+		length := sample + f.panels[0].X.Label.TextStyle.Width(entry.name)
+		if at.X > margin && at.X+length > width {
+			at = vg.Point{X: margin, Y: at.Y + keyLineHeight}
+		}
+		places = append(places, at)
+		at.X += length + gap
+	}
+	return places, at.Y + 9
+}
+
+func (f figure) drawKey(c draw.Canvas, places []vg.Point, height vg.Length) {
 	text := f.panels[0].X.Label.TextStyle
 	text.XAlign, text.YAlign = draw.XLeft, draw.YCenter
-	x, y := c.Min.X+40, c.Min.Y+9
-	for _, entry := range f.key {
+	for i, entry := range f.key {
+		x, y := c.Min.X+places[i].X, c.Min.Y+height-places[i].Y
 		c.StrokeLine2(entry.style, x, y, x+16, y)
 		c.FillText(text, vg.Point{X: x + 20, Y: y}, entry.name)
-		x += text.Width(entry.name) + 34
 	}
 }
 

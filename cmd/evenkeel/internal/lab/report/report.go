@@ -9,6 +9,7 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/child"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
 )
 
 // A Report is all the results of one run of the lab.
@@ -83,7 +84,11 @@ func conclusion(r *lab.Result) string {
 	headline := r.Scenario.Columns[0]
 	var parts []string
 	for _, row := range slices.Backward(r.Rows) {
-		parts = append(parts, fmt.Sprintf("%s for %s", headline.Unit.Format(row.Get(headline)), row.Contender.Title))
+		part := fmt.Sprintf("%s for %s", headline.Unit.Format(row.Get(headline)), row.Contender.Title)
+		if row.Inconclusive() {
+			part += " (inconclusive)"
+		}
+		parts = append(parts, part)
 	}
 	return fmt.Sprintf("%s: %s.", capitalised(headline.Title), strings.Join(parts, "; "))
 }
@@ -118,6 +123,9 @@ func notes(r *lab.Result) []string {
 				all = append(all, note)
 			}
 		}
+	}
+	if slices.ContainsFunc(r.Rows, func(row lab.Row) bool { return row.Contender.Name == lab.Tuned.Name }) {
+		all = append(all, load.TunedMeans)
 	}
 	if slices.Contains(r.Scenario.Columns, lab.P99) && slices.ContainsFunc(r.Rows, func(row lab.Row) bool { return row.Get(lab.Errors) > 0 }) {
 		all = append(all, "in percentiles, a failed request counts as at least the deadline")

@@ -16,6 +16,7 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/load"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/lab/server"
 )
 
 const hostileText = "<script>\x1b[2J"
@@ -115,15 +116,60 @@ func TestCSVGivesALateReplyNoStatus(t *testing.T) {
 
 func TestPageStandsAloneAndTextStaysText(t *testing.T) {
 	page := written(t, example(twoSamples...).HTML).String()
-	for _, want := range []string{"In time: 90.0% for Evenkeel; 10.0% for net/http, default.", "<td>90.0%</td>", "&lt;script&gt;", "Skipped: no link"} {
+	for _, want := range []string{"In time: 90.0% for Evenkeel (inconclusive); 10.0% for net/http, default.", `<td data-title="in time">90.0%</td>`, "&lt;script&gt;", "Skipped: no link"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %q", want)
 		}
 	}
-	links := regexp.MustCompile(`(?:src|href)="(.{1,5})`).FindAllStringSubmatch(page, -1)
+	if n := strings.Count(page, `srcset="data:image/png;base64,`); n != len(PlotKinds) {
+		t.Errorf("%d plots have a form for a phone", n)
+	}
+	links := regexp.MustCompile(`(?:src|srcset|href)="(.{1,5})`).FindAllStringSubmatch(page, -1)
 	links = slices.DeleteFunc(links, func(m []string) bool { return m[1][0] == '#' })
-	if len(links) != len(PlotKinds) || slices.ContainsFunc(links, func(m []string) bool { return m[1] != "data:" }) || strings.Contains(page, "<script") {
+	if len(links) != 2*len(PlotKinds) || slices.ContainsFunc(links, func(m []string) bool { return m[1] != "data:" }) || strings.Contains(page, "<script") {
 		t.Errorf("the page refers to %v, or has a script", links)
+	}
+}
+
+func TestTunedIsExplainedWhereItRan(t *testing.T) {
+	rep := example()
+	for _, want := range []bool{false, true} {
+		if page := written(t, rep.HTML).String(); strings.Contains(page, "MaxConnsPerHost: 256") != want {
+			t.Errorf("with %s, explained is %t", rep.Results[0].Rows[0].Contender.Name, !want)
+		}
+		rep.Results[0].Rows[0].Contender = lab.Tuned
+	}
+}
+
+func TestConnectionsReachWhatTheTableSays(t *testing.T) {
+	// The run with the median headline made the fewest, and each made most of them late.
+	row := lab.Row{Contender: lab.Tuned}
+	for _, run := range []struct {
+		inTime float64
+		made   int64
+	}{{0.1, 900}, {0.2, 300}, {0.3, 744}} {
+		row.Trials = append(row.Trials, &lab.Trial{
+			Figures: map[string]float64{lab.InTime.Key: run.inTime, lab.Dials.Key: float64(run.made)},
+			Outcome: &load.Outcome{To: time.Second},
+			Logs:    []*server.Log{{Ticks: []server.Tick{{}, {At: time.Second, Accepted: 255}, {At: 2 * time.Second, Accepted: run.made}}}},
+		})
+	}
+	r := &lab.Result{Scenario: lab.Scenario{Columns: []lab.Figure{lab.InTime, lab.Dials}}, Rows: []lab.Row{row}}
+	const headroom = 1.1
+	if cell, top := table(r)[1][2], connectionsFigure(r).panels[0].Y.Max/headroom; cell != "744" || math.Round(top) != 744 {
+		t.Errorf("the table has %s, and the plot reaches %v", cell, top)
+	}
+}
+
+func TestTheKeyFitsAPhone(t *testing.T) {
+	r := example(twoSamples...).Results[0]
+	r.Rows = slices.Repeat(r.Rows, 3)
+	f := goodputFigure(r)
+	places, height := f.placeKey(narrow.width)
+	for i, at := range places {
+		if end := at.X + f.panels[0].X.Label.TextStyle.Width(f.key[i].name); end > narrow.width || at.Y > height {
+			t.Errorf("%s is at %v, in a key of %v by %v", f.key[i].name, at, narrow.width, height)
+		}
 	}
 }
 

@@ -23,7 +23,7 @@ func goodputFigure(r *lab.Result) figure {
 	swept := newPanel("Goodput against offered load", "requests offered a second", "good replies a second")
 	f := figure{caption: "Good replies a second, beside the load that was offered.", key: contenderKey(r)}
 	for i, row := range r.Rows {
-		t := r.Typical(row)
+		t := row.MedianRun(lab.Goodput)
 		if len(t.Turns) > 0 {
 			f.caption = "Good replies a second, in each of a contender's counted turns."
 			addLine(overTime, rateByTurn(t), lineOf(r, i))
@@ -31,7 +31,7 @@ func goodputFigure(r *lab.Result) figure {
 			addLine(overTime, rateOverTime(t, func(n load.Counts) int { return n[load.InTime] }), lineOf(r, i))
 		}
 		var curve plotter.XYs
-		for _, step := range t.Curve {
+		for _, step := range r.Typical(row).Curve {
 			curve = append(curve, plotter.XY{X: step.Offered, Y: step.Goodput})
 		}
 		addLine(swept, curve, lineOf(r, i))
@@ -103,20 +103,21 @@ func rateByTurn(t *lab.Trial) (points plotter.XYs) {
 // connections open.
 func connectionsFigure(r *lab.Result) figure {
 	made := newPanel("Connections made so far", "seconds", "connections")
-	open := newPanel("Connections open", "seconds", "connections")
+	open := newPanel("Connections open at once", "seconds", "connections")
 	f := figure{caption: "Connections over time.", key: contenderKey(r)}
 	for i, row := range r.Rows {
-		t := r.Typical(row)
+		t := row.MedianRun(lab.Dials)
 		total, now := plotter.XYs{{}}, plotter.XYs{}
 		for n, at := range t.Outcome.Dials {
 			total = append(total, plotter.XY{X: at.Seconds(), Y: float64(n)}, plotter.XY{X: at.Seconds(), Y: float64(n + 1)})
 		}
 		if len(t.Logs) > 0 {
+			// The table counts to the log's end, after the last request was due, so the plots do too.
 			for _, tick := range t.Logs[0].Ticks {
-				if tick.At >= 0 && tick.At <= t.Outcome.To {
-					total = append(total, plotter.XY{X: tick.At.Seconds(), Y: float64(tick.Accepted)})
-					now = append(now, plotter.XY{X: tick.At.Seconds(), Y: float64(tick.Open)})
-				}
+				total = append(total, plotter.XY{X: max(0, tick.At.Seconds()), Y: float64(tick.Accepted)})
+			}
+			for _, tick := range row.MedianRun(lab.PeakConns).Logs[0].Ticks {
+				now = append(now, plotter.XY{X: max(0, tick.At.Seconds()), Y: float64(tick.Open)})
 			}
 		}
 		last := total[len(total)-1]
@@ -127,9 +128,9 @@ func connectionsFigure(r *lab.Result) figure {
 	made.Y.Max, open.Y.Max = made.Y.Max*1.1, open.Y.Max*1.1
 	f.panels = append(f.panels, made)
 	if servers := len(r.Rows[0].Trials[0].Logs); servers > 0 {
-		f.caption = "Connections over time, as the server counted them."
+		f.caption = "Connections over time, as the server counted them, from the warm-up to the last reply."
 		if servers > 1 {
-			f.caption = "Connections over time, as the first of the servers counted them."
+			f.caption = "Connections over time, as the first of the servers counted them, from the warm-up to the last reply."
 		}
 		f.panels = append(f.panels, open)
 	}
@@ -141,17 +142,18 @@ func barFigure(r *lab.Result) figure {
 	headline := r.Scenario.Columns[0]
 	p := newPanel(capitalised(headline.Title), "", "")
 	var labels []string
-	for i, row := range r.Rows {
+	for i, row := range slices.Backward(r.Rows) {
 		value := row.Get(headline)
-		labels = append(labels, row.Contender.Title+"\n"+headline.Unit.Format(value))
 		// It fails if the figure was not measured.
-		if bar, err := plotter.NewBarChart(plotter.Values{value}, 60); err == nil {
-			bar.XMin, bar.Color, bar.LineStyle.Width = float64(i), lineOf(r, i).Color, 0
+		if bar, err := plotter.NewBarChart(plotter.Values{value}, 20); err == nil {
+			// The bars lie down, so that their names fit on a phone.
+			bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, float64(len(labels)), lineOf(r, i).Color, 0
 			p.Add(bar)
 		}
+		labels = append(labels, row.Contender.Title+"\n"+headline.Unit.Format(value))
 	}
-	p.NominalX(labels...)
-	p.X.Min, p.X.Max = -0.5, float64(len(labels))-0.5
+	p.NominalY(labels...)
+	p.Y.Min, p.Y.Max = -0.5, float64(len(labels))-0.5
 	return figure{caption: "Each contender's " + headline.Title + ".", panels: []*plot.Plot{p}}
 }
 

@@ -26,7 +26,10 @@ func Text(w io.Writer, r *lab.Result) error {
 		}
 		b.WriteString("\n")
 		for _, c := range r.Checks {
-			label := map[lab.Verdict]string{lab.Met: "met", lab.Missed: "MISSED", lab.Unchecked: "not checked"}[c.Verdict()]
+			label := string(c.Verdict())
+			if c.Verdict() == lab.Missed {
+				label = "MISSED"
+			}
 			wrap(&b, fmt.Sprintf("  %-14s", label), c.String())
 		}
 		for _, limit := range limits(r) {
