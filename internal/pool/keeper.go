@@ -93,11 +93,6 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 		return 0
 	}
 	costly := p.secure() && o.pool.storm.raging(fx.now)
-	if !costly && at == exchange.BeforeHead && o.waiters.overload.Missing() && !o.waiters.alone(0) {
-		fx.notes[aboutSalvage] = note{choice: "off", reason: "many requests are late, and the server's time is better spent on the rest"}
-		return 0
-	}
-	o.salvages[at].Inherit(o.pool.storm.shared(fx.now, at))
 	// Without the hedge, the server would have finished the first copy too.
 	grace := o.salvages[at].Begin(p.dials.quickest.Value(), costly || c.hedged)
 	switch {
@@ -133,7 +128,6 @@ func (k keeper) endSalvage(fx *effects, p *path) {
 		fx.counts.SalvagesFailed++
 		policy.Lost()
 	}
-	k.origin.pool.storm.share(fx.now, c.abandoned, *policy)
 	if policy.Pays(costly) != paid && c.abandoned == exchange.BeforeHead {
 		fx.log(slog.LevelInfo, "salvage changed", slog.Bool("on", policy.Pays(costly)))
 	}

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/tune"
 )
 
@@ -15,11 +14,8 @@ import (
 type storm struct {
 	until atomic.Pointer[time.Time]
 
-	mu  sync.Mutex       // It guards the rest, and is taken after an origin's lock.
+	mu  sync.Mutex       // It guards cpu, and is taken after an origin's lock.
 	cpu tune.WindowedSum // This is the handshakes' cost in seconds.
-	// salvages are the policies of the origin whose salvage ended last. Many origins
-	// may lead to the same few workers, and each would learn the same at their cost.
-	salvages [2]tune.Expiring[tune.Salvage]
 }
 
 const (
@@ -42,17 +38,4 @@ func (s *storm) gaveUp(now time.Time, cost time.Duration) {
 func (s *storm) raging(now time.Time) bool {
 	until := s.until.Load()
 	return until != nil && now.Before(*until)
-}
-
-// share lets origins that have yet to try a salvage learn from one that has.
-func (s *storm) share(now time.Time, at exchange.Abandoned, policy tune.Salvage) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.salvages[at].Set(now, time.Minute, policy)
-}
-
-func (s *storm) shared(now time.Time, at exchange.Abandoned) tune.Salvage {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.salvages[at].Get(now)
 }

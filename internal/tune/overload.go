@@ -90,10 +90,6 @@ func (o *Overload) HeldBack() { o.heldBack = true }
 // Limit is how many requests may be in flight, or zero for any number.
 func (o *Overload) Limit() int { return o.limit }
 
-// Missing reports whether the server has been answering, and yet many requests
-// were given up.
-func (o *Overload) Missing() bool { return o.last.good > 0 && o.last.missed > o.last.good/4 }
-
 // Patience is how long the callers that gave up lately had waited.
 func (o *Overload) Patience() time.Duration {
 	return time.Duration(float64(o.waitedFor) / max(o.gaveUp, 1))

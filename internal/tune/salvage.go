@@ -64,10 +64,3 @@ func (s *Salvage) count(failed bool) {
 	s.ended++
 	blend(&s.failing, failed, 1/float64(min(s.ended+1, 8)))
 }
-
-// Inherit lets a policy that has decided nothing yet start from another's results.
-func (s *Salvage) Inherit(other Salvage) {
-	if s.asked == 0 {
-		s.failing = other.failing
-	}
-}

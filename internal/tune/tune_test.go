@@ -98,10 +98,6 @@ func TestSalvageWaitsAsLongAsANewConnWouldTake(t *testing.T) {
 	salvage.Lost()
 	salvage.Lost()
 	expect(t, "when most fail", salvage.Begin(ms, false), 0)
-
-	var next Salvage
-	next.Inherit(salvage)
-	expect(t, "at a new origin", next.Begin(ms, false), 0)
 }
 
 func TestSalvageLearnsHowLateRepliesComeWhileHandshakesAreCostly(t *testing.T) {
