@@ -45,11 +45,40 @@ func (b *body) Read(p []byte) (n int, err error) {
 	}()
 	unframed := x.reply.Stage == h1wire.InUnframed
 	n, err = x.reply.Read(p)
+	if err == nil && x.reply.verbatim != nil && len(p)-n >= gatherRoom {
+		n, err = x.gather(p, n)
+	}
 	if err == io.EOF && unframed && x.conn.isClosed() { // Some conns answer their own Close so.
 		err = net.ErrClosed
 	}
 	returned = true
 	return n, x.afterRead(err)
+}
+
+// gatherRoom is the room for which it pays to look for more: one record of TLS.
+const gatherRoom = 16 << 10
+
+// gather adds to the first n bytes of p whatever else has arrived. TLS and chunks
+// give a body in small pieces, and a proxy pays for each with a write.
+func (x *call) gather(p []byte, n int) (int, error) {
+	w := &x.conn.wire
+	inPieces := x.conn.tls != nil || x.reply.Stage != h1wire.InSized
+	if !inPieces || w.reader != nil || !x.upload.state().whole {
+		return n, nil
+	}
+	var err error
+	w.socket.Turn(func() bool { //nolint:errcheck // The next Read would meet it too.
+		for err == nil && len(p)-n >= gatherRoom {
+			var more int
+			more, err = x.reply.Read(p[n:])
+			n += more
+		}
+		return false
+	})
+	if h1wire.IsInterruption(err) {
+		err = nil
+	}
+	return n, err
 }
 
 // afterRead ends the call if a Read that gave err was its last.

@@ -17,7 +17,7 @@ import (
 )
 
 // A body starts with a small buffer, so that ten thousand quiet streams cost
-// little, and gets a larger one each time that it fills the one it has.
+// little, and gets a larger one each time that a piece takes most of it.
 const (
 	smallBuffer = h1wire.SmallestBuffer
 	largeBuffer = 256 << 10
@@ -157,9 +157,9 @@ func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
 		if err != nil || writeErr != nil {
 			return err, writeErr
 		}
-		if n == len(buffer.Bytes) && n < largeBuffer {
+		if size := len(buffer.Bytes); n > size/2 && size < largeBuffer {
 			buffer.Free()
-			buffer = h1wire.NewBuffer(4 * n)
+			buffer = h1wire.NewBuffer(min(4*size, largeBuffer))
 		}
 	}
 }
