@@ -10,24 +10,22 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // authorize asks the route's auth service. If that allows the request, its
 // headers replace the caller's. If not, authorize replies and returns false.
 func (x *exchange) authorize() bool {
 	auth, service := x.route.Auth, x.route.authService
-	if !service.Enter() {
-		x.refuse(authFailed, 0)
-		return false
-	}
 	ctx, cancel := context.WithTimeout(x.stream.Scope().Context(), auth.Timeout)
 	defer cancel()
 	began := time.Now()
-	req := x.subrequest().WithContext(ctx)
+	limited := &proxyctx.Context{Context: ctx}
+	service.LimitPending(&limited.Request)
+	req := x.subrequest().WithContext(limited)
 	call := service.Client.Begin(x.conn, x.r, req, upstream.Ordinary)
 	res, err := call.RoundTrip(req)
 	call.End(res)
-	service.Leave()
 	if x.entry != nil {
 		x.entry.AuthTime = telemetry.Millis(time.Since(began))
 	}

@@ -41,15 +41,15 @@ func (x *exchange) prepareBody() *failure {
 	}
 
 	x.body = &requestBody{x: x, timeLeft: senderTimeout, timed: x.kind != upstream.GRPC}
-	if small && x.route.retries > 0 {
-		f := x.bufferBody(x.body.open())
+	if small && (x.route.retries > 0 || x.route.attemptTimeout > 0) {
+		f := x.bufferBody(x.body)
 		x.received = 0 // The streamed body has counted these bytes.
 		if senderFault := x.body.stopTiming(); senderFault != nil {
 			return senderFault
 		}
 		return f
 	}
-	x.out.Body = x.body.open()
+	x.out.Body = x.body
 	if trailed || r.Major == 1 && r.Length < 0 {
 		x.out.ContentLength, x.out.Trailer = -1, http.Header{}
 		x.copyTrailer()
@@ -102,37 +102,22 @@ type requestBody struct {
 	x      *exchange
 	readMu sync.Mutex // It is held across a Read of the caller's body.
 
-	mu          sync.Mutex // It guards the fields below.
-	current     *bodyReader
-	readStarted bool
-	reading     bool
-	ended       bool
-	count       int64
-	fault       *failure
-	timed       bool
-	timeLeft    time.Duration
-	watchdog    *time.Timer
+	mu       sync.Mutex // It guards the fields below.
+	closed   bool
+	reading  bool
+	ended    bool
+	count    int64
+	fault    *failure
+	timed    bool
+	timeLeft time.Duration
+	watchdog *time.Timer
 }
 
-// bodyReader is one attempt's access to a requestBody.
-type bodyReader struct{ body *requestBody }
-
-// open returns the body for an attempt, or nil if an earlier one has read from it.
-func (b *requestBody) open() io.ReadCloser {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.readStarted {
-		return nil
-	}
-	b.current = &bodyReader{b}
-	return b.current
-}
-
-func (r *bodyReader) Read(p []byte) (int, error) {
-	b, x := r.body, r.body.x
+func (b *requestBody) Read(p []byte) (int, error) {
+	x := b.x
 	b.readMu.Lock()
 	defer b.readMu.Unlock()
-	if !b.beginRead(r) {
+	if !b.beginRead() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	if x.r.Expects {
@@ -148,22 +133,20 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (r *bodyReader) Close() error {
-	r.body.mu.Lock()
-	defer r.body.mu.Unlock()
-	if r.body.current == r {
-		r.body.current = nil
-	}
+func (b *requestBody) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
 	return nil
 }
 
-func (b *requestBody) beginRead(r *bodyReader) bool {
+func (b *requestBody) beginRead() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.current != r {
+	if b.closed {
 		return false
 	}
-	b.readStarted, b.reading = true, true
+	b.reading = true
 	if b.timed && b.watchdog == nil {
 		b.watchdog = time.AfterFunc(b.timeLeft, b.failSlowSender)
 	} else if b.timed {
@@ -201,12 +184,6 @@ func (b *requestBody) failSlowSender() {
 	}
 }
 
-func (b *requestBody) unread() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return !b.readStarted
-}
-
 func (b *requestBody) finished() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -229,7 +206,7 @@ func (b *requestBody) stopTiming() *failure {
 // its handler returns, and reports how much of it was read.
 func (b *requestBody) release() int64 {
 	b.mu.Lock()
-	b.current, b.timed = nil, false
+	b.closed, b.timed = true, false
 	if b.reading && !b.ended {
 		b.x.stream.InterruptRead()
 	}

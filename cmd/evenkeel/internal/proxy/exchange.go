@@ -278,7 +278,7 @@ func (x *exchange) peer() string {
 	return x.conn.PeerText[0]
 }
 
-// recordAttempt adds what the transport recorded of one call to the entry.
+// recordAttempt adds what the transport recorded to the entry.
 func (x *exchange) recordAttempt(s evenkeel.Summary) {
 	if e := x.entry; e != nil {
 		e.Upstream, e.UpstreamAddress, e.UpstreamProtocol = x.route.Upstream, s.Addr, s.Protocol

@@ -62,6 +62,7 @@ var (
 	authFailed     = newFailure(503, "auth_unavailable", "proxy_internal_response", "the auth service gave no verdict")
 
 	connectTimeout  = newFailure(504, "connect_timeout", "connection_timeout", "the upstream did not accept a connection in time")
+	deadlinePassed  = newFailure(504, "deadline_passed", "http_response_timeout", "the caller's own deadline has passed")
 	upstreamTimeout = newFailure(504, "upstream_timeout", "http_response_timeout", "the upstream did not reply in time")
 
 	badVersion = newFailure(505, "bad_version", "http_request_error", "this is no version of HTTP/1")
@@ -93,6 +94,8 @@ func failureFor(cause evenkeel.Cause) *failure {
 		return upstreamClosed
 	case evenkeel.CauseTimeout:
 		return upstreamTimeout
+	case evenkeel.CauseTooManyPending:
+		return tooManyPending
 	case evenkeel.CauseHeaderTooLarge:
 		return largeHead
 	}

@@ -3,29 +3,25 @@ package proxy
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
-	"net/http/httptrace"
 	"time"
 
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/internal/deadline"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
-const (
-	// defaultTimeout is nginx's. It does not apply to gRPC, whose calls carry
-	// deadlines of their own and may rightly say nothing for hours.
-	defaultTimeout = time.Minute
-	// retryPause is the mean wait before the first retry. It doubles thrice.
-	retryPause = 10 * time.Millisecond
-)
+// defaultTimeout is nginx's. It does not apply to gRPC, whose calls carry
+// deadlines of their own and may rightly say nothing for hours.
+const defaultTimeout = time.Minute
 
 // forward sends the request upstream and relays the reply.
 func (x *exchange) forward() {
 	res, f, wait := x.guardedSend()
-	if x.kind == upstream.GRPC && (f == upstreamClosed || f == upstreamCancelled) {
+	if x.kind == upstream.GRPC && (f == upstreamClosed || f == upstreamCancelled || f == deadlinePassed) {
 		x.endCall(f)
 		return
 	}
@@ -46,6 +42,10 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	up, now := x.route.upstream, x.r.Began
 	if x.route.Auth != nil {
 		now = time.Now()
+	}
+	callersDue := x.callersDue()
+	if !callersDue.IsZero() && !now.Before(callersDue) {
+		return nil, deadlinePassed, 0
 	}
 	if !up.Available() {
 		return nil, noneHealthy, time.Second
@@ -71,29 +71,37 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	if wait, ok := up.Guards.Limit.Allow(now); !ok {
 		return nil, rateLimited, wait
 	}
-	if !up.Enter() {
-		return nil, tooManyPending, time.Second
-	}
-	defer up.Leave()
 
-	res, f = x.send(now)
+	res, f = x.send(now, callersDue)
 	switch {
+	case f == tooManyPending:
+		wait = time.Second
 	case f == nil && res.StatusCode != http.StatusInternalServerError && !unavailable(res.StatusCode):
 		outcome = policy.Success
+	case !callersDue.IsZero() && !time.Now().Before(callersDue): // Otherwise any caller could open the breaker.
 	case f == nil || f.status >= 500:
 		outcome = policy.Failure
 	}
-	return res, f, 0
+	return res, f, wait
+}
+
+// callersDue is when the caller will stop waiting, or zero if that is not to be heeded.
+func (x *exchange) callersDue() time.Time {
+	if x.route.upstream.Config.SendDeadline {
+		if left, ok := deadline.Timeout(x.r.Header); ok {
+			return x.r.Began.Add(left)
+		}
+	}
+	return time.Time{}
 }
 
 func unavailable(status int) bool {
 	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
 }
 
-// send makes the attempts, and returns the last reply or why there is none.
-func (x *exchange) send(now time.Time) (last *http.Response, _ *failure) {
+// send returns the upstream's reply, or why there is none.
+func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *failure) {
 	up := x.route.upstream
-	scope := x.stream.Scope()
 	if x.upgrade != nil {
 		x.r.Header["Connection"], x.r.Header["Upgrade"] = valueUpgrade, x.upgrade
 	}
@@ -107,93 +115,55 @@ func (x *exchange) send(now time.Time) (last *http.Response, _ *failure) {
 	if x.body != nil {
 		now = time.Now() // The body may have been waited for.
 	}
-	if timeout := x.route.timeout; timeout > 0 {
-		x.upstreamTimer.start(scope, now, timeout)
-	} else if timeout == 0 && x.kind != upstream.GRPC {
-		x.upstreamTimer.start(scope, now, defaultTimeout)
+	x.verbatim.Request, x.trace.Got1xxResponse = x.r.Spelling, x.interim
+	x.context.Context = x.stream.Scope().Context()
+	x.context.Request = proxyctx.Request{
+		Retries: x.route.retries, HeedRefusals: true, Affinity: x.affinityKey(), SendDeadline: up.Config.SendDeadline,
+		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.trace,
 	}
-	x.trace.Got1xxResponse = x.interim
-	x.context.Context = httptrace.WithClientTrace(scope.Context(), &x.trace)
-	x.context.Stranger = up.NewCaller(x.conn.ID)
-	x.verbatim.Request, x.context.Verbatim = x.r.Spelling, &x.verbatim
-	ctx := &x.context
-	up.Budget.Earn()
+	up.LimitPending(&x.context.Request)
+	x.limitWait(now, callersDue)
 
-	for attempt, req := 0, &x.out; ; attempt++ {
-		res, summary, err := x.attempt(ctx, call, req)
-		again := attempt < x.route.retries && ctx.Err() == nil && x.worthRetry(res, summary.Delivery)
-		intact := x.buffered != nil || x.body == nil || x.body.unread()
-		again = again && intact && up.Budget.Spend()
-		if again {
-			req, again = x.nextRequest(req)
-		}
-		if !again {
-			return x.finishSend(ctx, res, err)
-		}
-		if res != nil {
-			res.Body.Close()
-		}
-		mean := retryPause << min(attempt, 3)
-		select {
-		case <-time.After(mean/2 + rand.N(mean)):
-		case <-ctx.Done():
-			return x.finishSend(ctx, nil, ctx.Err())
-		}
-	}
-}
-
-// attempt is one call of the transport, which may itself try several connections.
-func (x *exchange) attempt(ctx context.Context, call upstream.Call, req *http.Request) (*http.Response, evenkeel.Summary, error) {
+	var ctx context.Context = &x.context
 	var record *evenkeel.Record
-	if x.entry != nil || x.route.retries > 0 {
+	if x.entry != nil {
 		record = new(evenkeel.Record)
 		ctx = evenkeel.WithRecord(ctx, record)
 	}
-	*req = *req.WithContext(ctx)
-	res, err := call.RoundTrip(req)
-	var summary evenkeel.Summary
+	x.out = *x.out.WithContext(ctx)
+	res, err := call.RoundTrip(&x.out)
 	if record != nil {
-		summary = record.Summary()
-		x.recordAttempt(summary)
+		x.recordAttempt(record.Summary())
 	}
-	return res, summary, err
+	return x.finishSend(ctx, res, err)
 }
 
-// worthRetry reports whether another attempt is safe and may do better. An
-// upstream that sends Retry-After has asked for the opposite.
-func (x *exchange) worthRetry(res *http.Response, delivery evenkeel.Delivery) bool {
-	if res == nil && delivery == evenkeel.NotProcessed {
-		return true
+// limitWait starts the timer, and tells the transport what it needs of that.
+func (x *exchange) limitWait(now, callersDue time.Time) {
+	limit, attempt := max(x.route.timeout, 0), x.route.attemptTimeout
+	if x.route.timeout == 0 && x.kind != upstream.GRPC {
+		limit = defaultTimeout
 	}
-	if res != nil && (!unavailable(res.StatusCode) || res.Header["Retry-After"] != nil) {
-		return false
-	}
-	switch x.r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
-		return true
-	}
-	return x.r.Header["Idempotency-Key"] != nil || x.r.Header["X-Idempotency-Key"] != nil
-}
-
-// nextRequest returns a request for the next attempt, if the body allows one.
-func (x *exchange) nextRequest(last *http.Request) (*http.Request, bool) {
-	next := *last
-	if x.buffered != nil {
-		next.Body, _ = x.reopen()
-	} else if x.body != nil {
-		next.Body = x.body.open()
-		if next.Body == nil {
-			return last, false
+	from := now
+	if streamed := x.body != nil && x.buffered == nil; streamed {
+		// The time that an upload takes is its caller's, so only the caller's own
+		// deadline is known ahead. Once it has begun, there is no other attempt.
+		if attempt > 0 && (limit == 0 || attempt < limit) {
+			limit = attempt
 		}
+		from, attempt = time.Time{}, 0
 	}
-	return &next, true
+	x.upstreamTimer.start(x.stream.Scope(), now, limit, callersDue)
+	x.context.AttemptTimeout = attempt
+	x.context.Due, x.context.CallersDue = x.upstreamTimer.due(from)
 }
 
 // finishSend stops the timers, and attributes an error to the caller or the upstream.
 func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error) (*http.Response, *failure) {
 	x.upstreamTimer.stop()
 	x.upstreamErr = err
-	expired := context.Cause(ctx) == upstreamTimeout
+	cause := context.Cause(ctx)
+	expired := cause == upstreamTimeout || cause == deadlinePassed
 	var senderFault *failure
 	if x.body != nil {
 		senderFault = x.body.stopTiming()
@@ -208,6 +178,8 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 	switch {
 	case senderFault != nil:
 		return nil, senderFault
+	case cause == deadlinePassed:
+		return nil, deadlinePassed
 	case expired:
 		err = errors.New("no reply within the timeout")
 	case ctx.Err() != nil:

@@ -11,6 +11,7 @@ import (
 // These are gRPC's status codes.
 const (
 	grpcCancelled         = "1"
+	grpcDeadlineExceeded  = "4"
 	grpcPermissionDenied  = "7"
 	grpcResourceExhausted = "8"
 	grpcInternal          = "13"
@@ -26,7 +27,9 @@ func cancelledByUpstream(err error) bool {
 // had it met err itself. The mapping is that of "gRPC over HTTP2".
 func grpcStatus(f *failure, err error) http.Header {
 	code := grpcUnavailable
-	if reset, ok := errors.AsType[http2.StreamError](err); ok {
+	if f == deadlinePassed {
+		code = grpcDeadlineExceeded
+	} else if reset, ok := errors.AsType[http2.StreamError](err); ok {
 		switch reset.Code {
 		case http2.ErrCodeRefusedStream:
 		case http2.ErrCodeCancel:
@@ -44,7 +47,7 @@ func grpcStatus(f *failure, err error) http.Header {
 
 var grpcType = []string{"application/grpc"}
 
-// endCall answers a gRPC call that its upstream has ended without a reply. The
+// endCall answers a gRPC call that has ended without a reply. The
 // head is the trailer too, as when a server fails a call at once.
 func (x *exchange) endCall(f *failure) {
 	x.failure = f

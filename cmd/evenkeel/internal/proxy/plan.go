@@ -41,14 +41,15 @@ type listener struct {
 // rule is a route with all that it refers to.
 type rule struct {
 	config.Route
-	from, to    string // The path's prefix from is replaced by to.
-	upstream    *upstream.Upstream
-	authService *upstream.Upstream
-	protected   []string
-	guards      policy.Guards
-	timeout     time.Duration
-	retries     int
-	warnings    rate.Sometimes
+	from, to       string // The path's prefix from is replaced by to.
+	upstream       *upstream.Upstream
+	authService    *upstream.Upstream
+	protected      []string
+	guards         policy.Guards
+	timeout        time.Duration
+	attemptTimeout time.Duration // It is zero for none.
+	retries        int
+	warnings       rate.Sometimes
 }
 
 // warningInterval keeps an outage from flooding the log.
@@ -83,12 +84,13 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 func (p *plan) newRule(c config.Route) *rule {
 	up := p.upstreams[c.Upstream]
 	r := &rule{
-		Route:    c,
-		upstream: up,
-		to:       config.BasePath(up.Config.URL),
-		timeout:  cmp.Or(c.Policy.Timeout, up.Config.Policy.Timeout),
-		retries:  *cmp.Or(c.Policy.Retries, up.Config.Policy.Retries, new(0)),
-		warnings: rate.Sometimes{Interval: warningInterval},
+		Route:          c,
+		upstream:       up,
+		to:             config.BasePath(up.Config.URL),
+		timeout:        cmp.Or(c.Policy.Timeout, up.Config.Policy.Timeout),
+		attemptTimeout: max(cmp.Or(c.Policy.AttemptTimeout, up.Config.Policy.AttemptTimeout), 0),
+		retries:        *cmp.Or(c.Policy.Retries, up.Config.Policy.Retries, new(0)),
+		warnings:       rate.Sometimes{Interval: warningInterval},
 	}
 	if c.Rewrite != nil {
 		r.from, r.to = c.Path, r.to+*c.Rewrite

@@ -11,6 +11,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/kube"
 )
 
 // certificateInterval is how often certificate files are looked at, since the
@@ -87,6 +88,10 @@ func (s *Server) refreshCertificates() (changed bool, err error) {
 
 // apply changes the plan. All that can fail comes first.
 func (s *Server) apply(c *config.Config, certificates config.Certificates) error {
+	cluster, err := s.clusterFor(c)
+	if err != nil {
+		return err
+	}
 	bound := map[config.Address]sockets{}
 	undo := func(err error) error {
 		for _, fresh := range bound {
@@ -119,7 +124,7 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 		u.Stop()
 	}
 	for name, u := range next.upstreams {
-		u.Start(s.log)
+		u.Start(s.log, cluster)
 		for suffix, t := range u.Client.Transports {
 			s.transports.Set(name+suffix, t)
 		}
@@ -128,6 +133,19 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 	s.switchPorts(next, bound)
 	s.retire(old, next)
 	return nil
+}
+
+// clusterFor returns nil if c needs none.
+func (s *Server) clusterFor(c *config.Config) (*kube.Cluster, error) {
+	if !c.UsesKubernetes() {
+		return nil, nil
+	}
+	cluster, err := s.options.cluster()
+	if err != nil {
+		return nil, fmt.Errorf("an upstream has `kubernetes`: %w", err)
+	}
+	cluster.Logger = s.log
+	return cluster, nil
 }
 
 func (s *Server) switchPorts(next *plan, bound map[config.Address]sockets) {

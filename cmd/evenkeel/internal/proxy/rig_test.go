@@ -79,12 +79,17 @@ func start(t *testing.T, yaml string) *rig { return startWith(t, yaml, nil) }
 
 func startWith(t *testing.T, yaml string, socket *memnet.Listener) *rig {
 	t.Helper()
+	return startOptions(t, yaml, Options{}, socket)
+}
+
+func startOptions(t *testing.T, yaml string, options Options, socket *memnet.Listener) *rig {
+	t.Helper()
 	c, err := parse("%s", yaml)
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{t: t}
-	options := Options{Stdout: &r.stdout, Stderr: &r.stderr}
+	options.Stdout, options.Stderr = &r.stdout, &r.stderr
 	if socket != nil {
 		options.bind = func(config.Address) (net.Listener, error) { return socket, nil }
 	}

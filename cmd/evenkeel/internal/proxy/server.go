@@ -24,6 +24,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
+	"evenkeel.example/evenkeel/kube"
 	"evenkeel.example/evenkeel/metrics"
 )
 
@@ -36,7 +37,8 @@ type Options struct {
 	// gets the proxy's own messages, and must be safe for concurrent use.
 	Stdout, Stderr io.Writer
 
-	bind func(config.Address) (net.Listener, error) // If it is nil, real sockets are used.
+	bind    func(config.Address) (net.Listener, error) // If it is nil, real sockets are used.
+	cluster func() (*kube.Cluster, error)              // If it is nil, the pod's own is used.
 }
 
 // Server is a running proxy.
@@ -77,6 +79,9 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 	}
 	if o.bind == nil {
 		o.bind = inbound.Bind
+	}
+	if o.cluster == nil {
+		o.cluster = kube.InCluster
 	}
 	s := &Server{
 		options:   o,

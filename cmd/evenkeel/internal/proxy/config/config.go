@@ -34,7 +34,7 @@ type Config struct {
 	DrainTimeout time.Duration
 
 	Zones map[string][]netip.Prefix
-	Zone  string // It is a key of Zones, or empty to go by this host's addresses.
+	Zone  string // It is a key of Zones or a zone of Kubernetes, or empty to go by this host's addresses.
 }
 
 // Address is a place to listen at.
@@ -98,10 +98,11 @@ type Auth struct {
 
 // Policy holds the keys that a route and an upstream share.
 type Policy struct {
-	Timeout   time.Duration // It is zero if not set.
-	Retries   *int
-	RateLimit RateLimit
-	Breaker   Breaker
+	Timeout        time.Duration // It is zero if not set.
+	AttemptTimeout time.Duration // It is zero if not set.
+	Retries        *int
+	RateLimit      RateLimit
+	Breaker        Breaker
 }
 
 // RateLimit is a token bucket. The zero value is no limit.
@@ -147,6 +148,10 @@ type Upstream struct {
 	HTTP3     HTTP3
 	Health    Health
 	Egress    *Destination // It is nil unless this stands for an item of an egress listener's list.
+
+	Kubernetes   Kubernetes
+	Affinity     Affinity
+	SendDeadline bool
 
 	ConnectTimeout  time.Duration
 	BodyIdleTimeout time.Duration

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"math"
 	"net/netip"
 	"net/url"
@@ -63,7 +62,7 @@ func Parse(file string, data []byte) (*Config, error) {
 				c.Zones[name] = networks
 			})
 		}),
-		optional("zone", func(n node) { value(&c.Zone, oneOf("zone", slices.Sorted(maps.Keys(c.Zones))))(n) }),
+		optional("zone", c.decodeZone),
 	)
 	if len(d.errs) > 0 {
 		return nil, errors.Join(d.errs...)
@@ -212,6 +211,9 @@ func decodeUpstream(name string, n node) Upstream {
 	n.fields(append([]field{
 		required("url", value(&u.URL, parseBaseURL)),
 		optional("addresses", list(&u.Addresses, parseHostPort)),
+		optional("kubernetes", func(n node) { decodeKubernetes(n, &u) }),
+		optional("affinity", u.Affinity.decode),
+		optional("send_deadline", value(&u.SendDeadline, parseBool)),
 		optional("tls", func(n node) { u.TLS = decodeClientTLS(n, u.URL) }),
 		optional("protocol", value(&u.Protocol, parseProtocol)),
 		optional("http3", func(n node) { value(&u.HTTP3, http3For(u.URL))(n) }),
@@ -263,6 +265,7 @@ func decodeClientTLS(n node, to *url.URL) *TLS {
 func policyFields(p *Policy) []field {
 	return []field{
 		optional("timeout", value(&p.Timeout, parseTimeout)),
+		optional("attempt_timeout", value(&p.AttemptTimeout, parseTimeout)),
 		optional("retries", value(&p.Retries, pointer(between(0, 10)))),
 		optional("rate_limit", func(n node) {
 			n.fields(

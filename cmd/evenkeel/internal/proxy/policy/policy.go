@@ -1,5 +1,5 @@
-// Package policy holds the guards of a route or an upstream: a rate limit, a
-// circuit breaker and a retry budget. They are handed the time and do no I/O.
+// Package policy holds the guards of a route or an upstream: a rate limit and a
+// circuit breaker. They are handed the time and do no I/O.
 package policy
 
 import (

@@ -43,22 +43,6 @@ func TestBreaker(t *testing.T) {
 	}
 }
 
-func TestBudgetSavesNoMoreThanItsReserve(t *testing.T) {
-	var b Budget
-	spend := func(requests int) (retries int) {
-		for range requests {
-			b.Earn()
-		}
-		for b.Spend() {
-			retries++
-		}
-		return retries
-	}
-	if got := [...]int{spend(0), spend(4), spend(6), spend(1000)}; got != [...]int{10, 0, 2, 10} {
-		t.Errorf("got %v", got)
-	}
-}
-
 func TestRequestsOutOfOrderEarnNoTokens(t *testing.T) {
 	limit := NewGuards(config.Policy{RateLimit: config.RateLimit{PerSecond: 100, Burst: 100}}, Guards{}).Limit
 	start, allowed := time.Now(), 0

@@ -64,10 +64,10 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 		return newDestinationClient(c, old)
 	}
 	host := c.URL.Host
-	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && c.Addresses != nil {
+	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && (c.Addresses != nil || c.Kubernetes.Name != "") {
 		host, tls = placeholderHost(ip, config.Endpoint(c.URL).Port), withServerName(tls, c.URL.Hostname())
 	}
-	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, choosesAddresses(c))
+	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, choosesAddresses(c), c.Kubernetes)
 	if old != nil && old.identity == identity {
 		return old
 	}
@@ -95,7 +95,7 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 
 // choosesAddresses reports whether the proxy chooses an upstream's addresses itself.
 func choosesAddresses(c config.Upstream) bool {
-	return c.Addresses != nil || c.Health != config.Health{}
+	return c.Addresses != nil || c.Kubernetes.Name != "" || c.Health != config.Health{}
 }
 
 // placeholderHost is a name for an IP address, for which a transport would never ask
@@ -118,11 +118,16 @@ func (c *Client) add(suffix string, p config.Protocol) *evenkeel.Transport {
 	if c.discovery != nil {
 		t.Resolver = c.discovery
 	}
-	if zone := c.zone; zone != nil {
-		t.PreferAddr = func(a netip.AddrPort) bool { return inNetworks(zone, a.Addr()) }
+	if c.zone != nil || c.config.Kubernetes.Zone != "" {
+		t.PreferAddr = c.inZone
 	}
 	c.Transports[suffix] = t
 	return t
+}
+
+// inZone reports whether an address is in the proxy's own zone.
+func (c *Client) inZone(a netip.AddrPort) bool {
+	return inNetworks(c.zone, a.Addr()) || c.discovery != nil && c.discovery.service.inZone(a, c.config.Kubernetes.Zone)
 }
 
 // newTransport returns one that connects directly, whatever the environment says.
@@ -162,7 +167,7 @@ func http3Of(when config.HTTP3, host string) evenkeel.HTTP3 {
 // Retire lets the connections go once they are idle. Unlike Close, it still
 // serves a request that was routed before the client was replaced.
 func (c *Client) Retire() {
-	c.logins.close()
+	c.stop()
 	for _, t := range c.Transports {
 		t.CloseIdleConnections()
 	}
@@ -170,9 +175,17 @@ func (c *Client) Retire() {
 
 // Close refuses new requests and lets those under way finish.
 func (c *Client) Close() {
-	c.logins.close()
+	c.stop()
 	for _, t := range c.Transports {
 		t.Close()
+	}
+}
+
+// stop ends what the client keeps going by itself.
+func (c *Client) stop() {
+	c.logins.close()
+	if c.discovery != nil {
+		c.discovery.service.close()
 	}
 }
 

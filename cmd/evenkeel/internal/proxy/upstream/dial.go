@@ -23,7 +23,7 @@ func (c *Client) dialAny(ctx context.Context) (net.Conn, netip.AddrPort, error) 
 	addrs, err := d.LookupEndpoints(ctx, "", 0)
 	var near, far []netip.AddrPort
 	for _, i := range rand.Perm(len(addrs)) {
-		if inNetworks(c.zone, addrs[i].Addr()) {
+		if c.inZone(addrs[i]) {
 			near = append(near, addrs[i])
 		} else {
 			far = append(far, addrs[i])

@@ -17,7 +17,8 @@ import (
 // discovery tells a transport where its upstream is. It outlives reloads, so
 // that a change of addresses keeps the connections to those that stay.
 type discovery struct {
-	dns evenkeel.Resolver
+	dns     evenkeel.Resolver
+	service *service // Unless nil, it takes the place of targets. It is set before any use.
 
 	// checked is the latest result of the health checks, or nil if there is none.
 	checked atomic.Pointer[healthResult]
@@ -76,6 +77,9 @@ func (d *discovery) LookupNetIP(ctx context.Context, network, host string) ([]ne
 
 // LookupEndpoints returns the healthy addresses, or all if none is known to be.
 func (d *discovery) LookupEndpoints(ctx context.Context, _ string, _ uint16) ([]netip.AddrPort, error) {
+	if d.service != nil {
+		return d.service.endpoints(ctx, d.checked.Load())
+	}
 	if v := d.checked.Load(); v != nil && len(v.healthy) > 0 {
 		return slices.Clone(v.healthy), nil
 	}
@@ -84,6 +88,10 @@ func (d *discovery) LookupEndpoints(ctx context.Context, _ string, _ uint16) ([]
 
 // hasAddress reports, without a lookup, whether an address may still take requests.
 func (d *discovery) hasAddress(addr netip.AddrPort) bool {
+	if d.service != nil {
+		addrs, _ := d.service.endpoints(context.Background(), d.checked.Load()) // Only its first answer is waited for.
+		return slices.Contains(addrs, addr)
+	}
 	if v := d.checked.Load(); v != nil && len(v.healthy) > 0 {
 		return slices.Contains(v.healthy, addr)
 	}
@@ -95,6 +103,9 @@ func (d *discovery) hasAddress(addr netip.AddrPort) bool {
 // resolve returns the addresses of all targets. While the upstream is idle and
 // no check is failing, they may be those of an earlier lookup.
 func (d *discovery) resolve(ctx context.Context) ([]netip.AddrPort, error) {
+	if d.service != nil {
+		return d.service.endpoints(ctx, nil)
+	}
 	v := d.checked.Load()
 	wanted := d.used.Swap(false) || d.calls.Load() > 0 || v != nil && v.failing()
 	d.mu.Lock()

@@ -9,6 +9,8 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
+	"evenkeel.example/evenkeel/internal/proxyctx"
+	"evenkeel.example/evenkeel/kube"
 )
 
 // Upstream is a service under one version of the config.
@@ -16,7 +18,6 @@ type Upstream struct {
 	Config config.Upstream
 	Client *Client
 	Guards policy.Guards
-	Budget *policy.Budget
 
 	tls     config.Material
 	pending *atomic.Int64
@@ -29,24 +30,27 @@ type Upstream struct {
 // that c leaves unchanged, and has no effect on it until Start.
 func New(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Upstream) *Upstream {
 	if old == nil {
-		old = &Upstream{Budget: new(policy.Budget), pending: new(atomic.Int64)}
+		old = &Upstream{pending: new(atomic.Int64)}
 	}
 	return &Upstream{
 		Config:  c,
 		Client:  NewClient(c, tls, zone, old.Client),
 		Guards:  policy.NewGuards(c.Policy, old.Guards),
-		Budget:  old.Budget,
 		tls:     tls,
 		pending: old.pending,
 	}
 }
 
 // Start puts the addresses in force and begins the health checks. The upstream
-// that u replaces must have been stopped.
-func (u *Upstream) Start(log *slog.Logger) {
+// that u replaces must have been stopped. cluster is needed only for a Service.
+func (u *Upstream) Start(log *slog.Logger, cluster *kube.Cluster) {
 	d := u.Client.discovery
 	if d == nil {
 		return
+	}
+	if k := u.Config.Kubernetes; k.Name != "" && d.service == nil {
+		d.service = new(service)
+		d.service.watch, d.service.err = cluster.Watch(k.Service)
 	}
 	targets := u.Config.Addresses
 	if targets == nil {
@@ -90,18 +94,12 @@ func (u *Upstream) Available() bool {
 // NewCaller records a request's caller, and reports whether the last had another.
 func (u *Upstream) NewCaller(conn uint64) bool { return u.caller.Swap(conn) != conn }
 
-// Enter counts a request as waiting for the head of its reply, unless too many
-// are. That bounds what an upstream that hangs can take from the others.
-func (u *Upstream) Enter() bool {
-	if u.pending.Add(1) > int64(u.Config.MaxPending) {
-		u.Leave()
-		return false
-	}
-	return true
+// LimitPending has a request count among those that wait for the head of a reply,
+// and fail if too many do. That bounds what an upstream that hangs can take from
+// the others, over all its transports and through reloads.
+func (u *Upstream) LimitPending(r *proxyctx.Request) {
+	r.Pending, r.MaxPending = u.pending, u.Config.MaxPending
 }
 
-// Leave undoes a successful Enter.
-func (u *Upstream) Leave() { u.pending.Add(-1) }
-
-// Pending is the number of requests between Enter and Leave.
+// Pending is the number of requests that wait for the head of a reply.
 func (u *Upstream) Pending() int { return int(u.pending.Load()) }
