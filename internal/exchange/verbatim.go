@@ -1,6 +1,10 @@
 package exchange
 
-import "evenkeel.example/evenkeel/internal/h1wire"
+import (
+	"net/http"
+
+	"evenkeel.example/evenkeel/internal/h1wire"
+)
 
 // Verbatim marks a request that the proxy passes on for someone else. Such a
 // request and its reply are spared what net/http would do to them:
@@ -14,6 +18,8 @@ import "evenkeel.example/evenkeel/internal/h1wire"
 type Verbatim struct {
 	// Request and Reply are how the fields' names are spelt on HTTP/1.1.
 	Request, Reply h1wire.Spelling
+	// Spare, unless nil, is a map that the reply's header may be put in.
+	Spare http.Header
 	// BodyBegun says that some of the reply's body came with its head.
 	BodyBegun bool
 }

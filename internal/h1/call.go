@@ -26,12 +26,12 @@ const idleCloseRace = time.Second
 // A call has one owner at a time: the caller's goroutine while reading is set,
 // and afterwards whoever sets err. Only the owner may use the fields above mu.
 type call struct {
-	resp    http.Response // It shares the allocation.
-	conn    *conn
-	ctx     context.Context
-	unwatch func() bool // It stops the watch on ctx.
-	trace   message.Tracer
-	reply   decoder
+	resp  http.Response // It shares the allocation.
+	conn  *conn
+	ctx   context.Context
+	watch message.Watch // It is on ctx.
+	trace message.Tracer
+	reply decoder
 
 	written      bool // Some of the request has been written inline.
 	gotFirstByte bool // Some of the reply has come.
@@ -145,7 +145,7 @@ func (x *call) readMode() readMode {
 
 // abortable reports whether anything may abort the call before its head has come.
 func (x *call) abortable() bool {
-	return x.unwatch != nil || x.upload != nil || x.conn.settings.ResponseHeaderTimeout > 0
+	return x.watch.On() || x.upload != nil || x.conn.settings.ResponseHeaderTimeout > 0
 }
 
 // awaitHead reads up to the end of the final head.

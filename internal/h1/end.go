@@ -12,6 +12,9 @@ import (
 // the end, as in net/http. The writer has usually just not been scheduled yet.
 const writeGrace = 50 * time.Millisecond
 
+// ContextEnded implements message.Watcher.
+func (x *call) ContextEnded(err error) { x.abort(err) }
+
 // abort ends the call from outside, on any goroutine and at any time.
 func (x *call) abort(err error) {
 	x.mu.Lock()
@@ -131,12 +134,10 @@ func (x *call) whyNotReusable() exchange.Reason {
 
 // detach lets go of all that is the caller's.
 func (x *call) detach() {
-	if x.unwatch != nil {
-		x.unwatch()
-	}
+	x.watch.Stop()
 	x.upload.halt()
 	x.reply.verbatim = nil
-	x.ctx, x.unwatch, x.trace, x.ended = nil, nil, message.Tracer{}, true
+	x.ctx, x.trace, x.ended = nil, message.Tracer{}, true
 }
 
 // end releases the conn, and closes it if there is a reason to.

@@ -65,12 +65,13 @@ func (d *decoder) head(resp *http.Response) (h1wire.FieldSet, error) {
 		return 0, err
 	}
 	var seen h1wire.FieldSet
+	var spare http.Header
 	var spelling *h1wire.Spelling
 	if d.verbatim != nil {
 		d.verbatim.Reply = h1wire.Spelling{}
-		spelling = &d.verbatim.Reply
+		spare, spelling = d.verbatim.Spare, &d.verbatim.Reply
 	}
-	resp.Header, seen, err = h1wire.ParseFields(fields, h1wire.Lenient, spelling)
+	resp.Header, seen, err = h1wire.ParseFields(fields, h1wire.Lenient, spare, spelling)
 	if err != nil {
 		return 0, err
 	}

@@ -1,7 +1,6 @@
 package h1
 
 import (
-	"context"
 	"errors"
 	"io"
 	"time"
@@ -55,10 +54,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 		x.trace.WroteRequest(err)
 		return x.withdraw(a, err)
 	}
-	if x.ctx.Done() != nil {
-		ctx := x.ctx
-		x.unwatch = context.AfterFunc(ctx, func() { x.abort(message.ContextError(ctx)) })
-	}
+	x.watch.Start(x.ctx, x)
 	if small {
 		return x.sendInline(a, head, poll)
 	}

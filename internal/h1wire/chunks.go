@@ -172,7 +172,7 @@ func (d *Decoder) readTrailer() error {
 	case text[0] == '\n' || !bytes.HasSuffix(text, []byte("\r\n\r\n")):
 		return errBareLF
 	}
-	trailer, _, err := ParseFields(string(text), d.Rules, nil)
+	trailer, _, err := ParseFields(string(text), d.Rules, nil, nil)
 	if err != nil {
 		return err
 	}

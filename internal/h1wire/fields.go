@@ -53,6 +53,9 @@ func fieldBit(key string) FieldSet {
 // maxPresize bounds the room made for fields before they have been checked.
 const maxPresize = 1000
 
+// maxReused keeps one large head from making every later one slow to empty.
+const maxReused = 64
+
 // Rules say how much is forgiven in a message.
 type Rules uint8
 
@@ -71,10 +74,16 @@ const (
 )
 
 // ParseFields parses lines that end with an empty one. The keys and values are
-// pieces of text, and the lists of values pieces of one slice. spelling may be nil.
-func ParseFields(text string, rules Rules, spelling *Spelling) (http.Header, FieldSet, error) {
+// pieces of text, and the lists of values pieces of one slice. A header that is
+// not nil is emptied and used again. spelling may be nil.
+func ParseFields(text string, rules Rules, header http.Header, spelling *Spelling) (http.Header, FieldSet, error) {
 	count := min(strings.Count(text, "\n")-1, maxPresize)
-	header, spare := make(http.Header, count), make([]string, count)
+	if header == nil || len(header) > maxReused {
+		header = make(http.Header, count)
+	} else {
+		clear(header)
+	}
+	spare := make([]string, count)
 	var seen FieldSet
 	for {
 		line, rest := CutLine(text)

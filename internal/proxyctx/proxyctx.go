@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // Key is the one key under which the transport looks for all that a context
@@ -79,7 +80,13 @@ type Request struct {
 type Context struct {
 	context.Context
 	Request
+
+	// Watch, unless nil, is on the embedded context.
+	Watch *message.SharedWatch
 }
+
+// SharedWatch is what message.Watch looks for.
+func (c *Context) SharedWatch() *message.SharedWatch { return c.Watch }
 
 // Value implements context.Context.
 func (c *Context) Value(k any) any {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
@@ -73,13 +74,8 @@ func hasAuthority(rest, authority string) bool {
 // connect answers a CONNECT that is allowed.
 func (x *exchange) connect() {
 	up, ctx := x.route.upstream, x.stream.Scope().Context()
-	if !up.Enter() {
-		x.refuse(tooManyPending, time.Second)
-		return
-	}
 	began := time.Now()
-	back, err := up.Client.Connect(ctx, x.r.Host)
-	up.Leave()
+	back, err := up.Connect(ctx, x.r.Host)
 	if e := x.entry; e != nil {
 		e.Upstream, e.Attempts, e.ConnectTime = x.route.Upstream, 1, telemetry.Millis(time.Since(began))
 	}
@@ -91,6 +87,8 @@ func (x *exchange) connect() {
 		}
 		x.status = http.StatusOK
 		x.join(back, nil)
+	case errors.Is(err, evenkeel.ErrTooManyPending):
+		x.refuse(tooManyPending, time.Second)
 	case ctx.Err() != nil:
 		x.refuse(callerGone, 0)
 	default:

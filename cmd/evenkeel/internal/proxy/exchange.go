@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 	exchanges "evenkeel.example/evenkeel/internal/exchange"
-	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // maxPath bounds the work of normalising. The query is bounded by the head.
@@ -42,8 +40,7 @@ type exchange struct {
 
 	out           http.Request
 	url           url.URL
-	trace         httptrace.ClientTrace
-	context       proxyctx.Context // It learns why the latest attempt failed.
+	lane          *lane
 	verbatim      exchanges.Verbatim
 	upstreamErr   error // It is the error of the last attempt.
 	upstreamTimer upstreamTimer
@@ -66,7 +63,9 @@ type exchange struct {
 
 // Serve implements inbound.Handler.
 func (l *listener) Serve(s inbound.Stream) {
-	x := &exchange{stream: s, r: s.Request(), conn: s.Conn(), listener: l}
+	lane := laneOf(s.Scope())
+	x := &lane.exchange
+	*x = exchange{stream: s, r: s.Request(), conn: s.Conn(), listener: l, lane: lane}
 	if l.logged || l.server.exporter != nil {
 		x.entry = new(telemetry.Entry)
 	}
@@ -230,10 +229,11 @@ func (x *exchange) lastHop() bool {
 
 // finish runs however the handler ends.
 func (x *exchange) finish() {
-	x.endInterim()
 	x.upstreamTimer.stop()
 	if x.body != nil {
 		x.received += x.body.release()
+	} else {
+		x.lane.keep(x.stream.Scope())
 	}
 	s := x.listener.server
 	if s.metrics == nil && x.entry == nil {

@@ -30,6 +30,9 @@ func (x *exchange) forward() {
 		return
 	}
 	defer res.Body.Close()
+	if res.ProtoMajor == 1 {
+		x.lane.replyHeader = res.Header
+	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		x.tunnel(res)
 	} else {
@@ -115,16 +118,15 @@ func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *fail
 	if x.body != nil {
 		now = time.Now() // The body may have been waited for.
 	}
-	x.verbatim.Request, x.trace.Got1xxResponse = x.r.Spelling, x.interim
-	x.context.Context = x.stream.Scope().Context()
-	x.context.Request = proxyctx.Request{
+	x.verbatim.Request, x.verbatim.Spare = x.r.Spelling, x.lane.replyHeader
+	x.lane.context.Request = proxyctx.Request{
 		Retries: x.route.retries, HeedRefusals: true, Affinity: x.affinityKey(), SendDeadline: up.Config.SendDeadline,
-		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.trace,
+		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.lane.trace,
 	}
-	up.LimitPending(&x.context.Request)
+	up.LimitPending(&x.lane.context.Request)
 	x.limitWait(now, callersDue)
 
-	var ctx context.Context = &x.context
+	var ctx context.Context = &x.lane.context
 	var record *evenkeel.Record
 	if x.entry != nil {
 		record = new(evenkeel.Record)
@@ -154,8 +156,8 @@ func (x *exchange) limitWait(now, callersDue time.Time) {
 		from, attempt = time.Time{}, 0
 	}
 	x.upstreamTimer.start(x.stream.Scope(), now, limit, callersDue)
-	x.context.AttemptTimeout = attempt
-	x.context.Due, x.context.CallersDue = x.upstreamTimer.due(from)
+	x.lane.context.AttemptTimeout = attempt
+	x.lane.context.Due, x.lane.context.CallersDue = x.upstreamTimer.due(from)
 }
 
 // finishSend stops the timers, and attributes an error to the caller or the upstream.
@@ -189,7 +191,7 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 	case errors.Is(err, egress.ErrLocalAddress):
 		f = localAddress
 	default:
-		f = failureFor(evenkeel.Cause(x.context.Cause))
+		f = failureFor(evenkeel.Cause(x.lane.context.Cause))
 	}
 	x.warn(f, err)
 	return nil, f

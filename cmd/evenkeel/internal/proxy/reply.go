@@ -23,7 +23,7 @@ const (
 	largeBuffer = 256 << 10
 )
 
-// interim forwards a 1xx reply. Any goroutine may call it, even after the exchange.
+// interim forwards a 1xx reply. The goroutine that sends the body may call it too.
 func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -143,6 +143,7 @@ func (c *http1Conn) close() {
 // serveRequest reports whether another may follow. If not, it has ended the connection.
 func (c *http1Conn) serveRequest() bool {
 	s := &c.stream
+	spare := s.head.Header
 	s.head = parsedHead{Request: Request{Major: 1, Minor: 1, Began: time.Now()}}
 	text, fault, err := c.readHead()
 	switch {
@@ -154,7 +155,7 @@ func (c *http1Conn) serveRequest() bool {
 		c.listener.http1.remove(c)
 		return false
 	case fault == 0:
-		fault = s.head.parse(string(text)) // The copy keeps every string out of the buffer.
+		fault = s.head.parse(string(text), spare) // The copy keeps every string out of the buffer.
 		c.decoder.In.Skip(len(text))
 	}
 	s.head.Fault = fault

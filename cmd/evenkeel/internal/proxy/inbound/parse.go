@@ -19,13 +19,13 @@ type parsedHead struct {
 }
 
 // parse reads a head that ends with its empty line (RFC 9112). All its strings
-// are pieces of text.
-func (h *parsedHead) parse(text string) Fault {
+// are pieces of text. spare, unless nil, is used again for the header.
+func (h *parsedHead) parse(text string, spare http.Header) Fault {
 	end := strings.IndexByte(text, '\n') + 1
 	if fault := h.parseRequestLine(text[:end]); fault != 0 {
 		return fault
 	}
-	header, seen, err := h1wire.ParseFields(text[end:], h1wire.Strict, &h.Spelling)
+	header, seen, err := h1wire.ParseFields(text[end:], h1wire.Strict, spare, &h.Spelling)
 	if err != nil {
 		return BadHead
 	}

@@ -71,7 +71,9 @@ type seenRequest struct {
 func served(t *testing.T, data []byte, piece int, eof bool) (seen []seenRequest) {
 	conn := listen(t, func(s Stream) {
 		body, err := io.ReadAll(s)
-		seen = append(seen, seenRequest{s.(*http1Stream).head, string(body), err})
+		head := s.(*http1Stream).head
+		head.Header = head.Header.Clone()
+		seen = append(seen, seenRequest{head, string(body), err})
 		say(s, "")
 	}).dial("")
 	go io.Copy(io.Discard, conn) //nolint:errcheck // It ends with the connection.

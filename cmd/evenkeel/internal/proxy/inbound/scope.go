@@ -13,6 +13,9 @@ import (
 // costs neither a context nor a timer. Whatever a handler derives from it, it
 // must therefore cancel.
 type Scope struct {
+	// Spare is the handler's, for what the next request of the scope may use again.
+	Spare any
+
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 

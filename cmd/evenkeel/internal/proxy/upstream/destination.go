@@ -36,7 +36,12 @@ func (c *Client) hostFor(authority string) string {
 	return c.host
 }
 
-// Connect opens the far side of a tunnel, for an egress listener's client.
-func (c *Client) Connect(ctx context.Context, authority string) (net.Conn, error) {
-	return c.Dialer.DialContext(ctx, "tcp", c.hostFor(authority))
+// Connect opens the far side of a tunnel, for an item of an egress listener's list.
+// Meanwhile it counts as a pending request.
+func (u *Upstream) Connect(ctx context.Context, authority string) (net.Conn, error) {
+	defer u.pending.Add(-1)
+	if u.pending.Add(1) > int64(u.Config.MaxPending) {
+		return nil, evenkeel.ErrTooManyPending
+	}
+	return u.Client.Dialer.DialContext(ctx, "tcp", u.Client.hostFor(authority))
 }

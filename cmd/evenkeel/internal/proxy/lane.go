@@ -1,0 +1,38 @@
+package proxy
+
+import (
+	"net/http"
+	"net/http/httptrace"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
+	"evenkeel.example/evenkeel/internal/message"
+	"evenkeel.example/evenkeel/internal/proxyctx"
+)
+
+// A lane is the memory of an exchange, which the requests of one scope use in turn.
+// It holds no text: strings are never used again, so logs and spans may keep them.
+type lane struct {
+	exchange exchange
+	// A dial may go on reading context after its request has ended, so of that only
+	// Request may change.
+	context     proxyctx.Context
+	trace       httptrace.ClientTrace
+	replyHeader http.Header // It is the last reply's, or nil.
+}
+
+// laneOf takes the lane that a scope has, or makes one.
+func laneOf(scope *inbound.Scope) *lane {
+	l, ok := scope.Spare.(*lane)
+	if !ok {
+		l = &lane{context: proxyctx.Context{Context: scope.Context()}}
+		l.trace.Got1xxResponse = l.exchange.interim
+	} else if l.context.Watch == nil {
+		l.context.Watch = message.NewSharedWatch(scope.Context())
+	}
+	scope.Spare = nil
+	return l
+}
+
+// keep leaves the lane to the next request. That is not for an exchange with a
+// streamed body, which the transport may still be looking at.
+func (l *lane) keep(scope *inbound.Scope) { scope.Spare = l }
