@@ -62,12 +62,12 @@ func TestOneFailureClearsEveryStage(t *testing.T) {
 }
 
 func TestRatiosAreTakenRoundByRound(t *testing.T) {
-	row := func(c Contender, good int, runs ...[]time.Duration) Row {
+	row := func(c Contender, good int, runs ...[]int) Row {
 		r := Row{Contender: c}
 		for _, run := range runs {
 			trial := new(Trial)
 			for _, cpu := range run {
-				trial.Turns = append(trial.Turns, load.Turn{Good: good, CPU: cpu * time.Second})
+				trial.Turns = append(trial.Turns, load.Turn{Good: good, CPU: time.Duration(cpu) * time.Second})
 			}
 			r.Trials = append(r.Trials, trial)
 		}
@@ -75,9 +75,9 @@ func TestRatiosAreTakenRoundByRound(t *testing.T) {
 	}
 	// The host's speed swings, and the ratios are 1, 2, 3, 4 and 50.
 	r := &Result{Rows: []Row{
-		row(Evenkeel, 2, []time.Duration{20, 4, 60}, []time.Duration{8, 100}),
-		row(Tuned, 1, []time.Duration{10, 1, 10}, []time.Duration{1, 1}),
-		row(Default, 0, []time.Duration{1, 1, 1}, []time.Duration{1, 1}),
+		row(Evenkeel, 2, []int{20, 4, 60}, []int{8, 100}),
+		row(Tuned, 1, []int{10, 1, 10}, []int{1, 1}),
+		row(Default, 0, []int{1, 1, 1}, []int{1, 1}),
 	}}
 	const want = "x: 3.00x, quartiles 2.00x and 4.00x (target: at most 3.50x)"
 	if c := r.Compare("evenkeel", "tuned").AtMost("x", 3.5); c.String() != want || c.Verdict() != Met {
