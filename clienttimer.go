@@ -12,8 +12,8 @@ import (
 // Request.Cancel. It names its Timeout in an error only if that timer has fired.
 //
 // The deadline may be the caller's own instead, with the timer far off. The two
-// look alike, so the wait is short unless the last one ended with the timer.
-type clientTimer struct{ fired atomic.Bool }
+// look alike, so the wait is short if the last one was in vain.
+type clientTimer struct{ inVain atomic.Bool }
 
 // The long wait outlasts the time slices of a busy machine.
 const shortTimerWait, longTimerWait = time.Millisecond, 20 * time.Millisecond
@@ -24,9 +24,9 @@ func (t *clientTimer) await(req *http.Request) {
 	if deadline, ok := req.Context().Deadline(); cancelled == nil || !ok || time.Now().Before(deadline) {
 		return
 	}
-	wait := shortTimerWait
-	if t.fired.Load() {
-		wait = longTimerWait
+	wait := longTimerWait
+	if t.inVain.Load() {
+		wait = shortTimerWait
 	}
 	select {
 	case <-cancelled:
@@ -35,8 +35,8 @@ func (t *clientTimer) await(req *http.Request) {
 	}
 	select {
 	case <-cancelled:
-		t.fired.Store(true)
+		t.inVain.Store(false)
 	default:
-		t.fired.Store(false)
+		t.inVain.Store(true)
 	}
 }

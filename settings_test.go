@@ -139,17 +139,37 @@ func TestClientTimeoutIsAlwaysNamed(t *testing.T) {
 	})
 }
 
-func TestAnEarlierDeadlineIsNotHeldUpByClientTimeout(t *testing.T) {
+func TestAnEarlierDeadlineIsHardlyHeldUpByClientTimeout(t *testing.T) {
+	simtest.InWorld(t, func(w *simtest.World) {
+		w.Serve("10.0.0.1", false, simtest.After(time.Minute))
+		for _, delay := range []time.Duration{20 * time.Millisecond, time.Millisecond, time.Millisecond} {
+			ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+			start := time.Now()
+			_, err := (&http.Client{Transport: w.Transport, Timeout: time.Hour}).Do(simtest.Post(ctx))
+			cancel()
+			if !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "Client.Timeout") {
+				w.Errorf("error %v", err)
+			}
+			simtest.Within(w, "time to fail", time.Since(start), time.Second, time.Second+delay)
+		}
+	})
+}
+
+// On a busy machine the client's goroutine runs some time after its deadline.
+func TestFirstTimeoutWaitsForALateClient(t *testing.T) {
 	simtest.InWorld(t, func(w *simtest.World) {
 		w.Serve("10.0.0.1", false, simtest.After(time.Minute))
 		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 		defer cancel()
+		req, timedOut := simtest.Post(ctx), make(chan struct{})
+		req.Cancel = timedOut //nolint:staticcheck // An http.Client does the same.
+		const closedAfter = time.Second + 10*time.Millisecond
+		time.AfterFunc(closedAfter, func() { close(timedOut) })
 		start := time.Now()
-		_, err := (&http.Client{Transport: w.Transport, Timeout: time.Hour}).Do(simtest.Post(ctx))
-		if !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "Client.Timeout") {
-			w.Errorf("error %v", err)
+		if _, _, err := simtest.Fetch(w, req); err == nil {
+			w.Error("the request succeeded")
 		}
-		simtest.Within(w, "time to fail", time.Since(start), time.Second, time.Second+time.Millisecond)
+		simtest.Within(w, "time to fail", time.Since(start), closedAfter, closedAfter)
 	})
 }
 
