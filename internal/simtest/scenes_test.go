@@ -191,6 +191,11 @@ func TestRefusalsComePromptly(t *testing.T) {
 	}
 }
 
+func TestRollingRestart(t *testing.T) {
+	compare(t, "3 replicas", "cleartext tls h2", scene{replicas: 3, play: rolling})
+}
+
+// rolling takes each replica down in turn, for three seconds.
 func rolling(s *stage) {
 	down := func(i int) bool { return int(s.age()/(3*time.Second)) == i+1 }
 	s.beforeDial = func(_ context.Context, i int) error {

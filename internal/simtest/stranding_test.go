@@ -114,7 +114,7 @@ func TestDeadlineThatEndsNothingCausesOneDial(t *testing.T) {
 func TestRareCallerLeavesAFailingAddressThatClosesIdleConns(t *testing.T) {
 	InWorld(t, func(w *World) {
 		brief := func(s *http.Server) { s.IdleTimeout = 5 * time.Second }
-		bad := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(503) }, brief)
+		bad := w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusServiceUnavailable) }, brief)
 		w.Serve("10.0.0.2", false, SayOK, brief)
 		w.Answer("10.0.0.1", "10.0.0.2")
 		for range 40 {
