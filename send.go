@@ -12,6 +12,7 @@ import (
 	"evenkeel.example/evenkeel/internal/h2"
 	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 )
 
 // send makes attempts until one is answered or no other may follow.
@@ -20,6 +21,9 @@ func (c *call) send() (*http.Response, error) {
 	for outcome := exchange.Answered; ; c.want.Again = true {
 		if c.trace != nil && c.trace.GetConn != nil && outcome != exchange.Stale {
 			c.trace.GetConn(c.origin.Route().FirstHop())
+		}
+		if c.watched() && outcome != exchange.Stale {
+			c.proxied.Watcher.BeginAttempt()
 		}
 		var lease pool.Lease
 		err := c.origin.Acquire(c.ctx, c.want, &lease)
@@ -32,6 +36,7 @@ func (c *call) send() (*http.Response, error) {
 				outcome = exchange.Stale
 				continue
 			}
+			c.endAttempt(nil, nil)
 			if err == errRequestCanceled {
 				err = errRequestCanceledWaiting
 			}
@@ -39,6 +44,9 @@ func (c *call) send() (*http.Response, error) {
 		}
 		var resp *http.Response
 		resp, outcome, err = c.attempt(&lease)
+		if outcome != exchange.Stale {
+			c.endAttempt(c.conn, resp)
+		}
 		if outcome == exchange.Answered {
 			if !misdirected(&lease, resp) && !c.moveRefused(&lease, resp) || !c.body.Reclaim() {
 				return resp, nil
@@ -59,6 +67,20 @@ func (c *call) send() (*http.Response, error) {
 			c.downgrade()
 		}
 	}
+}
+
+func (c *call) watched() bool { return c.proxied != nil && c.proxied.Watcher != nil }
+
+// endAttempt takes the attempt's conn, or nil if it got none.
+func (c *call) endAttempt(conn *pool.Conn, resp *http.Response) {
+	if !c.watched() {
+		return
+	}
+	addr := c.addr.Addr()
+	if conn != nil {
+		addr = conn.RemoteIP()
+	}
+	c.proxied.Watcher.EndAttempt(proxyctx.Attempt{Addr: addr, HadConn: conn != nil, Response: resp, Cause: c.cause.String()})
 }
 
 func (c *call) attempt(lease *pool.Lease) (*http.Response, exchange.Outcome, error) {

@@ -34,7 +34,11 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require github.com/elastic/elastic-transport-go/v8 v8.11.0 // indirect
+require (
+	github.com/DataDog/datadog-go/v5 v5.9.1 // indirect
+	github.com/elastic/elastic-transport-go/v8 v8.11.0 // indirect
+	go.opentelemetry.io/contrib/propagators/b3 v1.47.0 // indirect
+)
 
 require (
 	github.com/klauspost/compress v1.20.5 // indirect

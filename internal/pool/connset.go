@@ -2,6 +2,7 @@ package pool
 
 import (
 	"math/rand/v2"
+	"net/netip"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/dial"
@@ -78,6 +79,14 @@ func (c *Conn) RemoteAddr() string {
 		return addr.String()
 	}
 	return ""
+}
+
+// RemoteIP is the IP address in RemoteAddr, if that has one. It does not allocate.
+func (c *Conn) RemoteIP() netip.Addr {
+	if addr, ok := c.link.RemoteAddr().(interface{ AddrPort() netip.AddrPort }); ok && !c.addr.ip.IsValid() {
+		return addr.AddrPort().Addr().Unmap()
+	}
+	return c.addr.ip.Addr()
 }
 
 func (c *Conn) old(now time.Time) bool { return !c.oldAt.IsZero() && now.After(c.oldAt) }

@@ -63,6 +63,8 @@ type Request struct {
 	Stranger bool
 	// Verbatim, unless nil, has the request and its reply passed on unchanged.
 	Verbatim *exchange.Verbatim
+	// Watcher, unless nil, is told of each attempt.
+	Watcher Watcher
 
 	// Trace, unless nil, is used in place of httptrace's context value. The hooks
 	// of lookups and dials are not called.

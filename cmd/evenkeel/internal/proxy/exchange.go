@@ -250,6 +250,9 @@ func (x *exchange) finish() {
 	if s.metrics != nil {
 		s.metrics.Count(x.listener.name, name, x.status, reason, took)
 	}
+	if s.statsd != nil {
+		s.statsd.Count(x.listener.name, name, x.status, reason, took)
+	}
 	e := x.entry
 	if e == nil {
 		return

@@ -123,6 +123,9 @@ func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *fail
 		Retries: x.route.retries, HeedRefusals: true, Affinity: x.affinityKey(), SendDeadline: up.Config.SendDeadline,
 		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.lane.trace,
 	}
+	if x.span != nil || x.listener.zones != nil {
+		x.lane.context.Watcher = (*attemptWatcher)(x)
+	}
 	up.LimitPending(&x.lane.context.Request)
 	x.limitWait(now, callersDue)
 

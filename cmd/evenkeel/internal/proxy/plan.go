@@ -13,6 +13,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 )
 
@@ -35,6 +36,7 @@ type listener struct {
 	table   *route.Table
 	rules   []*rule
 
+	zones        *telemetry.Zones   // It is nil unless requests are counted by zone.
 	destinations egress.List[*rule] // It is nil unless this is an egress listener.
 }
 
@@ -58,7 +60,8 @@ const warningInterval = 5 * time.Second
 // newPlan takes from old the pools and the guards whose settings are the same.
 func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old *plan) *plan {
 	p := &plan{c, certificates, map[config.Address]*listener{}, map[string]*upstream.Upstream{}, map[string]policy.Guards{}}
-	zone := c.Zones[upstream.OwnZone(c)]
+	ownZone := upstream.OwnZone(c)
+	zone, zones := c.Zones[ownZone], s.metrics.Zones(c.Zones, ownZone)
 	for _, u := range c.Upstreams {
 		p.upstreams[u.Name] = upstream.New(u, certificates[u.TLS], zone, old.upstreams[u.Name])
 	}
@@ -74,6 +77,7 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 			}
 			l.rules = append(l.rules, r)
 		}
+		l.zones = zones
 		l.destinations = p.newDestinations(lc.Egress, old)
 		listProtectedHeaders(l.rules)
 		p.listeners[lc.Address] = l

@@ -38,9 +38,9 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
-	if old := s.plan.Load().config; c.Admin != old.Admin || !reflect.DeepEqual(c.OTLP, old.OTLP) {
-		s.log.Warn("changes to admin and otlp take effect at the next start")
-		c.Admin, c.OTLP = old.Admin, old.OTLP
+	if old := s.plan.Load().config; c.Admin != old.Admin || c.StatsD != old.StatsD || !reflect.DeepEqual(c.OTLP, old.OTLP) {
+		s.log.Warn("changes to admin, otlp and statsd take effect at the next start")
+		c.Admin, c.OTLP, c.StatsD = old.Admin, old.OTLP, old.StatsD
 	}
 	return s.apply(c, certificates)
 }

@@ -51,6 +51,7 @@ type Server struct {
 	transports metrics.Group
 	metrics    *telemetry.Metrics  // It is nil if nothing would read them.
 	exporter   *telemetry.Exporter // It is nil without OTLP.
+	statsd     *telemetry.StatsD   // It is nil without StatsD.
 	admin      *adminPort          // It is nil without an admin port.
 
 	plan     atomic.Pointer[plan]
@@ -99,12 +100,21 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 		}
 	}()
 
-	if c.Admin.Addr != "" || c.OTLP != nil {
+	if c.Admin.Addr != "" || c.OTLP != nil || c.StatsD.Addr != "" {
 		s.metrics = telemetry.NewMetrics(s.state, s.accessLog)
 	}
 	if c.OTLP != nil {
 		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { s.errorLog.Print("OTLP: ", err) }))
 		s.exporter, err = telemetry.NewExporter(*c.OTLP, s.metrics, &s.transports)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if c.StatsD.Addr != "" {
+		rarely := &rate.Sometimes{Interval: time.Minute}
+		s.statsd, err = telemetry.NewStatsD(c.StatsD, s.metrics, &s.transports, func(err error) {
+			rarely.Do(func() { s.log.Warn("metrics could not be sent to StatsD", "error", err) })
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -171,6 +181,9 @@ func (s *Server) drain(p *port, limit time.Duration) {
 // release ends the telemetry.
 func (s *Server) release() {
 	s.accessLog.Close()
+	if s.statsd != nil {
+		s.statsd.Close(exportWait)
+	}
 	if s.exporter != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), exportWait)
 		defer cancel()

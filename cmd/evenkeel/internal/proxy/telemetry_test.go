@@ -101,7 +101,11 @@ func TestAdminPort(t *testing.T) {
 	r.get("/b")
 	admin("/healthz").want(t, 200, "")
 	admin("/readyz").want(t, 200, "")
-	metrics := admin("/metrics").want(t, 200, "").body
+	var metrics string
+	eventually(t, "the last request is counted, which follows its reply", func() bool {
+		metrics = admin("/metrics").want(t, 200, "").body
+		return strings.Contains(metrics, "no_route")
+	})
 	for _, want := range []string{
 		`evenkeel_proxy_requests_total{code="200",listener="127.0.0.1:0",reason="",route="up"} 1`,
 		`evenkeel_proxy_requests_total{code="404",listener="127.0.0.1:0",reason="no_route",route=""} 1`,
@@ -144,14 +148,14 @@ func TestOTLP(t *testing.T) {
 	r.stop()
 	collector.Close()
 
-	if len(traces.ResourceSpans) != 1 || len(traces.ResourceSpans[0].ScopeSpans[0].Spans) != 1 {
+	if len(traces.ResourceSpans) != 1 || len(traces.ResourceSpans[0].ScopeSpans[0].Spans) != 2 {
 		t.Fatalf("got %v", &traces)
 	}
-	span := traces.ResourceSpans[0].ScopeSpans[0].Spans[0]
+	attempt, span := traces.ResourceSpans[0].ScopeSpans[0].Spans[0], traces.ResourceSpans[0].ScopeSpans[0].Spans[1]
 	if text := span.String(); span.Name != "GET orders" || hex.EncodeToString(span.ParentSpanId) != callerSpan || !strings.Contains(text, "/sampled") || strings.Contains(text, "secret") {
 		t.Errorf("got %s", text)
 	}
-	if h := (<-seen).Header; h.Get("Traceparent") != fmt.Sprintf("00-%s-%x-01", traceID, span.SpanId) || h.Get("Tracestate") != "a=b" {
+	if h := (<-seen).Header; h.Get("Traceparent") != fmt.Sprintf("00-%s-%x-01", traceID, attempt.SpanId) || h.Get("Tracestate") != "a=b" {
 		t.Errorf("upstream got %v", h)
 	}
 	if h := (<-seen).Header; h["Traceparent"] == nil || h["Tracestate"] != nil {

@@ -31,6 +31,7 @@ type Config struct {
 	Admin        Address // It is zero if there is no admin port.
 	AccessLog    string  // It is "stdout", "stderr", a path, or empty for no log.
 	OTLP         *OTLP
+	StatsD       Address // It is zero without StatsD. Its network is "udp" or "unixgram".
 	DrainTimeout time.Duration
 
 	Zones map[string][]netip.Prefix

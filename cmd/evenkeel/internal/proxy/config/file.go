@@ -53,6 +53,7 @@ func Parse(file string, data []byte) (*Config, error) {
 				optional("sample", value(&c.OTLP.Sample, parseShare)),
 			)
 		}),
+		optional("statsd", decodeStatsD(&c.StatsD)),
 		optional("drain_timeout", value(&c.DrainTimeout, parseDuration)),
 		optional("zones", func(n node) {
 			c.Zones = map[string][]netip.Prefix{}

@@ -39,6 +39,7 @@ type Metrics struct {
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 	reloads   *prometheus.CounterVec
+	zoned     *prometheus.CounterVec
 }
 
 // NewMetrics returns metrics that call state at each collection.
@@ -58,6 +59,10 @@ func NewMetrics(state func() State, log *AccessLog) *Metrics {
 			Name: "evenkeel_proxy_reloads_total",
 			Help: "Reloads of the config or of certificates, by result.",
 		}, []string{"result"}),
+		zoned: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "evenkeel_proxy_zone_requests_total",
+			Help: "Attempts sent to upstreams, by the proxy's zone and that of the address.",
+		}, []string{"from", "to"}),
 	}
 	m.reloads.WithLabelValues("ok")
 	m.reloads.WithLabelValues("failed")
@@ -65,7 +70,7 @@ func NewMetrics(state func() State, log *AccessLog) *Metrics {
 		Name: "evenkeel_proxy_access_log_dropped_total",
 		Help: "Lines of the access log that its output was too slow for, or failed on.",
 	}, func() float64 { return float64(log.dropped.Load()) })
-	m.registry.MustRegister(m.requests, m.durations, m.reloads, dropped, stateCollector(state))
+	m.registry.MustRegister(m.requests, m.durations, m.reloads, m.zoned, dropped, stateCollector(state))
 	return m
 }
 

@@ -1,0 +1,21 @@
+package proxy
+
+import "evenkeel.example/evenkeel/internal/proxyctx"
+
+// attemptWatcher is an exchange as the transport sees it, when its attempts are traced or counted.
+type attemptWatcher exchange
+
+func (w *attemptWatcher) BeginAttempt() {
+	if w.span != nil {
+		w.span.BeginAttempt(&w.out, w.route.upstream.Config.Name)
+	}
+}
+
+func (w *attemptWatcher) EndAttempt(a proxyctx.Attempt) {
+	if w.span != nil {
+		w.span.EndAttempt(a)
+	}
+	if zones := w.listener.zones; zones != nil && a.HadConn {
+		zones.Count(a.Addr)
+	}
+}
