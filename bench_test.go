@@ -11,9 +11,12 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/proxyctx"
 	"evenkeel.example/evenkeel/internal/simtest"
 	"evenkeel.example/evenkeel/shim"
 )
@@ -53,6 +56,9 @@ func BenchmarkDiagnosis(b *testing.B) {
 		{"unused", nil, b.Context()},
 		{"logger", slog.New(slog.NewTextHandler(io.Discard, nil)), b.Context()},
 		{"record", nil, evenkeel.WithRecord(b.Context(), new(evenkeel.Record))},
+		{"the proxy's hooks", nil, &proxyctx.Context{Context: b.Context(), Request: proxyctx.Request{
+			Retries: 2, Affinity: "key", Pending: new(atomic.Int64), MaxPending: 1, Due: time.Now().Add(time.Hour), SendDeadline: true, CallersDue: true,
+		}}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			transport := &evenkeel.Transport{Logger: c.logger}

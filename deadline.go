@@ -41,8 +41,10 @@ func (c *call) millisLeft() int64 {
 		return 0
 	}
 	left := int64(max(time.Until(due)-1, 0)/time.Millisecond) + 1
-	if given, err := strconv.ParseInt(message.First(c.req.Header, message.DeadlineField), 10, 64); err == nil && given > 0 {
-		return min(left, given)
+	if value := message.First(c.req.Header, message.DeadlineField); value != "" {
+		if given, err := strconv.ParseInt(value, 10, 64); err == nil && given > 0 {
+			return min(left, given)
+		}
 	}
 	return left
 }

@@ -27,7 +27,8 @@
 //
 // Errors are those of net/http. A request is sent again only if the server
 // provably did not process it, or if net/http would have done so and the
-// origin's retry budget allows. To learn whether a failed request may have been
-// processed, or where its time went, attach a [Record]. [Transport.Stats] says
-// what has been decided about each origin, and why.
+// origin's retry budget allows; [Transport.Retries] asks for more. To learn
+// whether a failed request may have been processed, or where its time went,
+// attach a [Record]. [Transport.Stats] says what has been decided about each
+// origin, and why.
 package evenkeel

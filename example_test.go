@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"evenkeel.example/evenkeel"
 )
@@ -47,6 +48,26 @@ func ExampleFrom() {
 	resp.Body.Close()
 	fmt.Println(resp.Status)
 	// Output: 404 Not Found
+}
+
+func ExampleTransport_retries() {
+	var calls atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls.Add(1) == 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	transport := &evenkeel.Transport{Retries: 2, MaxPendingPerHost: 1000}
+	defer transport.Close()
+
+	resp, err := (&http.Client{Transport: transport}).Get(server.URL)
+	if err != nil {
+		log.Fatal(err)
+	}
+	resp.Body.Close()
+	fmt.Println(resp.Status, transport.Stats().Origins[0].Replies)
+	// Output: 200 OK map[2xx:1 5xx:1]
 }
 
 // A failed POST may be sent again only if the server did not process it.

@@ -112,7 +112,7 @@ func (g *guard) sampleUpload() {
 		case <-ticker.C:
 		}
 		body := g.upload.Load()
-		if body.Finished() {
+		if body.Finished() && g.upload.CompareAndSwap(body, nil) { // A retry would start another.
 			return
 		}
 		if now, waiting := body.Progress(); now != mark || !waiting {

@@ -37,13 +37,8 @@ func (c *call) hedgeable() bool {
 		!message.Upgrades(c.req.Header) && !c.want.GRPC
 }
 
-// sendHedged is send with a second copy, if one is allowed. release, unless nil,
-// frees the winner's context.
+// sendHedged is send with a second copy. release frees the winner's context.
 func (c *call) sendHedged() (resp *http.Response, release func(), err error) {
-	if !c.hedgeable() {
-		resp, err = c.send()
-		return resp, nil, err
-	}
 	h := &hedging{second: *c}
 	h.second.trace, h.second.recorder, h.second.guard = nil, nil, nil
 	h.second.ctx, h.cancel = context.WithCancel(c.ctx)

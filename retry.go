@@ -29,7 +29,11 @@ const (
 func (c *call) sendRetried() (resp *http.Response, release func(), err error) {
 	ctx := c.ctx
 	for retried := 0; ; retried++ {
-		resp, release, err = c.sendTimed()
+		if c.AttemptTimeout > 0 {
+			resp, release, err = c.sendTimed()
+		} else {
+			resp, release, err = c.sendOnce()
+		}
 		if err != nil {
 			c.origin.CountFailure(c.cause)
 		}
@@ -54,15 +58,21 @@ func (c *call) sendRetried() (resp *http.Response, release func(), err error) {
 	}
 }
 
-// sendTimed holds one attempt, with its replays and its hedge, to AttemptTimeout.
-func (c *call) sendTimed() (*http.Response, func(), error) {
-	if c.AttemptTimeout <= 0 {
+// sendOnce is what Retries counts as an attempt: send, with its replays and its hedge.
+func (c *call) sendOnce() (*http.Response, func(), error) {
+	if c.hedgeable() {
 		return c.sendHedged()
 	}
+	resp, err := c.send()
+	return resp, nil, err
+}
+
+// sendTimed holds sendOnce to AttemptTimeout.
+func (c *call) sendTimed() (*http.Response, func(), error) {
 	ctx, cancel := context.WithCancelCause(c.ctx)
 	c.ctx, c.attemptDue = ctx, time.Now().Add(c.AttemptTimeout)
 	timer := time.AfterFunc(c.AttemptTimeout, func() { cancel(message.Abort{Err: errAttemptTimeout}) })
-	resp, _, err := c.sendHedged() // The contexts of a hedge end with ctx.
+	resp, _, err := c.sendOnce() // The contexts of a hedge end with ctx.
 	if late := !timer.Stop(); late && err == nil {
 		resp.Body.Close() // The timer is about to cut it.
 		c.cause, err = exchange.CauseTimeout, errAttemptTimeout

@@ -123,7 +123,8 @@ type Transport struct {
 
 	// SendDeadline tells the server how long the caller will wait: each attempt of
 	// a request with a deadline carries the milliseconds that are left, in the header
-	// X-Envoy-Expected-Rq-Timeout-Ms. A smaller value in the request's own header stands.
+	// X-Envoy-Expected-Rq-Timeout-Ms. That is until the context's deadline or the end of
+	// [Options.AttemptTimeout]. A smaller value in the request's own header stands.
 	SendDeadline bool
 
 	// Resolver finds the addresses of hosts. Nil means that of Dialer, or

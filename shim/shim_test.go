@@ -175,6 +175,23 @@ func TestNoRequestIsSentAfterConfigureHasPanicked(t *testing.T) {
 	want(t, std, origin.URL, "configure has panicked")
 }
 
+func TestRetriesAndDeadlinesOutlastAChangeOfFields(t *testing.T) {
+	var calls atomic.Int64
+	origin := serve(t, false, func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1)%2 == 1 || r.Header.Get("X-Envoy-Expected-Rq-Timeout-Ms") == "" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	std, _ := from(t, new(http.Transport), func(e *evenkeel.Transport) { e.Retries, e.SendDeadline = 1, true })
+	ctx := evenkeel.WithOptions(t.Context(), evenkeel.Options{AttemptTimeout: time.Minute})
+	for range 2 {
+		if resp, _, err := simtest.Fetch(std, simtest.NewRequest(ctx, "GET", origin.URL, nil)); err != nil || resp.StatusCode != http.StatusOK {
+			t.Errorf("got %v and %v", resp, err)
+		}
+		std.MaxConnsPerHost++
+	}
+}
+
 func TestConfigureMayWarm(t *testing.T) {
 	origin := serve(t, true, nil)
 	std, _ := from(t, trusting(), func(e *evenkeel.Transport) {

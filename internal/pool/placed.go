@@ -1,8 +1,6 @@
 package pool
 
-import (
-	"evenkeel.example/evenkeel/internal/exchange"
-)
+import "evenkeel.example/evenkeel/internal/exchange"
 
 // addressLine has the waiters of the placed lane that wait at one address.
 type addressLine struct {
@@ -146,10 +144,14 @@ func (d *dispatcher) heldAt(fx *effects, w *waiter, why hold) (left bool) {
 	case len(w.dials) > 0 || why != holdMaxConns && why != holdDescriptors && why != holdOverload:
 		return false
 	case w.want.Affinity == 0:
-	case why == holdOverload || a.conns.general+a.dials.pending > 0:
+	case why == holdOverload || a.dials.pending > 0:
 		return false
-	case why == holdMaxConns && d.path.speaks != exchange.HTTP2:
-		return false // It will take the place of a conn that falls idle.
+	case d.path.speaks == exchange.HTTP2:
+		if anyShared([]*address{a}, func(exchange.Status) bool { return true }) {
+			return false
+		}
+	case why == holdMaxConns || a.conns.general > 0:
+		return false // It will have a conn that falls idle, or the place of one.
 	}
 	d.queue.move(w, general)
 	fx.wake(fx.now)

@@ -6,7 +6,7 @@
 //
 //	Origin          the lock, the timer, budgets, and reconcile after every event
 //	  dispatcher    brings requests and TCP conns together
-//	    waitQueue   the waiters, and their order
+//	    waitQueue   the waiters, their order, and the addresses that some wait for
 //	  alternative   whether a request goes on QUIC
 //	  path          one for TCP and one for QUIC, with RTT and loss
 //	    addressSet  lookups, health against peers, and picking

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,6 +149,33 @@ func TestKeysDoNotMoveASerialCaller(t *testing.T) {
 				w.Errorf("a request without a key went to %q", at)
 			}
 			w.replicaOf(key, evenkeel.Options{})
+		}
+	})
+}
+
+// A conn that only finishes its last stream is none for a key to wait for.
+func TestKeyGoesElsewhereIfItsAddressCanGetNoConn(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.MaxConnsPerHost = 1
+		_, ips := w.Fleet(2, true, func(rw http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				<-w.Over
+			}
+			sayReplica(rw, r)
+		})
+		at := w.placement(20)
+		hold := func(key int, last bool) {
+			req := w.getWith(evenkeel.Options{Affinity: fmt.Sprint("user", key)})
+			req.Close = last
+			go Fetch(w.Transport, req) //nolint:errcheck // It is meant to hang.
+			time.Sleep(time.Second)
+		}
+		first, second := slices.Index(at, ips[0]), slices.Index(at, ips[1])
+		hold(first, false)
+		hold(first, true)
+		hold(second, false)
+		if got := w.replicaOf(first, evenkeel.Options{}); got != ips[1] {
+			w.Errorf("the key went to %q", got)
 		}
 	})
 }

@@ -295,6 +295,27 @@ func TestOptionsOverruleBodyIdleTimeout(t *testing.T) {
 	}
 }
 
+func TestRetriedUploadIsStillWatched(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.Retries, w.BodyIdleTimeout = 1, 400*ms
+		w.Fleet(2, false, func(rw http.ResponseWriter, r *http.Request) {
+			if replicaIP(r) == "10.0.0.2" {
+				<-w.Over
+			}
+			_, _ = r.Body.Read(make([]byte, 1))
+			refuse(503)(rw, r)
+		})
+		w.delayDials(always(200 * ms)) // The watch looks at the body while the retry waits.
+		ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+		defer cancel()
+		req := NewRequest(ctx, "PUT", SecureURL, Endless{})
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(Endless{}), nil }
+		if _, _, err := Fetch(w.Transport, req); err == nil || !strings.Contains(err.Error(), "BodyIdleTimeout") {
+			w.Errorf("error %v", err)
+		}
+	})
+}
+
 func TestMaxPendingPerHost(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		w.MaxPendingPerHost = 3
