@@ -10,8 +10,7 @@ import (
 
 // A pipe is a descriptor that we can make ready, to be woken by the poller.
 type pipe struct {
-	r, w *os.File
-	raw  syscall.RawConn // of r
+	r, w syscall.RawConn // They keep their files open.
 }
 
 // openPipe returns nil if the process is out of descriptors.
@@ -20,29 +19,26 @@ func openPipe() *pipe {
 	if err != nil {
 		return nil
 	}
-	raw, err := r.SyscallConn()
-	if err == nil {
-		err = r.SetReadDeadline(time.Time{}) // This fails if the poller did not take r.
-	}
-	if err != nil {
+	rawR, errR := r.SyscallConn()
+	rawW, errW := w.SyscallConn()
+	// A deadline cannot be set if the poller did not take r.
+	if errR != nil || errW != nil || r.SetReadDeadline(time.Time{}) != nil {
 		_, _ = r.Close(), w.Close()
 		return nil
 	}
-	return &pipe{r: r, w: w, raw: raw}
+	return &pipe{r: rawR, w: rawW}
 }
 
 // echo writes a byte and waits for the poller to report it. A plain Read would
 // find the byte there and return without queueing.
 func (p *pipe) echo() bool {
-	var b [1]byte
 	written := false
-	err := p.raw.Read(func(fd uintptr) (done bool) {
+	err := p.r.Read(func(fd uintptr) (done bool) {
 		if written {
-			_, _ = syscall.Read(int(fd), b[:]) // This only empties the pipe.
+			_ = readByte(fd) // This only empties the pipe.
 			return true
 		}
-		_, err := p.w.Write(b[:])
-		written = err == nil
+		_ = p.w.Control(func(fd uintptr) { written = writeByte(fd) == nil }) // If it fails, nothing is written.
 		return !written
 	})
 	return written && err == nil
