@@ -31,20 +31,27 @@ spec:
         app: app
     spec:
       terminationGracePeriodSeconds: 45
+      dnsConfig:
+        # A name with two dots, such as api.example.com, is then tried as it is, ahead of the search list.
+        options: [{name: ndots, value: "2"}]
       initContainers:
         - name: evenkeel
           image: registry.example.com/evenkeel:latest
           restartPolicy: Always # a sidecar: starts before the program and stops after it
           args: [proxy, --config, /etc/evenkeel/proxy.yaml]
+          env:
+            - {name: GOMEMLIMIT, value: 200MiB} # keep it under the memory limit
           ports:
             - name: admin
               containerPort: 9901
           startupProbe:
             httpGet: {path: /readyz, port: 9901}
+            timeoutSeconds: 5
             periodSeconds: 1
             failureThreshold: 30
           readinessProbe:
             httpGet: {path: /readyz, port: 9901}
+            timeoutSeconds: 5 # a busy proxy can miss the default of 1 s
           livenessProbe:
             httpGet: {path: /healthz, port: 9901}
             timeoutSeconds: 5

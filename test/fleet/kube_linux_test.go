@@ -176,6 +176,8 @@ func (s *service) terminate(p *pod) {
 func TestKubernetes(t *testing.T) {
 	c := startCluster(t)
 
+	t.Run("manifests", func(t *testing.T) { checkManifests(t, c.Cluster) })
+
 	t.Run("missing permission", func(t *testing.T) {
 		s := c.newService(t, false)
 		s.startPods(1)

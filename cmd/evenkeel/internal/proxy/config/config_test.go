@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -181,47 +180,6 @@ func TestFlags(t *testing.T) {
 		if err == nil && config.Outline() != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %+v, %v", c.flags, config, err)
 		}
-	}
-}
-
-func TestKubernetesManifest(t *testing.T) {
-	f, err := os.Open("../../../../../deploy/sidecar.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer f.Close()
-	type probe struct {
-		HTTPGet struct{ Port int } `yaml:"httpGet"`
-	}
-	var configMap struct{ Data map[string]string }
-	var deployment struct {
-		Spec struct {
-			Template struct {
-				Spec struct {
-					Grace    int `yaml:"terminationGracePeriodSeconds"`
-					Sidecars []struct {
-						Startup   probe `yaml:"startupProbe"`
-						Readiness probe `yaml:"readinessProbe"`
-						Liveness  probe `yaml:"livenessProbe"`
-					} `yaml:"initContainers"`
-				}
-			}
-		}
-	}
-	documents := yaml.NewDecoder(f)
-	for _, into := range []any{&configMap, &deployment} {
-		if err := documents.Decode(into); err != nil {
-			t.Fatal(err)
-		}
-	}
-	c, pod := mustParse(t, configMap.Data["proxy.yaml"]), deployment.Spec.Template.Spec
-	for _, p := range []probe{pod.Sidecars[0].Startup, pod.Sidecars[0].Readiness, pod.Sidecars[0].Liveness} {
-		if c.Admin.Addr != fmt.Sprint("0.0.0.0:", p.HTTPGet.Port) {
-			t.Errorf("the kubelet probes port %d, but admin is %s", p.HTTPGet.Port, c.Admin)
-		}
-	}
-	if c.DrainTimeout >= time.Duration(pod.Grace)*time.Second {
-		t.Errorf("a drain of %v does not fit in %d s", c.DrainTimeout, pod.Grace)
 	}
 }
 
