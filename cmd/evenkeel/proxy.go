@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,7 @@ import (
 func newProxyCommand() *cobra.Command {
 	var (
 		flags config.Flags
-		file  string
+		file  config.File
 		check bool
 	)
 	cmd := &cobra.Command{
@@ -43,14 +44,14 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 	f.StringVar(&flags.Auth, "auth", "", "ask `URL` whether each request may pass")
 	f.StringSliceVar(&flags.AuthHeaders, "auth-header", nil, "send the auth reply's header `NAME` upstream; may be repeated")
 	f.StringVar(&flags.Admin, "admin", "", "serve health, metrics and the debug page at `ADDR`")
-	f.StringVar(&file, "config", "", "take all settings from this YAML `FILE`")
+	f.StringVar(&file.Name, "config", "", "take all settings from this YAML `FILE`")
 	f.BoolVar(&check, "check", false, "check the settings and the certificates, and exit")
 
 	load := func() (*config.Config, error) {
-		if file == "" && flags.To == "" {
+		if file.Name == "" && flags.To == "" {
 			return nil, errors.New("say where requests go, with --to URL or --config FILE")
 		}
-		if file == "" {
+		if file.Name == "" {
 			return flags.Config()
 		}
 		for _, name := range []string{"listen", "to", "ca", "insecure", "http3", "auth", "auth-header", "admin"} {
@@ -58,7 +59,7 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 				return nil, fmt.Errorf("--%s cannot be combined with --config; move the setting into the file", name)
 			}
 		}
-		return config.Read(file)
+		return file.Read()
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := load()
@@ -68,7 +69,7 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 		if check {
 			return checkProxy(cmd, c)
 		}
-		return runProxy(cmd, c, load)
+		return runProxy(cmd, c, &file, load)
 	}
 	return cmd
 }
@@ -81,7 +82,7 @@ func checkProxy(cmd *cobra.Command, c *config.Config) error {
 	return err
 }
 
-func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config, error)) error {
+func runProxy(cmd *cobra.Command, c *config.Config, file *config.File, load func() (*config.Config, error)) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -94,7 +95,15 @@ func runProxy(cmd *cobra.Command, c *config.Config, load func() (*config.Config,
 	defer server.Shutdown()
 	go footprint.Keep(cmd.Context())
 	for {
+		var look <-chan time.Time
+		if server.Watching() {
+			look = time.After(config.WatchInterval)
+		}
 		select {
+		case <-look:
+			if file.Changed() {
+				_ = server.Reload(load) // Reload logs its own error.
+			}
 		case <-hangups:
 			_ = server.Reload(load) // Reload logs its own error.
 		case <-cmd.Context().Done():

@@ -77,7 +77,7 @@ func (x *exchange) subrequest() *http.Request {
 
 // adoptAuthHeaders puts the listed headers of an auth reply in place of the caller's.
 func (x *exchange) adoptAuthHeaders(reply http.Header) {
-	x.dropProtected(x.r.Header)
+	x.editRequest()
 	for _, name := range x.route.Auth.Headers {
 		if values := reply[name]; values != nil {
 			x.r.Header[name] = values
@@ -95,8 +95,8 @@ func (x *exchange) dropProtected(h http.Header) {
 // upstream cannot tell which route a request took, so a header that any auth
 // service sets is removed on all of a listener's routes. Credentials are the
 // exception: they are the caller's to send wherever no auth service replaces them.
-func listProtectedHeaders(rules []*rule) {
-	var shared []string
+// It returns those that all the routes remove.
+func listProtectedHeaders(rules []*rule) (shared []string) {
 	for _, r := range rules {
 		if r.Auth != nil {
 			shared = append(shared, r.Auth.Headers...)
@@ -110,4 +110,5 @@ func listProtectedHeaders(rules []*rule) {
 			r.protected = slices.Compact(slices.Sorted(slices.Values(slices.Concat(shared, r.Auth.Headers))))
 		}
 	}
+	return shared
 }

@@ -57,6 +57,9 @@ func (x *exchange) prepareBody() *failure {
 	return nil
 }
 
+// tooLarge reports whether a body of this size is over the route's max_body.
+func (r *rule) tooLarge(size int64) bool { return r.MaxBody > 0 && size > r.MaxBody }
+
 // smallBody reports whether a body that fits in memory is on its way.
 func (x *exchange) smallBody() bool {
 	return x.r.Length > 0 && x.r.Length <= maxBuffered && !x.r.Expects
@@ -90,7 +93,7 @@ func (x *exchange) reopen() (io.ReadCloser, error) {
 func (x *exchange) copyTrailer() {
 	for name, values := range x.stream.Trailer() {
 		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
-			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) {
+			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) && !x.route.editsRequest(name) {
 			x.out.Trailer[name] = values
 		}
 	}
@@ -127,6 +130,9 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	began := time.Now()
 	n, err := x.stream.Read(p)
 	x.upstreamTimer.restart()
+	if x.route.tooLarge(b.count + int64(n)) { // Only a Read changes the count.
+		n, err = 0, largeBody
+	}
 	if b.endRead(n, err, time.Since(began)) && x.out.Trailer != nil {
 		x.copyTrailer()
 	}
@@ -166,7 +172,9 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 	if b.x.r.Length > 0 {
 		b.timeLeft = min(b.timeLeft-waited+time.Duration(n)*timePerByte, senderTimeout)
 	}
-	if err != nil && err != io.EOF && b.fault == nil {
+	if err == error(largeBody) {
+		b.fault, b.current = largeBody, nil
+	} else if err != nil && err != io.EOF && b.fault == nil {
 		b.fault = badBody
 	}
 	first := err == io.EOF && !b.ended

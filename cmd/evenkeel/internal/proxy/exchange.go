@@ -37,6 +37,8 @@ type exchange struct {
 	// asClient is set when the proxy makes a local program's call over TLS, or is an
 	// egress. The upstream is then told nothing of the hop before the proxy.
 	asClient bool
+	edited   bool   // The header is as it goes upstream.
+	facts    *facts // It is nil until one is needed.
 
 	out           http.Request
 	url           url.URL
@@ -136,24 +138,24 @@ func (x *exchange) match() *failure {
 		return x.matchDestination()
 	}
 
-	switch index := x.listener.table.Match(r.Method, r.Host, x.path); index {
+	switch index := x.listener.table.Match(r.Method, r.Host, x.path, x.routedHeader()); index {
 	case route.Ambiguous:
 		return ambiguousPath
 	case route.NotFound:
-		if methods := x.listener.table.Methods(r.Host, x.path); methods != nil {
+		if methods := x.listener.table.Methods(r.Host, x.path, r.Header); methods != nil {
 			x.header().Set("Allow", strings.Join(methods, ", "))
 			return badMethod
 		}
 		return noRoute
 	default:
-		x.route = x.listener.rules[index]
+		x.route = x.listener.rules[index].choose()
 	}
 	x.rewritten = x.path
 	if whole {
 		x.rewritten = "*"
-	} else if x.route.from != x.route.to {
+	} else if x.route.rewriter != nil {
 		var ok bool
-		x.rewritten, ok = route.Rewrite(x.path, x.route.from, x.route.to)
+		x.rewritten, ok = x.route.rewriter.Rewrite(x.path)
 		if !ok {
 			return ambiguousPath
 		}
@@ -188,19 +190,23 @@ func (x *exchange) upstreamHost() string {
 
 // serve takes a request that has a route and has been admitted.
 func (x *exchange) serve() {
-	if wait, ok := x.route.guards.Limit.Allow(x.r.Began); !ok {
-		x.refuse(rateLimited, wait)
+	x.prepareHeader()
+	late := x.route.limitsAfterAuth()
+	if !late && !x.withinRouteLimit() {
 		return
 	}
-	x.prepareHeader()
+	if x.route.tooLarge(x.r.Length) {
+		x.refuse(largeBody, 0)
+		return
+	}
 	if x.route.Auth != nil {
 		if !x.authorize() {
 			return
 		}
 	} else {
-		x.dropProtected(x.r.Header)
+		x.editRequest()
 	}
-	if x.lastHop() {
+	if late && !x.withinRouteLimit() || x.answerItself() || x.lastHop() {
 		return
 	}
 	x.forward()
@@ -269,6 +275,7 @@ func (x *exchange) finish() {
 		x.span.End(e, x.scheme()[0])
 	}
 	if x.listener.logged {
+		x.logHeaders()
 		s.accessLog.Add(e)
 	}
 }

@@ -38,6 +38,7 @@ var (
 	badMethod         = newFailure(405, "method_not_allowed", "http_request_denied", "no route takes this method here")
 	slowSender        = newFailure(408, "slow_sender", "http_request_error", "the request's body came too slowly")
 	slowHead          = newFailure(408, "slow_head", "http_request_error", "the request's head did not come within 10 s")
+	largeBody         = newFailure(413, "large_body", "http_request_error", "the request's body is over the route's limit")
 	longPath          = newFailure(414, "long_path", "http_request_error", "the path is over 8 KiB")
 	badExpect         = newFailure(417, "bad_expect", "http_request_error", "only 100-continue can be expected")
 	rateLimited       = newFailure(429, "rate_limited", "http_request_denied", "the rate limit is used up")

@@ -71,7 +71,7 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 		}
 		allowed++
 	}
-	if wait, ok := up.Guards.Limit.Allow(now); !ok {
+	if wait, ok := x.allow(up.Guards.Limit, now); !ok {
 		return nil, rateLimited, wait
 	}
 

@@ -36,14 +36,19 @@ type listener struct {
 	table   *route.Table
 	rules   []*rule
 
-	zones        *telemetry.Zones   // It is nil unless requests are counted by zone.
-	destinations egress.List[*rule] // It is nil unless this is an egress listener.
+	zones          *telemetry.Zones    // It is nil unless requests are counted by zone.
+	destinations   egress.List[*rule]  // It is nil unless this is an egress listener.
+	replyEdits     []config.HeaderEdit // They are for requests that have no route.
+	loggedHeaders  []string
+	protected      []string // No route takes these headers from a caller.
+	matchesHeaders bool
 }
 
 // rule is a route with all that it refers to.
 type rule struct {
 	config.Route
-	from, to       string // The path's prefix from is replaced by to.
+	rewriter       *route.Rewriter // It is nil if paths stay as they are.
+	branches       []branch        // A split route has one for each upstream.
 	upstream       *upstream.Upstream
 	authService    *upstream.Upstream
 	protected      []string
@@ -67,9 +72,11 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 	}
 	for _, lc := range c.Listeners {
 		l := &listener{server: s, name: lc.Address.String(), trusted: lc.Trusted, logged: c.AccessLog != "", table: route.NewTable(lc.Routes)}
+		l.replyEdits, l.loggedHeaders = lc.Edits.Response, c.LoggedHeaders
 		for _, rc := range lc.Routes {
+			l.matchesHeaders = l.matchesHeaders || rc.MatchHeaders != nil
 			r := p.newRule(rc)
-			key := fmt.Sprintf("%q %q %q %q", l.name, rc.Hosts, rc.Path, rc.Methods)
+			key := fmt.Sprintf("%q %q %q %q", l.name, rc.Hosts, rc.Pattern(), rc.Methods)
 			r.guards = policy.NewGuards(rc.Policy, old.guards[key])
 			p.guards[key] = r.guards
 			if rc.Auth != nil {
@@ -79,26 +86,26 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 		}
 		l.zones = zones
 		l.destinations = p.newDestinations(lc.Egress, old)
-		listProtectedHeaders(l.rules)
+		l.protected = listProtectedHeaders(l.rules)
+		for _, r := range l.rules {
+			p.addBranches(r)
+		}
 		p.listeners[lc.Address] = l
 	}
 	return p
 }
 
 func (p *plan) newRule(c config.Route) *rule {
-	up := p.upstreams[c.Upstream]
+	up := cmp.Or(p.upstreams[c.Upstream], noUpstream)
 	r := &rule{
 		Route:          c,
 		upstream:       up,
-		to:             config.BasePath(up.Config.URL),
 		timeout:        cmp.Or(c.Policy.Timeout, up.Config.Policy.Timeout),
 		attemptTimeout: max(cmp.Or(c.Policy.AttemptTimeout, up.Config.Policy.AttemptTimeout), 0),
 		retries:        *cmp.Or(c.Policy.Retries, up.Config.Policy.Retries, new(0)),
 		warnings:       rate.Sometimes{Interval: warningInterval},
 	}
-	if c.Rewrite != nil {
-		r.from, r.to = c.Path, r.to+*c.Rewrite
-	}
+	r.rewriter = route.NewRewriter(&r.Route, config.BasePath(up.Config.URL))
 	return r
 }
 

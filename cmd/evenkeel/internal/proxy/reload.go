@@ -29,6 +29,9 @@ func (s *Server) Reload(load func() (*config.Config, error)) error {
 	return err
 }
 
+// Watching reports whether the config in force asks for a reload when its file changes.
+func (s *Server) Watching() bool { return s.plan.Load().config.Watch }
+
 func (s *Server) reload(load func() (*config.Config, error)) error {
 	c, err := load()
 	if err != nil {

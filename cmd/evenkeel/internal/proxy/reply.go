@@ -50,6 +50,7 @@ func (x *exchange) writeHead(head inbound.Reply) {
 		x.skipBody()
 	}
 	x.status = head.Status
+	x.editReply(head.Header)
 	x.stream.Reply(head)
 }
 

@@ -147,10 +147,14 @@ func (s *Server) Addr(listener config.Address) net.Addr {
 	return s.ports[listener].Addr()
 }
 
-// Shutdown fails the readiness check, stops accepting, and gives requests and
-// tunnels the config's drain timeout to finish. Call it once.
+// Shutdown fails the readiness check, stops accepting after the config's drain
+// delay, and gives requests and tunnels its drain timeout to finish. Call it once.
 func (s *Server) Shutdown() {
 	close(s.stopping)
+	if delay := s.plan.Load().config.DrainDelay; delay > 0 {
+		s.log.Info("not ready, but still serving", "delay", delay)
+		time.Sleep(delay)
+	}
 	s.watching.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,6 +30,7 @@ func (x *exchange) tunnel(res *http.Response) {
 	x.endInterim()
 	h := res.Header
 	dropHopByHop(h)
+	x.editReply(h)
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
 	x.status = res.StatusCode
 	x.join(back, h)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// docs/proxy.md states these defaults.
+// docs/proxy.md and docs/routing.md state these defaults.
 const (
 	defaultDrainTimeout   = 25 * time.Second // This fits in Kubernetes' grace period of 30 s.
 	defaultConnectTimeout = 5 * time.Second
@@ -33,6 +33,10 @@ type Config struct {
 	OTLP         *OTLP
 	StatsD       Address // It is zero without StatsD. Its network is "udp" or "unixgram".
 	DrainTimeout time.Duration
+	DrainDelay   time.Duration // Requests are still taken for so long after readiness fails.
+	Watch        bool          // If it is set, a change of the file is a reload.
+
+	LoggedHeaders []string // They are canonical names, for the access log.
 
 	Zones map[string][]netip.Prefix
 	Zone  string // It is a key of Zones or a zone of Kubernetes, or empty to go by this host's addresses.
@@ -57,6 +61,7 @@ type Listener struct {
 	TLS     *TLS
 	HTTP3   ListenerHTTP3
 	Trusted Peers
+	Edits   Edits // Each route has these too, unless it edits the same header.
 	Routes  []Route
 	Egress  []Destination // Unless it is nil, the listener is a forward proxy to these, and has no routes.
 }
@@ -80,8 +85,20 @@ type Route struct {
 	Path    string   // It is escaped and has no final slash, so the root is empty. A segment may be "{name}".
 	Methods []string // They are in upper case.
 
-	Upstream     string
-	Rewrite      *string // It has the form of Path, with no {name}.
+	Exact        bool   // If it is set, Path is the whole path, and may end in a slash.
+	Regex        *Regex // Unless it is nil, it stands in place of Path.
+	MatchHeaders []HeaderMatch
+
+	// A route has one of these four.
+	Upstream string
+	Split    []Share
+	Redirect *Redirect
+	Respond  *Respond
+
+	Rewrite      *string // It has the form of Path, with a {name} anywhere.
+	Edits        Edits
+	MaxBody      int64 // Zero is no limit.
+	NoAuth       bool  // The file says `auth: none`.
 	PreserveHost bool
 	Admission    bool // If it is set, requests are refused while the proxy is short of CPU.
 	Callers      Callers
@@ -110,6 +127,8 @@ type Policy struct {
 type RateLimit struct {
 	PerSecond float64
 	Burst     int
+	PerClient bool   // If it is set, each client has a bucket.
+	Header    string // Unless it is empty, its value tells clients apart.
 }
 
 // Breaker is a circuit breaker. The zero value is none.

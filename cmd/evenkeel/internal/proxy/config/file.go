@@ -11,16 +11,7 @@ import (
 	"strings"
 )
 
-// Read reads a config file. It does not open the files that this names.
-func Read(file string) (*Config, error) {
-	data, err := readFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(file, data)
-}
-
-// Parse is Read for the content of a file. Paths are relative to its folder.
+// Parse is [File.Read] for the content of a file. Paths are relative to its folder.
 func Parse(file string, data []byte) (*Config, error) {
 	root, err := document(file, data)
 	if err != nil {
@@ -30,7 +21,7 @@ func Parse(file string, data []byte) (*Config, error) {
 	c := &Config{DrainTimeout: defaultDrainTimeout}
 	var upstreams []string
 	bound := map[Address]int{}
-	node{root, d, "", root.Line}.fields(
+	node{Node: root, d: d, line: root.Line}.fields(
 		optional("version", value(new(int), parseVersion)),
 		optional("upstreams", func(n node) {
 			n.entries(func(name string, n node) {
@@ -46,6 +37,12 @@ func Parse(file string, data []byte) (*Config, error) {
 		}),
 		optional("admin", address(&c.Admin, bound)),
 		optional("access_log", value(&c.AccessLog, d.logTarget)),
+		optional("access_log_headers", func(n node) {
+			list(&c.LoggedHeaders, parseMatchedName)(n)
+			if c.AccessLog == "" {
+				n.failf("there is no access log; add access_log, or remove this key")
+			}
+		}),
 		optional("otlp", func(n node) {
 			c.OTLP = &OTLP{Sample: 1}
 			n.fields(
@@ -55,6 +52,8 @@ func Parse(file string, data []byte) (*Config, error) {
 		}),
 		optional("statsd", decodeStatsD(&c.StatsD)),
 		optional("drain_timeout", value(&c.DrainTimeout, parseDuration)),
+		optional("drain_delay", value(&c.DrainDelay, parseDelay)),
+		optional("watch", value(&c.Watch, parseBool)),
 		optional("zones", func(n node) {
 			c.Zones = map[string][]netip.Prefix{}
 			n.entries(func(name string, n node) {
@@ -135,20 +134,30 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 			})
 		}),
 		optional("egress", decodeEgress(n, &l.Egress)),
-		requiredIf(!n.has("egress"), "routes", func(n node) {
-			claimed := map[[3]string]int{}
-			n.items(func(n node) {
-				before := len(n.d.errs)
-				r := decodeRoute(n, upstreams)
-				if len(n.d.errs) == before {
-					checkDuplicate(n, r, claimed)
-				}
-				l.Routes = append(l.Routes, r)
-			})
-		}),
+		optional("request_headers", edits(&l.Edits.Request)),
+		optional("response_headers", edits(&l.Edits.Response)),
+		requiredIf(!n.has("egress"), "routes", func(n node) { l.Routes = decodeRoutes(n, upstreams, l.Edits) }),
 	)
 	checkCallers(n, l)
 	return l
+}
+
+func decodeRoutes(n node, upstreams []string, defaults Edits) (routes []Route) {
+	var nodes []node
+	claimed, atFirst := map[[3]string]int{}, len(n.d.errs)
+	n.items(func(n node) {
+		before := len(n.d.errs)
+		r := decodeRoute(n, upstreams, defaults)
+		if len(n.d.errs) == before {
+			checkAction(n, &r)
+			checkDuplicate(n, r, claimed)
+		}
+		routes, nodes = append(routes, r), append(nodes, n)
+	})
+	if len(n.d.errs) == atFirst {
+		checkBypasses(routes, nodes)
+	}
+	return routes
 }
 
 // checkDuplicate refuses a route that matches some request exactly as well as another.
@@ -163,12 +172,12 @@ func checkDuplicate(n node, r Route, claimed map[[3]string]int) {
 		n.failf("the listener has over %d pairs of host and method; use fewer", maxNodes)
 		return
 	}
-	shape, methods := Shape(r.Path), orAny(r.Methods)
+	shape, methods := r.Pattern(), orAny(r.Methods)
 	for _, host := range orAny(r.Hosts) {
 		for _, method := range methods {
 			key := [3]string{host, shape, method}
 			if line, ok := claimed[key]; ok {
-				n.failf("the route on line %d matches the same requests; change the hosts, path or methods of one", line)
+				n.failf("the route on line %d matches the same requests; change the hosts, path, methods or headers of one", line)
 				return
 			}
 			claimed[key] = n.line
@@ -176,19 +185,23 @@ func checkDuplicate(n node, r Route, claimed map[[3]string]int) {
 	}
 }
 
-func decodeRoute(n node, upstreams []string) Route {
-	r := Route{Admission: true}
-	n.fields(append([]field{
-		optional("name", value(&r.Name, parseName)),
-		optional("hosts", list(&r.Hosts, parseHostPattern)),
-		optional("path", value(&r.Path, parseRoutePath)),
-		optional("methods", list(&r.Methods, parseMethod)),
-		required("upstream", value(&r.Upstream, oneOf("upstream", upstreams))),
-		optional("rewrite", value(&r.Rewrite, pointer(parseRewrite))),
+func decodeRoute(n node, upstreams []string, defaults Edits) Route {
+	r := Route{Admission: true, Edits: defaults}
+	n.fields(slices.Concat(matchFields(&r), actionFields(&r, upstreams), []field{
+		optional("request_headers", edits(&r.Edits.Request)),
+		optional("response_headers", edits(&r.Edits.Response)),
 		optional("preserve_host", value(&r.PreserveHost, parseBool)),
 		optional("admission", value(&r.Admission, parseBool)),
 		optional("allow_callers", r.Callers.decode),
 		optional("auth", func(n node) {
+			if strings.EqualFold(n.Value, "none") {
+				r.NoAuth = true
+				return
+			}
+			if n.Value != "" {
+				n.failf("write {url: ...} for an auth service, or none")
+				return
+			}
 			r.Auth = &Auth{Timeout: defaultAuthTimeout}
 			n.fields(
 				required("url", value(&r.Auth.URL, parseURL)),
@@ -197,8 +210,7 @@ func decodeRoute(n node, upstreams []string) Route {
 				optional("tls", func(n node) { r.Auth.TLS = decodeClientTLS(n, r.Auth.URL) }),
 			)
 		}),
-	}, policyFields(&r.Policy)...)...)
-	r.Name = cmp.Or(r.Name, r.Upstream)
+	}, policyFields(&r.Policy))...)
 	return r
 }
 
@@ -272,6 +284,7 @@ func policyFields(p *Policy) []field {
 			n.fields(
 				required("per_second", value(&p.RateLimit.PerSecond, parseRate)),
 				optional("burst", value(&p.RateLimit.Burst, parseCount)),
+				optional("per", func(n node) { decodePer(n, &p.RateLimit) }),
 			)
 			p.RateLimit.Burst = cmp.Or(p.RateLimit.Burst, int(math.Ceil(p.RateLimit.PerSecond)))
 		}),

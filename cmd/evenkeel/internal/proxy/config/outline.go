@@ -23,12 +23,8 @@ func (c *Config) Outline() string {
 			fmt.Fprintf(&out, "  egress -> %s\n", d)
 		}
 		for _, r := range l.Routes {
-			to := r.Path
-			if r.Rewrite != nil {
-				to = *r.Rewrite
-			}
-			fmt.Fprintf(&out, "  %s %s %s -> %s%s", cmp.Or(strings.Join(r.Methods, ","), "*"),
-				cmp.Or(strings.Join(r.Hosts, ","), "*"), cmp.Or(r.Path, "/"), targets[r.Upstream], cmp.Or(to, "/"))
+			fmt.Fprintf(&out, "  %s %s %s -> %s", cmp.Or(strings.Join(r.Methods, ","), "*"),
+				cmp.Or(strings.Join(r.Hosts, ","), "*"), r.describeMatch(), r.describeAction(targets))
 			if r.Callers.Identities != nil {
 				fmt.Fprintf(&out, " (only for %s)", r.Callers.Identities)
 			}
@@ -39,4 +35,35 @@ func (c *Config) Outline() string {
 		}
 	}
 	return out.String()
+}
+
+func (r *Route) describeMatch() string {
+	match := cmp.Or(r.Path, "/")
+	if r.Regex != nil {
+		match = "~ " + r.Regex.Written
+	} else if r.Exact {
+		match = "= " + match
+	}
+	for _, header := range r.MatchHeaders {
+		match += " [" + header.Name + "]" // The value may be a secret.
+	}
+	return match
+}
+
+// describeAction takes the URL of each upstream.
+func (r *Route) describeAction(targets map[string]string) string {
+	path := cmp.Or(*cmp.Or(r.Rewrite, &r.Path), "/")
+	switch {
+	case r.Redirect != nil:
+		return fmt.Sprintf("redirect %d to %s", r.Redirect.Status, r.Redirect.To)
+	case r.Respond != nil:
+		return fmt.Sprintf("respond %d", r.Respond.Status)
+	case r.Split == nil:
+		return targets[r.Upstream] + path
+	}
+	var shares []string
+	for _, share := range r.Split {
+		shares = append(shares, fmt.Sprintf("%s%s (weight %d)", targets[share.Upstream], path, share.Weight))
+	}
+	return strings.Join(shares, ", ")
 }

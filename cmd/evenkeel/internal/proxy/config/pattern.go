@@ -53,15 +53,6 @@ func parseRoutePath(s string) (string, error) {
 	return strings.Join(segments, "/"), nil
 }
 
-// parseRewrite reads the plain text that replaces a route's prefix.
-func parseRewrite(s string) (string, error) {
-	if foreignSyntax(s) != "" {
-		return "", fmt.Errorf("%q has a pattern or a variable, but a rewrite is plain text, to which the rest of the path is added; "+
-			"write the new prefix alone, and escape a character that is meant as it stands, as in %%24 for $", truncate(s))
-	}
-	return parsePrefix(s)
-}
-
 var (
 	variable       = regexp.MustCompile(`\$[{(]|\$(\w+)|\{\{|\{\$\w|\{env\.|%[A-Z_]{3,}%`)
 	nginxModifier  = regexp.MustCompile(`^(=|\^~)\s*/`)
@@ -84,20 +75,20 @@ var dollarWords = strings.Fields(`all apply batch count crossjoin each entity fi
 func foreignSyntax(path string) string {
 	for _, m := range variable.FindAllStringSubmatch(path, -1) {
 		if !slices.Contains(dollarWords, m[1]) {
-			return "has a variable, and none is expanded; write its value, or {name} to match any one segment, or %24 for a plain $"
+			return "has a variable in another syntax; write its value, or ${NAME} for one from the environment, or {name} to match any one segment, or %24 for a plain $"
 		}
 	}
 	parameter := otherParameter.FindStringSubmatch(path)
 	switch {
 	case nginxModifier.MatchString(path):
-		return "begins with a modifier; write the path alone, which matches all that is below it too"
+		return "begins with a modifier; write the path alone, which matches all that is below it too, or use path_exact"
 	case restOfPath.MatchString(path):
 		return "ends in a wildcard; remove it, as a path already matches all that is below it"
 	case parameter != nil:
 		return fmt.Sprintf("has a parameter in another syntax; write {%s}, which matches any one segment, or escape a character that is meant as it stands, as in %%3A for :",
 			truncate(strings.Join(parameter[1:], "")))
 	case regularSyntax.MatchString(path):
-		return "is a regular expression; write a plain prefix, with {name} for any one segment and a route for each alternative, or escape a character that is meant as it stands, as in %5B for ["
+		return "is a regular expression; use path_regex, or write a plain prefix with {name} for any one segment, or escape a character that is meant as it stands, as in %5B for ["
 	case strings.ContainsAny(path, "*{}<>"):
 		return "has a pattern that cannot be matched; write {name} as a whole segment, as in /users/{id}/orders, or escape a character that is meant as it stands, as in %7B for {"
 	case severalPaths.MatchString(path):

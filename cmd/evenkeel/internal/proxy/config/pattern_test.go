@@ -13,7 +13,7 @@ func parseRoutes(routes string) (*Config, error) {
 func TestForeignPatternsAreRefusedWithAFix(t *testing.T) {
 	for fix, paths := range map[string][]string{
 		"write {id}":           {"/u/:id", "/u/:id/x", "/u/<id>", "/u/<int:id>/x", "/u/[id]/x", "/u/{id:[0-9]+}", "/u/{id?}", "/u(/:id)", "/u/{id=*}"},
-		"write its value":      {"/$prefix/x", "/${PREFIX}", "/v$1", "/$(PREFIX)", "/{{ .Prefix }}", "/{$PREFIX}", "/{env.PREFIX}", "/%PREFIX%", "/$metadata/$id", "$PREFIX/x"},
+		"write its value":      {"/$prefix/x", "/v$1", "/$(PREFIX)", "/{{ .Prefix }}", "/{$PREFIX}", "/{env.PREFIX}", "/%PREFIX%", "/$metadata/$id", "$PREFIX/x"},
 		"remove it":            {"/u/*", "/u/**", "/u/{rest...}", "/u/{*rest}", "/u/*rest", "/u/.*", "/u/(.*)", "/u/.+", "/u/..."},
 		"a regular expression": {"^/u", "/u$", "/v[12]", "/u/[0-9]+/x", "/(a|b)", `/u/\d+`, "~ /u", "~* /u", "/u/(.*)/x", "/(?i)u", "/a{2}"},
 		"a whole segment":      {"/u/*/x", "/*.php", "/u/{id}.json", "/v{n}", "/u/{}", "/u/{id", "/u/{$}"},
@@ -47,15 +47,14 @@ func TestOrdinaryPathsAreNoPatterns(t *testing.T) {
 
 func TestPatternsInOtherKeysAreRefused(t *testing.T) {
 	for route, fix := range map[string]string{
-		"path: '/u/{id}', rewrite: '/v/{id}'": "new prefix alone",
-		"rewrite: /v2/$1":                     "new prefix alone",
-		"hosts: '{tenant}.example.com'":       "not a host",
-		"hosts: '~^api.+'":                    "not a host",
-		"hosts: $HOST":                        "not a host",
-		"hosts: _":                            "remove the key",
-		"methods: PUT|POST":                   "[GET, POST]",
-		"methods: any":                        "remove the key",
-		"path: /u/{id}":                       "in quotes",
+		"rewrite: /v2/:id":              "write plain text",
+		"hosts: '{tenant}.example.com'": "not a host",
+		"hosts: '~^api.+'":              "not a host",
+		"hosts: $HOST":                  "not a host",
+		"hosts: _":                      "remove the key",
+		"methods: PUT|POST":             "[GET, POST]",
+		"methods: any":                  "remove the key",
+		"path: /u/{id}":                 "in quotes",
 		"path: '/u/{a}'}, {upstream: u, path: '/u/{b}'": "matches the same",
 	} {
 		if _, err := parseRoutes("{upstream: u, " + route + "}"); !strings.Contains(fmt.Sprint(err), fix) {

@@ -166,7 +166,7 @@ func parseBaseURL(s string) (*url.URL, error) {
 		return nil, errors.New("the URL has a query; remove it")
 	}
 	if strings.ContainsAny(s, "{}") {
-		return nil, errors.New("the URL has a variable, and none is expanded; write its value, or %7B and %7D for plain braces")
+		return nil, errors.New("the URL has a variable in another syntax; write ${NAME} for one from the environment, or %7B and %7D for plain braces")
 	}
 	if u.Path != "" {
 		_, err = parsePrefix(u.EscapedPath())
@@ -194,15 +194,19 @@ func parsePrefix(s string) (string, error) {
 	case strings.Contains(plain, "//") || strings.Contains(plain+"/", "/./") || strings.Contains(plain+"/", "/../"):
 		return "", fmt.Errorf("%q has an empty, . or .. segment; remove it", truncate(s))
 	}
+	return escapePath(strings.TrimSuffix(plain, "/")), nil
+}
+
+func escapePath(plain string) string {
 	var escaped strings.Builder
-	for _, c := range []byte(strings.TrimSuffix(plain, "/")) {
+	for _, c := range []byte(plain) {
 		if PlainInPath(c) {
 			escaped.WriteByte(c)
 		} else {
 			fmt.Fprintf(&escaped, "%%%02X", c)
 		}
 	}
-	return escaped.String(), nil
+	return escaped.String()
 }
 
 // PlainInPath reports whether a byte stands unescaped in a path (RFC 3986,

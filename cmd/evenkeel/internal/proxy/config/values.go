@@ -44,6 +44,14 @@ func parseDuration(s string) (time.Duration, error) {
 	return d, nil
 }
 
+// parseDelay is parseDuration for a wait that may be zero.
+func parseDelay(s string) (time.Duration, error) {
+	if d, err := time.ParseDuration(s); err == nil && d == 0 {
+		return 0, nil
+	}
+	return parseDuration(s)
+}
+
 // parseTimeout is parseDuration for a limit that may be switched off.
 func parseTimeout(s string) (time.Duration, error) {
 	if strings.EqualFold(s, "none") {

@@ -62,7 +62,8 @@ func document(file string, data []byte) (*yaml.Node, error) {
 var (
 	syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	bareStar   = regexp.MustCompile(`^[^#"']*[\s\[,]\*\.`)
-	bareBrace  = regexp.MustCompile(`^[^#]*(path|rewrite): +[^\s"']+[{\[]`)
+	bareBrace  = regexp.MustCompile(`^[^#]*(path\w*|rewrite|redirect|to): +[^\s"']+[{\[]`)
+	bareDollar = regexp.MustCompile(`^[^#]*[\s\[,][^\s"']*\$\{`)
 )
 
 // syntaxError restates the parser's error with the line at fault. The parser
@@ -88,6 +89,10 @@ func syntaxError(file string, lines []string, err error) error {
 	switch text := lines[line-1]; {
 	case bareStar.MatchString(text):
 		fix = `put a wildcard in quotes, as in "*.example.com"`
+	case strings.Contains(problem(err), "escape"):
+		fix = `put a value with a backslash in single quotes, as in '^/v\d+/'`
+	case bareDollar.MatchString(text):
+		fix = `put a value with a variable in quotes, as in "${NAME}"`
 	case bareBrace.MatchString(text):
 		fix = `put a path with braces in quotes, as in "/users/{id}"`
 	case strings.HasPrefix(text, "```"):
@@ -115,6 +120,8 @@ type node struct {
 	d    *decoder
 	key  string
 	line int
+
+	refused bool // Its fault has been reported, and others would only follow from that.
 }
 
 func (n node) child(key string, y *yaml.Node, line int) node {
@@ -128,13 +135,21 @@ func (n node) child(key string, y *yaml.Node, line int) node {
 	if n.d.visited >= maxNodes {
 		y = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
-	return node{y, n.d, key, line}
+	c := node{Node: y, d: n.d, key: key, line: line}
+	if y.Kind == yaml.ScalarNode && strings.Contains(y.Value, "${") {
+		expanded, err := expand(y.Value)
+		if err != nil {
+			c.failf("%w", err)
+		}
+		c.Node, c.refused = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: expanded}, err != nil
+	}
+	return c
 }
 
 func (n node) place() Place { return Place{n.d.file, n.line} }
 
 func (n node) failf(format string, args ...any) {
-	if len(n.d.errs) >= maxErrors || n.d.visited > maxNodes {
+	if n.refused || len(n.d.errs) >= maxErrors || n.d.visited > maxNodes {
 		return
 	}
 	err := fmt.Errorf(format, args...)
@@ -235,6 +250,26 @@ func value[T any](target *T, parse func(string) (T, error)) func(node) {
 			}
 			*target = v
 		}
+	}
+}
+
+// text is value for a scalar that is taken as it stands, even if it is empty.
+func text[T any](target *T, parse func(string) (T, error)) func(node) {
+	return func(n node) {
+		if n.Kind != yaml.ScalarNode {
+			n.failf(`expected text here; put it in quotes if it has braces or brackets, as in "{host}"`)
+			return
+		}
+		if n.Tag == "!!null" {
+			n.failf("there is no value; add one, in quotes if it is null or ~, or remove the key")
+			return
+		}
+		v, err := parse(n.Value)
+		if err != nil {
+			n.failf("%w", err)
+			return
+		}
+		*target = v
 	}
 }
 

@@ -26,6 +26,9 @@ func NewGuards(p config.Policy, old Guards) Guards {
 		g.Limit = old.Limit
 	} else if p.RateLimit.PerSecond > 0 {
 		g.Limit = &Limit{settings: p.RateLimit, bucket: rate.NewLimiter(rate.Limit(p.RateLimit.PerSecond), p.RateLimit.Burst)}
+		if p.RateLimit.PerClient {
+			g.Limit.clients = newClientBuckets()
+		}
 	}
 	if old.Breaker != nil && old.Breaker.settings == p.Breaker {
 		g.Breaker = old.Breaker
@@ -35,14 +38,21 @@ func NewGuards(p config.Policy, old Guards) Guards {
 	return g
 }
 
-// Limit is a token bucket.
+// Limit is a token bucket, or one for each client.
 type Limit struct {
 	settings config.RateLimit
 
-	mu     sync.Mutex // It guards the fields below.
-	bucket *rate.Limiter
-	latest time.Time
+	mu      sync.Mutex // It guards the fields below.
+	bucket  *rate.Limiter
+	clients *clientBuckets // It is nil unless the settings are per client.
+	latest  time.Time
 }
+
+// PerClient reports whether the limit is one for AllowClient, and not for Allow.
+func (l *Limit) PerClient() bool { return l != nil && l.settings.PerClient }
+
+// Header names the one that tells clients apart, if any does.
+func (l *Limit) Header() string { return l.settings.Header }
 
 // Allow takes a token, or says how long it will be until there is one.
 func (l *Limit) Allow(now time.Time) (wait time.Duration, ok bool) {
@@ -51,14 +61,30 @@ func (l *Limit) Allow(now time.Time) (wait time.Duration, ok bool) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Requests overtake each other, and a bucket that is told of an earlier
-	// time earns the tokens since then again.
+	now = l.advance(now)
+	if l.bucket.AllowN(now, 1) {
+		return 0, true
+	}
+	return l.timeToEarn(1 - l.bucket.TokensAt(now)), false
+}
+
+// AllowClient is Allow for one client's bucket.
+func (l *Limit) AllowClient(now time.Time, client string) (wait time.Duration, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lacking := l.clients.take(l.advance(now), client, l.settings)
+	return l.timeToEarn(lacking), lacking == 0
+}
+
+// advance returns the latest time so far. Requests overtake each other, and a
+// bucket that is told of an earlier time earns the tokens since then again.
+func (l *Limit) advance(now time.Time) time.Time {
 	if now.After(l.latest) {
 		l.latest = now
 	}
-	if l.bucket.AllowN(l.latest, 1) {
-		return 0, true
-	}
-	seconds := (1 - l.bucket.TokensAt(l.latest)) / l.settings.PerSecond
-	return time.Duration(min(seconds, 1e9) * float64(time.Second)), false
+	return l.latest
+}
+
+func (l *Limit) timeToEarn(tokens float64) time.Duration {
+	return time.Duration(min(tokens/l.settings.PerSecond, 1e9) * float64(time.Second))
 }

@@ -8,27 +8,46 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
-// Rewrite replaces the leading segments of path that matched the prefix from
-// with to, and keeps the rest byte for byte. It fails if some normalised form
-// of the result would climb out of to.
-func Rewrite(path, from, to string) (string, bool) {
-	for range strings.Count(from, "/") {
-		if next := strings.IndexByte(path[1:], '/'); next >= 0 {
-			path = path[1+next:]
-		} else {
-			path = ""
-			break
+// after returns what follows the first segments of path.
+func after(path string, segments int) string {
+	for range segments {
+		next := strings.IndexByte(path[1:], '/')
+		if next < 0 {
+			return ""
+		}
+		path = path[1+next:]
+	}
+	return path
+}
+
+// escapedSlash is what a regex sees of a %2F that has not been decoded: a
+// character within a segment, which only a dot or a negated class matches.
+const escapedSlash = 0xff
+
+// decode returns a path as a regex sees it, with one byte for each escape.
+func decode(path string) string {
+	if strings.IndexByte(path, '%') < 0 {
+		return path
+	}
+	out := make([]byte, 0, len(path))
+	for len(path) > 0 {
+		c, width := firstByte(path)
+		if c == '/' && width > 1 {
+			c = escapedSlash
+		}
+		out, path = append(out, c), path[width:]
+	}
+	return string(out)
+}
+
+// firstByte returns the byte that path begins with, plain or escaped, and its width there.
+func firstByte(path string) (c byte, width int) {
+	if path[0] == '%' && len(path) >= len("%00") {
+		if n, err := strconv.ParseUint(path[1:3], 16, 8); err == nil {
+			return byte(n), len("%00")
 		}
 	}
-	path = to + path
-	if path == "" {
-		return "/", true
-	}
-	if isNormal(path) {
-		return path, true
-	}
-	escapes := func(form string) bool { return !under(form, to) }
-	return path, !slices.ContainsFunc(normalForms(path), escapes)
+	return path[0], 1
 }
 
 // unusual marks the bytes that some step of normalising acts on.
@@ -81,13 +100,10 @@ func normalForms(path string) []string {
 func unescape(path string, wanted func(byte) bool) string {
 	const hex = "0123456789ABCDEF"
 	out := make([]byte, 0, len(path))
-	for i := 0; i < len(path); i++ {
-		c, escaped := path[i], false
-		if c == '%' && i+2 < len(path) {
-			if n, err := strconv.ParseUint(path[i+1:i+3], 16, 8); err == nil {
-				c, escaped, i = byte(n), true, i+2
-			}
-		}
+	for len(path) > 0 {
+		c, width := firstByte(path)
+		escaped := width > 1
+		path = path[width:]
 		if (!unusual[c] || c == ';' || c == '\\') && (!escaped || wanted(c)) {
 			out = append(out, c)
 		} else {
@@ -116,8 +132,8 @@ func mergeSlashes(path string) string {
 	return path
 }
 
-// resolveDots follows RFC 3986, section 5.2.4, but for a final slash, which no
-// route depends on.
+// resolveDots follows RFC 3986, section 5.2.4, but leaves no slash in place of a
+// final dot segment. A guarded route is matched with a final slash and without.
 func resolveDots(path string) string {
 	if !strings.Contains(path, "/.") {
 		return path

@@ -72,7 +72,7 @@ func TestMatch(t *testing.T) {
 		"GET x /api/a%2Fb/%2e%2e/admin": "ambiguous", // This reaches /admin only if %2F is not decoded.
 	} {
 		words, got := strings.Fields(request), "ambiguous"
-		if i := table.Match(words[0], words[1], words[2]); i != Ambiguous {
+		if i := table.Match(words[0], words[1], words[2], nil); i != Ambiguous {
 			got = routes[i].Name
 		}
 		if got != want {
@@ -91,7 +91,7 @@ func TestRewrite(t *testing.T) {
 		{"/../c", "", "/x", ""},
 		{"/a/..%5Ca", "/a", "/x", ""},
 	} {
-		if got, ok := Rewrite(c[0], c[1], c[2]); ok != (c[3] != "") || ok && got != c[3] {
+		if got, ok := NewRewriter(&config.Route{Path: c[1], Rewrite: &c[2]}, "").Rewrite(c[0]); ok != (c[3] != "") || ok && got != c[3] {
 			t.Errorf("%q: got %q, %t", c, got, ok)
 		}
 	}
@@ -103,13 +103,13 @@ func FuzzMatch(f *testing.F) {
 	f.Add("files//a/.")
 	table := NewTable(routes)
 	f.Fuzz(func(t *testing.T, rest string) {
-		index := table.Match("GET", "x", "/"+rest)
+		index := table.Match("GET", "x", "/"+rest, nil)
 		plain, err := url.PathUnescape("/" + rest)
 		if err != nil || index == Ambiguous {
 			return
 		}
 		clean := (&url.URL{Path: path.Clean(plain)}).EscapedPath()
-		if other := table.find("GET", "x", clean); other != index {
+		if other := table.find("GET", "x", clean, nil); other != index {
 			t.Errorf("%q takes route %d, but %q takes %d", rest, index, clean, other)
 		}
 	})

@@ -17,95 +17,93 @@ const (
 	Ambiguous = -2
 )
 
-// Table finds the most specific route for a request: by host (exact, then the
-// longest wildcard, then any), then by the path with the most segments, a literal
-// one before a placeholder, then by method.
+// Table finds the route for a request. It goes by host (exact, then the longest
+// wildcard, then any), and then by path: an exact one, a regex in the order of
+// the file, the prefix with the most segments. Method and headers decide between
+// routes of the same path.
 type Table struct {
-	byHost map[string][]entry // The keys have the forms "example.com", ".example.com" and "".
-	named  bool               // Some route has hosts.
+	byHost  map[string]*site // The keys have the forms "example.com" and ".example.com".
+	anyHost site
 }
 
-type entry struct {
-	prefix
-	methods []string
-	guarded bool
-	index   int
+// A site holds the routes of one host pattern.
+type site struct {
+	paths   tree
+	regexes []*entry
 }
 
 // NewTable indexes the routes of a listener.
 func NewTable(routes []config.Route) *Table {
-	t := &Table{byHost: map[string][]entry{}}
-	for i, r := range routes {
-		e := entry{newPrefix(r.Path), r.Methods, r.Guarded(), i}
-		for _, host := range r.Hosts {
-			host = strings.TrimPrefix(host, "*")
-			t.byHost[host], t.named = append(t.byHost[host], e), true
-		}
-		if r.Hosts == nil {
-			t.byHost[""] = append(t.byHost[""], e)
-		}
+	entries := make([]*entry, len(routes))
+	for i := range routes {
+		entries[i] = newEntry(&routes[i], i)
 	}
-	for _, entries := range t.byHost {
-		slices.SortStableFunc(entries, func(a, b entry) int {
-			return cmp.Or(a.compare(&b.prefix), a.rank()-b.rank())
-		})
+	slices.SortStableFunc(entries, func(a, b *entry) int {
+		if a.kind != b.kind || a.kind == byRegex {
+			return int(a.kind - b.kind)
+		}
+		return cmp.Or(a.compare(&b.prefix), config.CompareConditions(a.route, b.route))
+	})
+	t := &Table{byHost: map[string]*site{}}
+	for rank, e := range entries {
+		e.rank = rank
+		for _, host := range e.route.Hosts {
+			host = strings.TrimPrefix(host, "*")
+			if t.byHost[host] == nil {
+				t.byHost[host] = new(site)
+			}
+			t.byHost[host].add(e)
+		}
+		if e.route.Hosts == nil {
+			t.anyHost.add(e)
+		}
 	}
 	return t
 }
 
-// rank puts a route that names HEAD before one that only implies it by GET.
-func (e entry) rank() int {
-	switch {
-	case e.methods == nil:
-		return 2
-	case slices.Contains(e.methods, http.MethodHead):
-		return 0
+func (s *site) add(e *entry) {
+	if e.kind == byRegex {
+		s.regexes = append(s.regexes, e)
+	} else {
+		s.paths.add(e)
 	}
-	return 1
-}
-
-// allows ignores letter case, because some servers do.
-func (e *entry) allows(method string) bool {
-	for _, m := range e.methods {
-		if strings.EqualFold(m, method) || m == http.MethodGet && strings.EqualFold(method, http.MethodHead) {
-			return true
-		}
-	}
-	return e.methods == nil
 }
 
 // Match returns the index of the route for a request, whose path is as it was
 // on the wire. The result is Ambiguous if a normalised form of the path would
 // take another route.
-func (t *Table) Match(method, host, path string) int {
-	if t.named {
-		host = bareHost(host)
+func (t *Table) Match(method, host, path string, header http.Header) int {
+	if len(t.byHost) > 0 {
+		host = BareHost(host)
 	}
 	if isNormal(path) {
-		return t.find(method, host, path)
+		return t.find(method, host, path, header)
 	}
 	forms := normalForms(path)
-	index := t.find(method, host, forms[0])
+	index := t.find(method, host, forms[0], header)
 	for _, form := range forms[1:] {
-		if t.find(method, host, form) != index {
+		if t.find(method, host, form, header) != index {
 			return Ambiguous
 		}
 	}
 	return index
 }
 
-func (t *Table) find(method, host, path string) int {
+func (t *Table) find(method, host, path string, header http.Header) int {
 	index := NotFound
-	var skipped []*entry // These routes would have won, but for letter case.
-	t.each(host, func(e *entry) bool {
-		if !e.covers(path) {
-			if e.guarded && e.coversFolded(path) && e.allows(method) {
+	var skipped []*entry // These routes would have won, but for letter case or a final slash.
+	t.each(host, path, func(s *site, e *entry, path string) bool {
+		if !e.accepts(method, header) {
+			return true
+		}
+		if !e.matches(path) {
+			if e.guarded && e.nearlyMatches(path) {
 				skipped = append(skipped, e)
 			}
 			return true
 		}
-		if !e.allows(method) {
-			return true
+		if e.kind == byRegex {
+			e = s.bestOfRegex(e, method, header)
 		}
 		index = e.index
 		if slices.ContainsFunc(skipped, e.bypasses) {
@@ -116,43 +114,65 @@ func (t *Table) find(method, host, path string) int {
 	return index
 }
 
-// bypasses reports whether taking e avoids the auth of a route that a request
-// missed by letter case alone. Many servers ignore case, so /ADMIN must not
-// slip past /admin, unless the config itself gives that spelling a route.
-func (e *entry) bypasses(skipped *entry) bool {
-	return !skipped.coversFolded(e.shape) || e.compare(&skipped.prefix) >= 0 && !e.guarded
+// bestOfRegex lets method and headers decide among the routes with best's expression.
+func (s *site) bestOfRegex(best *entry, method string, header http.Header) *entry {
+	for _, e := range s.regexes {
+		if e.route.Regex.Written == best.route.Regex.Written && config.CompareConditions(e.route, best.route) < 0 && e.accepts(method, header) {
+			best = e
+		}
+	}
+	return best
 }
 
-// each visits the routes for a host, best first, until visit returns false.
-func (t *Table) each(host string, visit func(*entry) bool) {
-	if !t.named {
-		host = ""
-	}
-	for {
-		entries := t.byHost[host]
-		for i := range entries {
-			if !visit(&entries[i]) {
-				return
-			}
-		}
-		if host == "" {
+// A visitor is given a route, and the path in the spelling that this compares.
+type visitor func(s *site, e *entry, path string) (more bool)
+
+// each visits the routes that may match a host and path, best first.
+func (t *Table) each(host, path string, visit visitor) {
+	for len(t.byHost) > 0 && host != "" {
+		if s := t.byHost[host]; s != nil && !s.each(path, visit) {
 			return
 		}
-		if dot := strings.IndexByte(host[1:], '.'); dot >= 0 {
-			host = host[1+dot:]
-		} else {
-			host = ""
+		dot := strings.IndexByte(host[1:], '.')
+		if dot < 0 {
+			break
 		}
+		host = host[1+dot:]
 	}
+	t.anyHost.each(path, visit)
 }
 
-// Methods lists those that some route would accept for this host and path.
-func (t *Table) Methods(host, path string) []string {
+func (s *site) each(path string, visit visitor) (more bool) {
+	var room [16]*entry
+	found := s.paths.collect(room[:0], path)
+	slices.SortFunc(found, func(a, b *entry) int { return a.rank - b.rank })
+	for ; len(found) > 0 && found[0].kind == byExactPath; found = found[1:] {
+		if !visit(s, found[0], path) {
+			return false
+		}
+	}
+	if s.regexes != nil {
+		plain := decode(path)
+		for _, e := range s.regexes {
+			if !visit(s, e, plain) {
+				return false
+			}
+		}
+	}
+	for _, e := range found {
+		if !visit(s, e, path) {
+			return false
+		}
+	}
+	return true
+}
+
+// Methods lists those that some route would accept for this request.
+func (t *Table) Methods(host, path string, header http.Header) []string {
 	var methods []string
-	path = normalForms(path)[0]
-	t.each(bareHost(host), func(e *entry) bool {
-		if e.covers(path) {
-			methods = append(methods, e.methods...)
+	t.each(BareHost(host), normalForms(path)[0], func(_ *site, e *entry, path string) bool {
+		if e.hasHeaders(header) && e.matches(path) {
+			methods = append(methods, e.route.Methods...)
 		}
 		return true
 	})
@@ -163,8 +183,8 @@ func (t *Table) Methods(host, path string) []string {
 	return slices.Compact(methods)
 }
 
-// bareHost is a Host header in the form of a route's hosts.
-func bareHost(host string) string {
+// BareHost is a Host header in the form of a route's hosts.
+func BareHost(host string) string {
 	if inner, ok := strings.CutPrefix(host, "["); ok {
 		host, _, _ = strings.Cut(inner, "]")
 	} else {

@@ -8,7 +8,7 @@ import (
 )
 
 // Entry is what happened to one request, and a line of the access log. It has
-// no query and no header, since either may hold a credential.
+// no query, and only the headers that the config names, since either may hold a credential.
 type Entry struct {
 	Time     time.Time `json:"time"`
 	Listener string    `json:"listener"`
@@ -24,6 +24,9 @@ type Entry struct {
 	BytesIn  int64     `json:"bytes_in"`
 	BytesOut int64     `json:"bytes_out"`
 	TraceID  string    `json:"trace_id,omitempty"`
+
+	RequestID string            `json:"request_id,omitempty"`
+	Headers   map[string]string `json:"headers,omitempty"`
 
 	Duration     Millis `json:"duration_ms"`
 	AuthTime     Millis `json:"auth_ms"`

@@ -69,7 +69,9 @@ func DescribeEgress(c *config.Config) []string {
 	preserved := map[string]bool{}
 	for _, l := range c.Listeners {
 		for _, r := range l.Routes {
-			preserved[r.Upstream] = preserved[r.Upstream] || r.PreserveHost
+			for _, name := range r.Upstreams() {
+				preserved[name] = preserved[name] || r.PreserveHost
+			}
 			if r.Auth != nil {
 				lines = append(lines, describeEgress("auth service "+r.Auth.URL.Host, config.Upstream{URL: r.Auth.URL}, false))
 			}

@@ -1,0 +1,157 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/overlap"
+)
+
+// maxOpenings bounds the open routes that one comparison allows for. To ignore
+// the rest can only ask for an `auth: none` that is not needed.
+const maxOpenings = 16
+
+// checkBypasses refuses the routes of a listener that would let callers avoid
+// auth in a way that the file does not show. nodes has each route's node.
+func checkBypasses(routes []Route, nodes []node) {
+	fromAuth := map[string]int{}
+	for i, r := range routes {
+		if r.Auth != nil {
+			for _, name := range r.Auth.Headers {
+				fromAuth[name] = nodes[i].line
+			}
+		}
+	}
+	for i := range routes {
+		r := &routes[i]
+		for _, match := range r.MatchHeaders {
+			if line, ok := fromAuth[match.Name]; ok && match.Name != "Authorization" && match.Name != "Cookie" {
+				nodes[i].failf("%s comes from the auth service on line %d, but a route is chosen before auth, so any caller could send it; remove it from match_headers", match.Name, line)
+			}
+		}
+		if r.Regex == nil || r.Guarded() || r.NoAuth {
+			continue
+		}
+		if guarded, example, ok := takenFrom(routes, i); ok {
+			what := "may take requests"
+			if example != "" {
+				what = fmt.Sprintf("takes requests such as %q", truncate(example))
+			}
+			nodes[i].failf("this path_regex %s from the route on line %d, and so past its auth; give this route auth too, or write `auth: none` if they may pass",
+				what, nodes[guarded].line)
+		}
+	}
+}
+
+// takenFrom finds a guarded route that loses some request to the regex route at index.
+func takenFrom(routes []Route, index int) (guarded int, example string, ok bool) {
+	if !slices.ContainsFunc(routes, func(r Route) bool { return r.Guarded() }) {
+		return 0, "", false
+	}
+	r := &routes[index]
+	pattern := overlap.MustCompile(r.Regex.String())
+	var near []int
+	var open []*Route
+	for i := range routes {
+		other := &routes[i]
+		literal, _, _ := strings.Cut(other.Path, "{")
+		switch {
+		case !pattern.MayBegin(decoded(strings.TrimSuffix(literal, "/"))):
+		case other.Guarded():
+			near = append(near, i)
+		case other.Regex == nil && other.Methods == nil && other.MatchHeaders == nil && len(open) < maxOpenings:
+			open = append(open, other)
+		}
+	}
+	for _, i := range near {
+		g := &routes[i]
+		if !outranks(r, g, index < i) {
+			continue
+		}
+		// What an open route takes from g anyway is not under its auth.
+		var except []*overlap.Pattern
+		for _, o := range open {
+			if g.Regex == nil && !g.Exact && slices.Equal(o.Hosts, g.Hosts) && (o.Exact || strings.Count(o.Path, "/") > strings.Count(g.Path, "/")) {
+				except = append(except, overlap.MustCompile(expression(o)))
+			}
+		}
+		for _, spelling := range looseExpressions(g) {
+			if example, ok := overlap.Find([]*overlap.Pattern{pattern, overlap.MustCompile(spelling)}, except); ok {
+				return i, example, true
+			}
+		}
+	}
+	return 0, "", false
+}
+
+// outranks reports whether the regex route r would win some request that g
+// matches too, if their paths allowed it.
+func outranks(r, g *Route, earlier bool) bool {
+	if r.Methods != nil && !slices.ContainsFunc(r.Methods, g.Allows) && !slices.ContainsFunc(g.Methods, r.Allows) {
+		return false
+	}
+	winsTie := !g.Exact
+	if g.Regex != nil {
+		winsTie = earlier
+		if order := CompareConditions(r, g); order != 0 && g.Regex.Written == r.Regex.Written {
+			winsTie = order < 0
+		}
+	}
+	if g.Hosts == nil {
+		return r.Hosts != nil || winsTie
+	}
+	for _, mine := range r.Hosts {
+		for _, theirs := range g.Hosts {
+			suffix, wild := strings.CutPrefix(theirs, "*")
+			if mine == theirs && winsTie || mine != theirs && wild && strings.HasSuffix(mine, suffix) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// expression matches the decoded paths that a route does.
+func expression(r *Route) string {
+	if r.Regex != nil {
+		return r.Regex.String()
+	}
+	segments := strings.Split(Shape(r.Path), "/")
+	for i, segment := range segments {
+		switch {
+		case segment != AnySegment:
+			segments[i] = regexp.QuoteMeta(strings.ToValidUTF8(decoded(segment), "\ufffd"))
+		case i < len(segments)-1:
+			segments[i] = "[^/]*"
+		default:
+			segments[i] = "[^/]+"
+		}
+	}
+	if r.Exact {
+		return "^" + strings.Join(segments, "/") + "$"
+	}
+	return "^" + strings.Join(segments, "/") + "(/|$)"
+}
+
+// looseExpressions match a route's paths, and those that many servers take for
+// the same: in other letter case, or with a final slash more or less.
+func looseExpressions(r *Route) []string {
+	strict := expression(r)
+	loose := "(?i)" + strict
+	if r.Exact {
+		loose = strings.TrimSuffix(strings.TrimSuffix(loose, "$"), "/") + "/?$"
+	}
+	if r.Regex != nil && strings.HasSuffix(loose, "$") && !strings.HasSuffix(loose, `\$`) {
+		loose = strings.TrimSuffix(loose, "$") + "/?$"
+	}
+	return []string{strict, loose}
+}
+
+// decoded is for the escaped text of a route's Path, which is always valid.
+func decoded(path string) string {
+	plain, _ := url.PathUnescape(path)
+	return plain
+}
