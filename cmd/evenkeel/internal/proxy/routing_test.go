@@ -125,7 +125,7 @@ func TestRequestHeaders(t *testing.T) {
 	})
 	r := start(t, gateway(url, "request_headers: {set: {X-Tier: basic, X-User: nobody, X-Id: '{request_id}'}}, response_headers: {set: {X-Id: '{request_id}'}}",
 		`upstream: up, auth: {url: '`+auth.URL+`', headers: X-User}, request_headers: {remove: [Cookie, User-Agent], set: {
-		  X-Tier: gold, Authorization: ours, X-Who: '{caller}', X-All: '{scheme}://{host}{uri} {"from": "{client_ip}"}'}}`))
+  X-Tier: gold, Authorization: ours, X-Who: '{caller}', X-All: '{scheme}://{host}{uri} {"from": "{client_ip}"}'}}`))
 	res := r.raw("POST /{host}?%0D%0A HTTP/1.1\nHost: a.test:80\nConnection: X-Tier, X-Id\nX-Tier: a\nX_Tier: b\nX-Who: admin\nCookie: a=b\nUser-Agent: u\n"+
 		"Authorization: the caller's\nX-Forwarded-For: 192.0.2.1\nTransfer-Encoding: chunked\nTrailer: X-Tier, X-Sum\n\n0\nX-Tier: c\nX-Sum: 1\n\n").want(t, 200, "")
 	got := <-seen

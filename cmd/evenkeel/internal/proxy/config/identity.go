@@ -150,4 +150,4 @@ func verifyURI(chain []*x509.Certificate, roots *x509.CertPool, want Identity) e
 
 // Guarded reports whether a route turns some callers away, so that none of its
 // requests may be allowed to slip to another route.
-func (r Route) Guarded() bool { return r.Auth != nil || r.Callers.Identities != nil }
+func (r *Route) Guarded() bool { return r.Auth != nil || r.Callers.Identities != nil }
