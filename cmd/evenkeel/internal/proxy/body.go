@@ -173,7 +173,7 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 		b.timeLeft = min(b.timeLeft-waited+time.Duration(n)*timePerByte, senderTimeout)
 	}
 	if err == error(largeBody) {
-		b.fault, b.current = largeBody, nil
+		b.fault, b.closed = largeBody, true
 	} else if err != nil && err != io.EOF && b.fault == nil {
 		b.fault = badBody
 	}
