@@ -134,6 +134,8 @@ func (x *exchange) match() *failure {
 		return badTarget
 	case countPasses(r.Header) >= maxPasses:
 		return looped
+	case x.conn.Misdirected(r.Host):
+		return misdirected
 	case x.listener.destinations != nil:
 		return x.matchDestination()
 	}
@@ -291,7 +293,7 @@ func (x *exchange) peer() string {
 // recordAttempt adds what the transport recorded to the entry.
 func (x *exchange) recordAttempt(s evenkeel.Summary) {
 	if e := x.entry; e != nil {
-		e.Upstream, e.UpstreamAddress, e.UpstreamProtocol = x.route.Upstream, s.Addr, s.Protocol
+		e.Upstream, e.UpstreamAddress, e.UpstreamProtocol = x.route.Upstream, upstream.ShowAddr(s.Addr), s.Protocol
 		e.Attempts += max(s.Attempts, 1)
 		e.QueueTime += telemetry.Millis(s.Queued)
 		e.ConnectTime += telemetry.Millis(s.DNS + s.Connect + s.TLS)

@@ -41,6 +41,7 @@ var (
 	largeBody         = newFailure(413, "large_body", "http_request_error", "the request's body is over the route's limit")
 	longPath          = newFailure(414, "long_path", "http_request_error", "the path is over 8 KiB")
 	badExpect         = newFailure(417, "bad_expect", "http_request_error", "only 100-continue can be expected")
+	misdirected       = newFailure(421, "misdirected", "http_request_denied", "this host needs a client certificate; connect to it by its own name")
 	rateLimited       = newFailure(429, "rate_limited", "http_request_denied", "the rate limit is used up")
 	largeHead         = newFailure(431, "large_head", "http_request_error", "the request's head is over 64 KiB, or over the upstream's limit")
 	callerGone        = newFailure(statusCallerGone, "caller_gone", "http_request_error", "the caller left")

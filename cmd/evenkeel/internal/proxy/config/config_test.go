@@ -97,7 +97,7 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		{"timeout: 2s", "path: /other", 9, "already given on line 6"},
 		{"timeout: 2s", "timeout:\u00a02s", 9, "no-break space"},
 		{"version: 1", "```yaml", 1, "Markdown fence"},
-		{"https://orders.example.com", "unix:/run/orders.sock", 13, "only a listener"},
+		{"https://orders.example.com", "unix:/run/orders.sock", 13, "addresses: [unix:/path]"},
 		{"https://orders.example.com", "https:/orders.example.com", 13, "mistyped"},
 		{"https://orders.example.com", "http//orders.example.com", 13, "mistyped"},
 		{"    routes:", "    http3: true\n    routes:", 4, "give the listener tls"},

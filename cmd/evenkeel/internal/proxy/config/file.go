@@ -107,14 +107,7 @@ func decodeListener(n node, upstreams []string, bound map[Address]int) Listener 
 	var l Listener
 	n.fields(
 		required("address", address(&l.Address, bound)),
-		optional("tls", func(n node) {
-			l.TLS = &TLS{server: true, place: n.place()}
-			n.fields(
-				required("cert", value(&l.TLS.Cert, n.d.path)),
-				required("key", value(&l.TLS.Key, n.d.path)),
-				optional("client_ca", value(&l.TLS.CA, n.d.path)),
-			)
-		}),
+		optional("tls", func(n node) { l.TLS = decodeServerTLS(n) }),
 		optional("http3", func(n node) {
 			value(&l.HTTP3.On, parseBool)(n)
 			if l.HTTP3.On && l.Address.Network == "unix" {
@@ -223,13 +216,13 @@ func decodeUpstream(name string, n node) Upstream {
 	u := NewUpstream(name)
 	n.fields(append([]field{
 		required("url", value(&u.URL, parseBaseURL)),
-		optional("addresses", list(&u.Addresses, parseHostPort)),
+		optional("addresses", list(&u.Addresses, n.d.upstreamAddress)),
 		optional("kubernetes", func(n node) { decodeKubernetes(n, &u) }),
 		optional("affinity", u.Affinity.decode),
 		optional("send_deadline", value(&u.SendDeadline, parseBool)),
 		optional("tls", func(n node) { u.TLS = decodeClientTLS(n, u.URL) }),
 		optional("protocol", value(&u.Protocol, parseProtocol)),
-		optional("http3", func(n node) { value(&u.HTTP3, http3For(u.URL))(n) }),
+		optional("http3", value(&u.HTTP3, http3ForUpstream(&u))),
 		optional("health", func(n node) {
 			u.Health = Health{Interval: defaultHealthInterval, Timeout: defaultHealthTimeout}
 			n.fields(

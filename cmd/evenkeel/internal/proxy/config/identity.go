@@ -94,7 +94,7 @@ func (c *Callers) decode(n node) {
 
 // checkCallers refuses allow_callers where no caller could prove a name.
 func checkCallers(n node, l Listener) {
-	if l.TLS != nil && l.TLS.CA != "" {
+	if l.TLS.verifiesCallers() {
 		return
 	}
 	for _, r := range l.Routes {

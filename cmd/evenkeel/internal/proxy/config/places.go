@@ -109,7 +109,7 @@ var barePort = regexp.MustCompile(`^:?\d+(/|$)`)
 // may hold a secret.
 func parseURL(s string) (*url.URL, error) {
 	if scheme, _, _ := strings.Cut(s, ":/"); strings.EqualFold(scheme, "unix") {
-		return nil, errors.New("only a listener can be a Unix socket; write a URL such as http://127.0.0.1:3000")
+		return nil, errors.New("a URL cannot name a Unix socket; write one such as http://localhost, and in a config file give the upstream addresses: [unix:/path]")
 	}
 	if barePort.MatchString(s) {
 		s = "127.0.0.1:" + strings.TrimPrefix(s, ":")

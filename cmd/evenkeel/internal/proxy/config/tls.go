@@ -21,6 +21,7 @@ type TLS struct {
 	ServerName string
 	ServerURI  Identity // If it is set, a server must have this name, and need not have its host's.
 	Insecure   bool
+	Others     []*TLS // These are a listener's further certificates.
 
 	server bool
 	place  Place
@@ -32,6 +33,8 @@ type Material struct {
 	// Sum changes with anything in Config, and PeerSum only with what decides
 	// which peers are accepted.
 	Sum, PeerSum [sha256.Size]byte
+	// ByName has each of a listener's certificates, if it has several. The sums then cover them all.
+	ByName []Material
 }
 
 // Load reads the files.
@@ -85,6 +88,9 @@ func (c *Config) Certificates() (Certificates, error) {
 	var all []*TLS
 	for _, l := range c.Listeners {
 		all = append(all, l.TLS)
+		if l.TLS != nil {
+			all = append(all, l.TLS.Others...)
+		}
 		for _, r := range l.Routes {
 			if r.Auth != nil {
 				all = append(all, r.Auth.TLS)
@@ -105,6 +111,9 @@ func (c *Config) Certificates() (Certificates, error) {
 		if err != nil && len(errs) < maxErrors {
 			errs = append(errs, err)
 		}
+	}
+	for _, l := range c.Listeners {
+		loaded.join(l.TLS)
 	}
 	return loaded, errors.Join(errs...)
 }

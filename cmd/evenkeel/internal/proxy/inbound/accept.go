@@ -102,7 +102,7 @@ func (l *Listener) handshake(s *socket) *tls.Conn {
 	secured := tls.Server(s, s.conn.security.config)
 	err := secured.HandshakeContext(ctx)
 	if err == nil {
-		s.conn.names = provenNames(secured.ConnectionState())
+		s.conn.noteHandshake(secured.ConnectionState())
 		return secured
 	}
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {

@@ -20,6 +20,10 @@ func (c *Conn) Caller() string {
 // CallerNames are all such names, the URIs first. Nothing may write to them.
 func (c *Conn) CallerNames() []string { return c.names }
 
+func (c *Conn) noteHandshake(state tls.ConnectionState) {
+	c.names, c.serverName = provenNames(state), state.ServerName
+}
+
 // provenNames returns the URI and DNS names of a verified client certificate, but
 // for those that could not stand in a header, or would pass for the other kind.
 func provenNames(state tls.ConnectionState) (names []string) {

@@ -16,9 +16,10 @@ type Conn struct {
 	Peer     netip.Addr
 	PeerText []string
 
-	names    []string // The caller's certificate proves them.
-	listener *Listener
-	security *security // The connection was accepted under these settings.
+	names      []string // The caller's certificate proves them.
+	serverName string   // The caller asked for it in its handshake.
+	listener   *Listener
+	security   *security // The connection was accepted under these settings.
 }
 
 var lastConnID atomic.Uint64

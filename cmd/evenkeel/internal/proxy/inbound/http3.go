@@ -39,7 +39,7 @@ func (l *Listener) serveHTTP3(conn *quic.Conn) {
 
 	leaving, leave := context.WithCancel(l.accepting)
 	s := &session{conn: l.newConn(conn.RemoteAddr(), termsOf(conn.Context()).Load()), leave: leave, began: time.Now()}
-	s.conn.names = provenNames(conn.ConnectionState().TLS)
+	s.conn.noteHandshake(conn.ConnectionState().TLS)
 	defer s.conn.announceClose()
 	serving := make(chan struct{}) // Until it is closed, Shutdown would send no GOAWAY.
 	server := &http3.Server{

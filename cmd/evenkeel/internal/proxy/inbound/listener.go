@@ -66,7 +66,10 @@ type Listener struct {
 type security struct {
 	config, quicConfig *tls.Config
 	sum, peerSum       [sha256.Size]byte
+	sites              *sites // It is nil unless there are several certificates.
 }
+
+var protocols = []string{"h2", "http/1.1"}
 
 // Serve starts to serve on socket, which it closes in Drain.
 func Serve(socket net.Listener, material config.Material, handler Handler, errorLog *log.Logger) *Listener {
@@ -110,7 +113,11 @@ func (l *Listener) SetTLS(m config.Material) {
 	s := &security{sum: m.Sum, peerSum: m.PeerSum}
 	if m.Config != nil {
 		base := m.Config.Clone()
-		base.NextProtos = []string{"h2", "http/1.1"}
+		base.NextProtos = protocols
+		if m.ByName != nil {
+			s.sites = newSites(m.ByName)
+			base.GetConfigForClient = s.sites.configFor
+		}
 		s.config, s.quicConfig = admit.PaceHandshakes(base), forQUIC(base)
 	}
 	l.security.Store(s)

@@ -109,6 +109,9 @@ func (q *QUICSocket) configFor(hello *tls.ClientHelloInfo) (*tls.Config, error) 
 		return nil, err
 	}
 	termsOf(hello.Context()).Store(s)
+	if s.sites != nil {
+		return s.sites.choose(hello).quicConfig, nil
+	}
 	return s.quicConfig, nil
 }
 

@@ -67,7 +67,7 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && (c.Addresses != nil || c.Kubernetes.Name != "") {
 		host, tls = placeholderHost(ip, config.Endpoint(c.URL).Port), withServerName(tls, c.URL.Hostname())
 	}
-	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, choosesAddresses(c), c.Kubernetes)
+	identity := fmt.Sprintln(c.URL.Scheme, c.URL.Host, host, c.Protocol, c.HTTP3, tls.Sum, c.ConnectTimeout, c.BodyIdleTimeout, zone, choosesAddresses(c), hasSocket(c), c.Kubernetes)
 	if old != nil && old.identity == identity {
 		return old
 	}
@@ -141,6 +141,9 @@ func newTransport(c config.Upstream, p config.Protocol, tls config.Material) *ev
 		BodyIdleTimeout:        max(c.BodyIdleTimeout, 0),
 		ExpectContinueTimeout:  continueWait,
 		MaxResponseHeaderBytes: maxReplyHead,
+	}
+	if hasSocket(c) {
+		t.DialContext = dialSocketOrTCP
 	}
 	if p != config.Auto {
 		t.Protocols = new(http.Protocols)

@@ -33,7 +33,7 @@ func (c *Client) dialAny(ctx context.Context) (net.Conn, netip.AddrPort, error) 
 		const maxShares = 3 // Any smaller share could be too short for a distant address.
 		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(min(len(addrs)-i, maxShares))}
 		var conn net.Conn
-		conn, err = dialer.DialContext(ctx, "tcp", addr.String())
+		conn, err = dialAddr(ctx, &dialer, addr.String())
 		if err == nil {
 			return conn, addr, nil
 		}

@@ -127,6 +127,10 @@ func (d *discovery) lookUp(ctx context.Context) ([]netip.AddrPort, error) {
 	found, errs := make([][]netip.AddrPort, len(targets)), make([]error, len(targets))
 	var lookups sync.WaitGroup
 	for i, target := range targets {
+		if target.IsSocket() {
+			found[i] = []netip.AddrPort{socketAddr(target)}
+			continue
+		}
 		if ip, err := netip.ParseAddr(target.Host); err == nil {
 			found[i] = []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), target.Port)}
 			continue
