@@ -35,13 +35,14 @@ func TestUnixSocketUpstream(t *testing.T) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		}
-		r.mustReload(simple("http://app", "", fmt.Sprintf("addresses: %q", "unix:"+path+".gone")) + "access_log: stdout")
-		eventually(t, "the new socket is tried", func() bool { return r.get("/").reason() == "connect_failed" })
+		r.mustReload(simple("http://app", "", fmt.Sprintf("addresses: %q", "unix:"+serveSocket(t, says("new")))) + "access_log: stdout")
+		eventually(t, "the new socket is used", func() bool { return r.get("/").body == "new" })
 		r.stop()
 		if log := r.stdout.String(); !strings.Contains(log, fmt.Sprintf(`"upstream_address":%q`, "unix:"+path)) {
 			t.Errorf("the log does not name the socket:\n%s", log)
 		}
 	}
+	start(t, simple("http://app", "", fmt.Sprintf("addresses: %q", "unix:"+path+".gone"))).get("/").want(t, 502, "connect_failed")
 }
 
 func TestUnixSocketsAreCheckedBesideOtherAddresses(t *testing.T) {
