@@ -66,6 +66,7 @@ func (s *Server) adminHandler() http.Handler {
 func (s *Server) state() telemetry.State {
 	var state telemetry.State
 	p := s.plan.Load()
+	state.Expiry = p.certificates.Expiry()
 	for name, u := range p.upstreams {
 		healthy, unhealthy := u.Health()
 		state.Upstreams = append(state.Upstreams, telemetry.UpstreamState{

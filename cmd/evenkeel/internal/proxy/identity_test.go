@@ -111,3 +111,21 @@ func TestUpstreamIsVerifiedByURI(t *testing.T) {
 		})
 	}
 }
+
+func TestCertificateExpiryIsAMetric(t *testing.T) {
+	t.Parallel()
+	ca := newIdentity(t)
+	const format = "admin: localhost:0\nlisteners: {address: 0, routes: {upstream: up}}\nupstreams: {up: {url: 'https://127.0.0.1:1', tls: {ca: %q, cert: %q, key: %[2]q}}}"
+	first, renewed := ca.issue(t, time.Minute*10, "DNS:a.test"), ca.issue(t, time.Minute*20, "DNS:a.test")
+	r := start(t, fmt.Sprintf(format, ca.cert, first.cert))
+	for _, own := range []identity{first, renewed} {
+		r.mustReload(fmt.Sprintf(format, ca.cert, own.cert))
+		page := r.read(r.h1.Get("http://" + r.admin.Addr().String() + "/metrics")).body
+		const name = "\nevenkeel_proxy_certificate_expiry_timestamp_seconds"
+		for _, id := range []identity{ca, own} {
+			if want := fmt.Sprintf("%s{file=%q} %g\n", name, id.cert, float64(id.pair.Leaf.NotAfter.Unix())); !strings.Contains(page, want) || strings.Count(page, name) != 2 {
+				t.Errorf("no %s, or too many, in %q", want, strings.Split(page, name)[1:])
+			}
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 )
 
 // maxFile bounds a config or a PEM file.
@@ -35,6 +36,7 @@ type Material struct {
 	Sum, PeerSum [sha256.Size]byte
 	// ByName has each of a listener's certificates, if it has several. The sums then cover them all.
 	ByName []Material
+	Expiry map[string]time.Time // It says when each file of certificates stops working.
 }
 
 // Load reads the files.
@@ -77,6 +79,7 @@ func (t *TLS) Load() (Material, error) {
 		}
 		m.Config.Certificates = []tls.Certificate{pair}
 	}
+	m.noteExpiry(t.CA, pems[0], t.Cert, pems[1])
 	return m, nil
 }
 

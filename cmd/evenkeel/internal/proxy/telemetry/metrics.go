@@ -3,6 +3,7 @@ package telemetry
 import (
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +18,7 @@ import (
 type State struct {
 	Upstreams []UpstreamState
 	Routes    []RouteState
+	Expiry    map[string]time.Time // It says when each file of certificates stops working.
 }
 
 // UpstreamState is one upstream at one moment.
@@ -110,12 +112,14 @@ var (
 		"Addresses by the result of their health checks.", []string{"upstream", "health"}, nil)
 	upstreamBreakerDesc = prometheus.NewDesc("evenkeel_proxy_upstream_breaker_open",
 		"1 while the upstream's breaker is open.", []string{"upstream"}, nil)
+	expiryDesc = prometheus.NewDesc("evenkeel_proxy_certificate_expiry_timestamp_seconds",
+		"When the certificates in use from a file stop working, in Unix time.", []string{"file"}, nil)
 	routeBreakerDesc = prometheus.NewDesc("evenkeel_proxy_route_breaker_open",
 		"1 while the route's breaker is open.", []string{"listener", "route"}, nil)
 )
 
 func (stateCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{pendingDesc, addressesDesc, upstreamBreakerDesc, routeBreakerDesc} {
+	for _, d := range []*prometheus.Desc{pendingDesc, addressesDesc, upstreamBreakerDesc, routeBreakerDesc, expiryDesc} {
 		descs <- d
 	}
 }
@@ -133,6 +137,9 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 			gauge(addressesDesc, u.Healthy, u.Name, "healthy")
 			gauge(addressesDesc, u.Unhealthy, u.Name, "unhealthy")
 		}
+	}
+	for file, at := range state.Expiry {
+		out <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(at.Unix()), strings.ToValidUTF8(file, "?"))
 	}
 	for _, r := range state.Routes {
 		gauge(routeBreakerDesc, asInt[r.BreakerOpen], r.Listener, r.Name)
