@@ -93,7 +93,7 @@ func (x *exchange) reopen() (io.ReadCloser, error) {
 func (x *exchange) copyTrailer() {
 	for name, values := range x.stream.Trailer() {
 		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
-			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) && !x.route.editsRequest(name) {
+			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) && !edited(x.route.Edits.Request, name) {
 			x.out.Trailer[name] = values
 		}
 	}

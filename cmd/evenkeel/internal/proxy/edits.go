@@ -9,6 +9,18 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 )
 
+// deriveHeaders sets the headers that tell of the caller by a placeholder. It comes
+// before rate limits and auth, which must not be shown the caller's own word for them.
+func (x *exchange) deriveHeaders() {
+	for i, e := range x.route.Edits.Request {
+		if e.Derived() {
+			x.fact() // An edit may replace X-Forwarded-For.
+			maps.DeleteFunc(x.r.Header, func(name string, _ []string) bool { return sameField(name, e.Name) })
+			x.applyEdits(x.r.Header, x.route.Edits.Request[i:i+1])
+		}
+	}
+}
+
 // editRequest removes what the caller may not send upstream, and applies
 // request_headers. It follows the auth call, which needs the caller's own
 // credentials and must not be given the upstream's.
@@ -18,19 +30,19 @@ func (x *exchange) editRequest() {
 	x.edited = true
 	if edits := x.route.Edits.Request; edits != nil {
 		x.fact() // An edit may replace X-Forwarded-For.
-		maps.DeleteFunc(h, func(name string, _ []string) bool { return x.route.editsRequest(name) })
+		maps.DeleteFunc(h, func(name string, _ []string) bool { return edited(edits, name) })
 		x.applyEdits(h, edits)
 	}
 }
 
-// editsRequest reports whether the route sets or removes a field, in any spelling.
-func (r *rule) editsRequest(name string) bool {
-	return slices.ContainsFunc(r.Edits.Request, func(e config.HeaderEdit) bool { return sameField(e.Name, name) })
+// edited reports whether some edit sets or removes a field, in any spelling.
+func edited(edits []config.HeaderEdit, field string) bool {
+	return slices.ContainsFunc(edits, func(e config.HeaderEdit) bool { return sameField(e.Name, field) })
 }
 
 // editReply applies response_headers: the listener's, if the request has no route.
 func (x *exchange) editReply(h http.Header) {
-	edits := x.listener.replyEdits
+	edits := x.listener.edits.Response
 	if x.route != nil {
 		edits = x.route.Edits.Response
 	}
@@ -73,7 +85,7 @@ func (x *exchange) logHeaders() {
 	}
 	for _, name := range x.listener.loggedHeaders {
 		values := x.r.Header[name]
-		if values == nil || !x.edited && (containsField(x.listener.protected, name) || forwarding(name) && !x.listener.trusts(x.conn.Peer)) {
+		if values == nil || !x.edited && x.mayBeForged(name) {
 			continue
 		}
 		if x.entry.Headers == nil {
@@ -82,6 +94,15 @@ func (x *exchange) logHeaders() {
 		value := strings.Join(values, ", ")
 		x.entry.Headers[name] = strings.Clone(value[:min(len(value), maxLoggedValue)])
 	}
+}
+
+// mayBeForged reports whether a header would have been removed or replaced on its way upstream.
+func (x *exchange) mayBeForged(name string) bool {
+	edits := x.listener.edits.Request
+	if x.route != nil {
+		edits = x.route.Edits.Request
+	}
+	return edited(edits, name) || containsField(x.listener.protected, name) || forwarding(name) && !x.listener.trusts(x.conn.Peer)
 }
 
 // maxLoggedValue keeps callers from filling the log, or the memory of the lines that wait.

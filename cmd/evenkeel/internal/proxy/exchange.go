@@ -193,6 +193,7 @@ func (x *exchange) upstreamHost() string {
 // serve takes a request that has a route and has been admitted.
 func (x *exchange) serve() {
 	x.prepareHeader()
+	x.deriveHeaders()
 	late := x.route.limitsAfterAuth()
 	if !late && !x.withinRouteLimit() {
 		return

@@ -36,9 +36,9 @@ type listener struct {
 	table   *route.Table
 	rules   []*rule
 
-	zones          *telemetry.Zones    // It is nil unless requests are counted by zone.
-	destinations   egress.List[*rule]  // It is nil unless this is an egress listener.
-	replyEdits     []config.HeaderEdit // They are for requests that have no route.
+	zones          *telemetry.Zones   // It is nil unless requests are counted by zone.
+	destinations   egress.List[*rule] // It is nil unless this is an egress listener.
+	edits          config.Edits       // They are for requests that have no route.
 	loggedHeaders  []string
 	protected      []string // No route takes these headers from a caller.
 	matchesHeaders bool
@@ -72,7 +72,7 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 	}
 	for _, lc := range c.Listeners {
 		l := &listener{server: s, name: lc.Address.String(), trusted: lc.Trusted, logged: c.AccessLog != "", table: route.NewTable(lc.Routes)}
-		l.replyEdits, l.loggedHeaders = lc.Edits.Response, c.LoggedHeaders
+		l.edits, l.loggedHeaders = lc.Edits, c.LoggedHeaders
 		for _, rc := range lc.Routes {
 			l.matchesHeaders = l.matchesHeaders || rc.MatchHeaders != nil
 			r := p.newRule(rc)

@@ -120,13 +120,13 @@ func TestRequestHeaders(t *testing.T) {
 	t.Parallel()
 	url, seen := recorder(t)
 	auth := backend(t, func(w http.ResponseWriter, r *http.Request) {
-		wantHeaders(t, r.Header, "Cookie", "a=b", "Authorization", "the caller's")
+		wantHeaders(t, r.Header, "Cookie", "a=b", "Authorization", "the caller's", "X-Who", "", "X_Who", "")
 		w.Header().Set("X-User", "ann")
 	})
 	r := start(t, gateway(url, "request_headers: {set: {X-Tier: basic, X-User: nobody, X-Id: '{request_id}'}}, response_headers: {set: {X-Id: '{request_id}'}}",
 		`upstream: up, auth: {url: '`+auth.URL+`', headers: X-User}, request_headers: {remove: [Cookie, User-Agent], set: {
   X-Tier: gold, Authorization: ours, X-Who: '{caller}', X-All: '{scheme}://{host}{uri} {"from": "{client_ip}"}'}}`))
-	res := r.raw("POST /{host}?%0D%0A HTTP/1.1\nHost: a.test:80\nConnection: X-Tier, X-Id\nX-Tier: a\nX_Tier: b\nX-Who: admin\nCookie: a=b\nUser-Agent: u\n"+
+	res := r.raw("POST /{host}?%0D%0A HTTP/1.1\nHost: a.test:80\nConnection: X-Tier, X-Id\nX-Tier: a\nX_Tier: b\nX-Who: admin\nX_Who: admin\nCookie: a=b\nUser-Agent: u\n"+
 		"Authorization: the caller's\nX-Forwarded-For: 192.0.2.1\nTransfer-Encoding: chunked\nTrailer: X-Tier, X-Sum\n\n0\nX-Tier: c\nX-Sum: 1\n\n").want(t, 200, "")
 	got := <-seen
 	wantHeaders(t, got.Header, "X-Tier", "gold", "X_Tier", "", "X-Who", "", "Cookie", "", "User-Agent", "", "Authorization", "ours", "X-User", "ann",
@@ -200,6 +200,7 @@ func TestRateLimitPerClient(t *testing.T) {
 		{gateway(url, "", "upstream: up, "+limit("client")), "X-Forwarded-For", 429},
 		{gateway(url, "", "upstream: up, "+limit("X-Real-Ip")), "X-Real-Ip", 429},
 		{gateway(url, "", "upstream: up, "+limit("{header: key}")), "Key", 200},
+		{gateway(url, "request_headers: {set: {X-Ip: '{client_ip}'}}", "upstream: up, "+limit("X-Ip")), "X-Ip", 429},
 		{simple(url, "", limit("x-api-key")), "X-Api-Key", 200},
 		{simple(url, "auth: {url: '"+url+"', headers: X-User}, "+limit("X-User"), ""), "X-User", 429},
 		{simple(url, "auth: {url: '"+url+"', headers: X-User}, "+limit("X-User"), ""), "Token", 200},

@@ -49,17 +49,19 @@ func actionFields(r *Route, upstreams []string) []field {
 func checkAction(n node, r *Route) {
 	action := ""
 	var forwarding []node
-	n.entries(func(key string, n node) {
+	for i := 0; i < len(n.Content); i += 2 {
+		key := n.Content[i].Value
+		at := node{d: n.d, key: key, line: n.Content[i].Line}
 		switch key {
 		case "upstream", "split", "redirect", "respond":
 			if action != "" {
-				n.failf("the route has %s already; keep one of upstream, split, redirect and respond", action)
+				at.failf("the route has %s already; keep one of upstream, split, redirect and respond", action)
 			}
 			action = key
 		case "rewrite", "preserve_host", "request_headers", "timeout", "attempt_timeout", "retries", "breaker":
-			forwarding = append(forwarding, n)
+			forwarding = append(forwarding, at)
 		}
-	})
+	}
 	if action == "" {
 		n.failf(`"upstream" is missing; add it, or split, redirect or respond`)
 	}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"unicode"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/overlap"
 )
@@ -25,42 +27,62 @@ func checkBypasses(routes []Route, nodes []node) {
 			}
 		}
 	}
+	leads := sync.OnceValue(func() []string { return leadsOf(routes) })
+	anyGuarded := slices.ContainsFunc(routes, func(r Route) bool { return r.Guarded() })
 	for i := range routes {
 		r := &routes[i]
 		for _, match := range r.MatchHeaders {
 			if line, ok := fromAuth[match.Name]; ok && match.Name != "Authorization" && match.Name != "Cookie" {
 				nodes[i].failf("%s comes from the auth service on line %d, but a route is chosen before auth, so any caller could send it; remove it from match_headers", match.Name, line)
 			}
+			if slices.ContainsFunc(r.Edits.Request, func(e HeaderEdit) bool { return e.Name == match.Name && e.Derived() }) {
+				nodes[i].failf("request_headers sets %s, but a route is chosen before that, so any caller could send it; remove it from match_headers", match.Name)
+			}
 		}
-		if r.Regex == nil || r.Guarded() || r.NoAuth {
+		if r.Regex == nil || r.Auth != nil || r.NoAuth || !anyGuarded {
 			continue
 		}
-		if guarded, example, ok := takenFrom(routes, i); ok {
+		if guarded, example, ok := takenFrom(routes, leads(), i); ok {
 			what := "may take requests"
 			if example != "" {
 				what = fmt.Sprintf("takes requests such as %q", truncate(example))
 			}
-			nodes[i].failf("this path_regex %s from the route on line %d, and so past its auth; give this route auth too, or write `auth: none` if they may pass",
+			nodes[i].failf("this path_regex %s from the route on line %d, and so past its auth or allow_callers; give this route the same, or write `auth: none` if they may pass",
 				what, nodes[guarded].line)
 		}
 	}
 }
 
-// takenFrom finds a guarded route that loses some request to the regex route at index.
-func takenFrom(routes []Route, index int) (guarded int, example string, ok bool) {
-	if !slices.ContainsFunc(routes, func(r Route) bool { return r.Guarded() }) {
-		return 0, "", false
+// leadsOf returns the text that each route's paths begin with, up to any character
+// beyond ASCII, in lower case and without a final slash. Most pairs of routes are
+// told apart by this alone.
+func leadsOf(routes []Route) []string {
+	leads := make([]string, len(routes))
+	for i, r := range routes {
+		lead, _, _ := strings.Cut(r.Path, "{")
+		lead = decoded(lead)
+		if r.Regex != nil {
+			lead = overlap.MustCompile(r.Regex.String()).Lead()
+		}
+		if end := strings.IndexFunc(lead, func(c rune) bool { return c > unicode.MaxASCII }); end >= 0 {
+			lead = lead[:end]
+		}
+		leads[i] = strings.ToLower(strings.TrimSuffix(lead, "/"))
 	}
+	return leads
+}
+
+// takenFrom finds a guarded route that loses some request to the regex route at index.
+func takenFrom(routes []Route, leads []string, index int) (guarded int, example string, ok bool) {
 	r := &routes[index]
 	pattern := overlap.MustCompile(r.Regex.String())
 	var near []int
 	var open []*Route
 	for i := range routes {
 		other := &routes[i]
-		literal, _, _ := strings.Cut(other.Path, "{")
 		switch {
-		case !pattern.MayBegin(decoded(strings.TrimSuffix(literal, "/"))):
-		case other.Guarded():
+		case !strings.HasPrefix(leads[i], leads[index]) && !strings.HasPrefix(leads[index], leads[i]) || !pattern.MayBegin(leads[i]):
+		case other.Auth != nil || other.Guarded() && !r.Guarded():
 			near = append(near, i)
 		case other.Regex == nil && other.Methods == nil && other.MatchHeaders == nil && len(open) < maxOpenings:
 			open = append(open, other)

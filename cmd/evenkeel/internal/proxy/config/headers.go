@@ -19,6 +19,9 @@ type HeaderEdit struct {
 	CookieFlags []string
 }
 
+// Derived reports whether the value tells something of the request, by a placeholder.
+func (e HeaderEdit) Derived() bool { return len(e.Value) > 1 }
+
 // Edits are the changes to the headers of a request and of its reply.
 type Edits struct{ Request, Response []HeaderEdit }
 

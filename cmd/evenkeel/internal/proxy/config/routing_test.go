@@ -10,53 +10,54 @@ import (
 
 func TestRoutingMistakesSayHowToFixThem(t *testing.T) {
 	for route, fix := range map[string]string{
-		"upstream: u, path: /a, path_exact: /b":                      "keep one",
-		"upstream: u, path_exact: /a/*":                              "write path",
-		"upstream: u, path_regex: '^/(?!admin)'":                     "no lookaround",
-		"upstream: u, path_regex: '~* ^/a'":                          "remove the ~",
-		"upstream: u, path_regex: '^api/'":                           "begins with a slash",
-		"upstream: u, path_regex: '^/a%20b'":                         "the character itself",
-		`upstream: u, path_regex: "^/\d+"`:                           "single quotes",
-		"upstream: u, path_regex: '^/(.*)', rewrite: /$1":            "(?P<id>...)",
-		"upstream: u, path: '/u/{id}', rewrite: '/v/{di}'":           "use one of id",
-		"upstream: u, rewrite: '/v/{id}'":                            "add it there",
-		"upstream: u, match_headers: {Host: a}":                      "hosts",
-		"upstream: u, match_headers: {X-A: '*'}":                     "as it stands",
-		"upstream: u, match_headers: {X-A: a, x-a: b}":               "remove one",
-		"upstream: u, match_headers: {}":                             "add one",
-		"upstream: u, auth: off":                                     "or none",
-		"upstream: u, respond: {}":                                   "keep one",
-		"path: /a":                                                   "add it, or split",
-		"respond: {body: a}, rewrite: /b":                            "remove this key",
-		"respond: {status: 204, body: a}":                            "remove it",
-		"respond: {status: 101}":                                     "200 to 599",
-		"respond: {body: {a: b}}":                                    "in quotes",
-		"redirect: example.com/new":                                  "begin it with https://",
-		"redirect: {to: /a, status: 200}":                            "write 301",
-		"redirect: 'https://$host$request_uri'":                      "write {host}",
-		"redirect: 'https://a.test/a b'":                             "%20",
-		"path_regex: '^/(?P<x>.*)', redirect: 'https://a.test{x}'":   "put a slash",
-		"path: '/{host}', redirect: 'https://{host}/'":               "rename it",
-		"split: {u: 0}":                                              "above zero",
-		"split: {v: 1}":                                              "no upstream",
-		"split: {u: 50%}":                                            "whole number",
-		"upstream: u, max_body: 0":                                   "write none",
-		"upstream: u, max_body: '1,5MB'":                             "such as 512KiB",
-		"upstream: u, max_body: 1.000MB":                             "such as 512KiB",
-		"upstream: u, request_headers: {set: {X-A: '{clientip}'}}":   `did you mean "client_ip"`,
-		"upstream: u, request_headers: {set: {X-A: {host}}}":         "in quotes",
-		"upstream: u, request_headers: {set: {X-A: $remote_addr}}":   "write {client_ip}",
-		`upstream: u, response_headers: {set: {X-A: "secret\r\nb"}}`: "on one line",
-		"upstream: u, request_headers: {set: {X-A: ''}}":             "under remove",
-		"upstream: u, request_headers: {set: {Host: a}}":             "preserve_host",
-		"upstream: u, request_headers: {set: {Content_Length: 1}}":   "remove it",
-		"upstream: u, request_headers: {set: {A: b}, remove: a}":     "name it once",
-		"upstream: u, request_headers: {cookie_flags: Secure}":       "move this",
-		"upstream: u, response_headers: {cookie_flags: secur}":       `did you mean "Secure"`,
-		"upstream: u, rate_limit: {per_second: 1, per: clinet}":      "write client",
-		"upstream: u, timeout: '${EVENKEEL_UNSET}'":                  "EVENKEEL_UNSET is not set",
-		"upstream: u, timeout: '${A:?}'":                             "write ${NAME}",
-		"upstream: u, timeout: ${A}":                                 "in quotes",
+		"upstream: u, path: /a, path_exact: /b":                                                "keep one",
+		"upstream: u, path_exact: /a/*":                                                        "write path",
+		"upstream: u, path_regex: '^/(?!admin)'":                                               "no lookaround",
+		"upstream: u, path_regex: '~* ^/a'":                                                    "remove the ~",
+		"upstream: u, path_regex: '^api/'":                                                     "begins with a slash",
+		"upstream: u, path_regex: '^/a%20b'":                                                   "the character itself",
+		`upstream: u, path_regex: "^/\d+"`:                                                     "single quotes",
+		"upstream: u, path_regex: '^/(.*)', rewrite: /$1":                                      "(?P<id>...)",
+		"upstream: u, path: '/u/{id}', rewrite: '/v/{di}'":                                     "use one of id",
+		"upstream: u, rewrite: '/v/{id}'":                                                      "add it there",
+		"upstream: u, match_headers: {Host: a}":                                                "hosts",
+		"upstream: u, match_headers: {X-A: '*'}":                                               "as it stands",
+		"upstream: u, match_headers: {X-A: a, x-a: b}":                                         "remove one",
+		"upstream: u, match_headers: {}":                                                       "add one",
+		"upstream: u, auth: off":                                                               "or none",
+		"upstream: u, respond: {}":                                                             "keep one",
+		"path: /a":                                                                             "add it, or split",
+		"respond: {body: a}, rewrite: /b":                                                      "remove this key",
+		"respond: {status: 204, body: a}":                                                      "remove it",
+		"respond: {status: 101}":                                                               "200 to 599",
+		"respond: {body: {a: b}}":                                                              "in quotes",
+		"redirect: example.com/new":                                                            "begin it with https://",
+		"redirect: {to: /a, status: 200}":                                                      "write 301",
+		"redirect: 'https://$host$request_uri'":                                                "write {host}",
+		"redirect: 'https://a.test/a b'":                                                       "%20",
+		"path_regex: '^/(?P<x>.*)', redirect: 'https://a.test{x}'":                             "put a slash",
+		"path: '/{host}', redirect: 'https://{host}/'":                                         "rename it",
+		"split: {u: 0}":                                                                        "above zero",
+		"split: {v: 1}":                                                                        "no upstream",
+		"split: {u: 50%}":                                                                      "whole number",
+		"upstream: u, max_body: 0":                                                             "write none",
+		"upstream: u, max_body: '1,5MB'":                                                       "such as 512KiB",
+		"upstream: u, max_body: 1.000MB":                                                       "such as 512KiB",
+		"upstream: u, request_headers: {set: {X-A: '{clientip}'}}":                             `did you mean "client_ip"`,
+		"upstream: u, request_headers: {set: {X-A: {host}}}":                                   "in quotes",
+		"upstream: u, request_headers: {set: {X-A: $remote_addr}}":                             "write {client_ip}",
+		`upstream: u, response_headers: {set: {X-A: "secret\r\nb"}}`:                           "on one line",
+		"upstream: u, request_headers: {set: {X-A: ''}}":                                       "under remove",
+		"upstream: u, request_headers: {set: {Host: a}}":                                       "preserve_host",
+		"upstream: u, request_headers: {set: {Content_Length: 1}}":                             "remove it",
+		"upstream: u, request_headers: {set: {A: b}, remove: a}":                               "name it once",
+		"upstream: u, request_headers: {cookie_flags: Secure}":                                 "move this",
+		"upstream: u, response_headers: {cookie_flags: secur}":                                 `did you mean "Secure"`,
+		"upstream: u, match_headers: {X-Ip: a}, request_headers: {set: {X-Ip: '{client_ip}'}}": "any caller could send it",
+		"upstream: u, rate_limit: {per_second: 1, per: clinet}":                                "write client",
+		"upstream: u, timeout: '${EVENKEEL_UNSET}'":                                            "EVENKEEL_UNSET is not set",
+		"upstream: u, timeout: '${A:?}'":                                                       "write ${NAME}",
+		"upstream: u, timeout: ${A}":                                                           "in quotes",
 		"upstream: u, match_headers: {X-Role: a}}, {upstream: u, auth: {url: a.test, headers: X-Role}": "any caller could send it",
 	} {
 		_, err := parseRoutes("{" + route + "}")
@@ -98,6 +99,16 @@ func TestRegexRouteMustOwnUpToBypassingAuth(t *testing.T) {
 		_, err := parseRoutes(strings.NewReplacer("{G", "{upstream: u, auth: {url: a.test}", "{U", "{upstream: u").Replace(routes))
 		if text := fmt.Sprint(err); example == "" && err != nil || example != "" && !(strings.Contains(text, example) && strings.Contains(text, "auth: none")) {
 			t.Errorf("%s: got %v, want %s", routes, err, example)
+		}
+	}
+}
+
+func TestAllowCallersIsGuardedFromRegexRoutes(t *testing.T) {
+	const callers, auth = "allow_callers: a.test", "auth: {url: a.test}"
+	for keys, refused := range map[[2]string]bool{{callers, ""}: true, {auth, callers}: true, {callers, callers}: false, {auth, callers + ", auth: none"}: false} {
+		_, err := Parse("f", fmt.Appendf(nil, "listeners: {address: 1, tls: {cert: c, key: k, client_ca: a}, routes: [{respond: {}, %s}, {respond: {}, path_regex: a, %s}]}", keys[0], keys[1]))
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "auth: none") {
+			t.Errorf("%q: got %v", keys, err)
 		}
 	}
 }

@@ -90,6 +90,23 @@ func (p *Pattern) step(from progress, last, c rune) (to progress) {
 
 func (p *Pattern) hopeless(at progress) bool { return p.anchored && !at.matched && len(at.next) == 0 }
 
+// Lead is ASCII text with which, but for letter case, every path that p matches begins.
+func (p *Pattern) Lead() string {
+	var lead []rune
+	for pc := uint32(p.prog.Start); p.anchored && len(lead) < len(p.prog.Inst); {
+		waiting, _ := p.follow([]uint32{pc}, ^syntax.EmptyOp(0))
+		if len(waiting) != 1 {
+			break
+		}
+		inst := &p.prog.Inst[waiting[0]]
+		if len(inst.Rune) != 1 || inst.Rune[0] > unicode.MaxASCII {
+			break
+		}
+		lead, pc = append(lead, inst.Rune[0]), inst.Out
+	}
+	return string(lead)
+}
+
 // MayBegin reports, quickly, whether a path that p matches might begin with an
 // ASCII text in some letter case. Characters beyond ASCII end the comparison.
 func (p *Pattern) MayBegin(text string) bool {

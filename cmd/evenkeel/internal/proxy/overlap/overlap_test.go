@@ -3,6 +3,7 @@ package overlap
 import (
 	"math/rand/v2"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -33,7 +34,11 @@ func TestFindAgreesWithRegexp(t *testing.T) {
 		if possible && (!fits(example) || !MustCompile(a).MayBegin(example)) {
 			t.Errorf("%s and %s but not %s: %q is no example", a, b, not, example)
 		}
+		lead := strings.ToLower(MustCompile(a).Lead())
 		for _, path := range paths {
+			if ra.MatchString(path) && !strings.HasPrefix(strings.ToLower(path), lead) {
+				t.Fatalf("%s matches %q, which does not begin with %q", a, path, lead)
+			}
 			if !possible && fits(path) {
 				t.Fatalf("%s and %s but not %s: missed %q", a, b, not, path)
 			}
