@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -48,13 +47,4 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newProbeCommand())
 	root.AddCommand(newSocketsCommand())
 	return root
-}
-
-// version is the module's version as the Go tool stamped it: a tag, or the
-// commit for a build from a clone.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
