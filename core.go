@@ -19,6 +19,7 @@ import (
 	"evenkeel.example/evenkeel/internal/exchange"
 	"evenkeel.example/evenkeel/internal/h1"
 	"evenkeel.example/evenkeel/internal/h2"
+	"evenkeel.example/evenkeel/internal/message"
 	"evenkeel.example/evenkeel/internal/pool"
 )
 
@@ -93,6 +94,7 @@ func newCore(t *Transport, p *pool.Pool) *core {
 	}
 
 	settings := &exchange.Settings{
+		Rounds:                new(message.Rounds),
 		ResponseHeaderTimeout: t.ResponseHeaderTimeout, ExpectContinueTimeout: t.ExpectContinueTimeout,
 		MaxResponseHeaderBytes: t.MaxResponseHeaderBytes, ReadBufferSize: t.ReadBufferSize, WriteBufferSize: t.WriteBufferSize,
 	}

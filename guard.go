@@ -21,6 +21,12 @@ const (
 	errUploadIdle   = message.Timeout("evenkeel: timeout: no progress in the request body (BodyIdleTimeout)")
 )
 
+// lateWatch is how long a request with a deadline goes before Request.Cancel is
+// watched. Nearly always the channel is that of Client.Timeout, which sets the
+// deadline too, so a quick request need not pay for a goroutine (lab scenario
+// cost-client).
+const lateWatch = 10 * time.Millisecond
+
 // guard folds Request.Cancel and BodyIdleTimeout into a context, which is the
 // only signal that the pool and the engines know. A nil guard does nothing.
 type guard struct {
@@ -28,6 +34,8 @@ type guard struct {
 	cancel context.CancelCauseFunc
 	req    *http.Request
 	client *clientTimer
+	signal <-chan struct{} // It is Request.Cancel.
+	late   *time.Timer     // It starts the watch on Request.Cancel.
 
 	idleTimeout time.Duration
 	download    *time.Timer // It runs during each Read of the response body.
@@ -39,7 +47,7 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration,
 	if cancelled == nil && idleTimeout <= 0 {
 		return nil
 	}
-	g := &guard{req: req, client: client, idleTimeout: idleTimeout}
+	g := &guard{req: req, client: client, signal: cancelled, idleTimeout: idleTimeout}
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
 	if idleTimeout > 0 {
 		g.download = time.AfterFunc(math.MaxInt64, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
@@ -49,16 +57,19 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration,
 	case <-cancelled:
 		g.cancelled()
 	default:
-		if cancelled != nil {
-			go g.watchCancel(cancelled) // It ends with g.ctx.
+		if _, bounded := ctx.Deadline(); cancelled != nil && bounded {
+			g.late = time.AfterFunc(lateWatch, g.watchCancel)
+		} else if cancelled != nil {
+			go g.watchCancel()
 		}
 	}
 	return g
 }
 
-func (g *guard) watchCancel(cancelled <-chan struct{}) {
+// watchCancel ends with g.ctx.
+func (g *guard) watchCancel() {
 	select {
-	case <-cancelled:
+	case <-g.signal:
 		g.cancelled()
 	case <-g.ctx.Done():
 	}
@@ -76,9 +87,13 @@ func (g *guard) cancelled() {
 
 // stop is called when the exchange is over.
 func (g *guard) stop() {
-	if g != nil {
-		g.cancel(nil)
+	if g == nil {
+		return
 	}
+	if g.late != nil {
+		g.late.Stop()
+	}
+	g.cancel(nil)
 }
 
 // failed is called before a Read of the response body returns an error.

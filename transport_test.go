@@ -149,12 +149,25 @@ func TestClientTimeoutAndRequestCancel(t *testing.T) {
 				w.Errorf("%s: Client.Timeout gave %v", path, err)
 			}
 
-			req, cancel := simtest.NewRequest(w.Context(), "GET", simtest.SecureURL+path, nil), make(chan struct{})
-			req.Cancel = cancel //nolint:staticcheck // it is what is tested
-			time.AfterFunc(time.Second, func() { close(cancel) })
-			if _, _, err := simtest.Fetch(w, req); err == nil || err.Error() != "net/http: request canceled" {
-				w.Errorf("%s: Request.Cancel gave %v", path, err)
+			bounded, unbind := context.WithTimeout(w.Context(), time.Hour)
+			for _, c := range []struct {
+				ctx       context.Context
+				at, ended time.Duration
+			}{
+				{w.Context(), time.Millisecond, time.Millisecond},
+				{w.Context(), time.Second, time.Second},
+				{bounded, time.Millisecond, 10 * time.Millisecond},
+				{bounded, time.Second, time.Second},
+			} {
+				req, cancel, began := simtest.NewRequest(c.ctx, "GET", simtest.SecureURL+path, nil), make(chan struct{}), time.Now()
+				req.Cancel = cancel //nolint:staticcheck // it is what is tested
+				time.AfterFunc(c.at, func() { close(cancel) })
+				_, _, err := simtest.Fetch(w, req)
+				if took := time.Since(began); err == nil || !strings.HasPrefix(err.Error(), "net/http: request canceled") || took != c.ended {
+					w.Errorf("%s: Request.Cancel at %v gave %v after %v", path, c.at, err, took)
+				}
 			}
+			unbind()
 
 			cause := errors.New("the caller's own cause")
 			ctx, stop := context.WithTimeoutCause(w.Context(), time.Second, cause)

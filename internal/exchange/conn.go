@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // Link is an established path to an origin, ready for an engine.
@@ -32,6 +34,9 @@ type Settings struct {
 	ReadBufferSize         int
 	WriteBufferSize        int
 	HTTP2                  http.HTTP2Config
+
+	// Rounds, unless nil, watches the contexts of the busiest HTTP/1.1 conns.
+	Rounds *message.Rounds
 }
 
 // Conn is one connection, of any protocol.

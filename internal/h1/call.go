@@ -95,7 +95,7 @@ func (x *call) run(a *exchange.Attempt) (exchange.Outcome, error) {
 	reused := a.Reused || used
 	x.reply.maybeStray = reused
 	began := time.Since(c.createdAt)
-	if outcome, err := x.send(a, reused); err != nil {
+	if outcome, err := x.send(a, reused, began); err != nil {
 		return outcome, err
 	}
 	if err := x.awaitHead(); err != nil {

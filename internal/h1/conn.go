@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 type conn struct {
@@ -27,6 +28,7 @@ type conn struct {
 	tls       *tls.ConnectionState
 	createdAt time.Time
 	wire      wire
+	post      *message.Post // It is nil where a watch on a context costs a goroutine anyway.
 
 	// These belong to whoever has made the conn busy.
 	inline inline
@@ -47,6 +49,9 @@ type conn struct {
 func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings) exchange.Conn {
 	c := &conn{keeper: keeper, settings: settings, tls: link.TLS, createdAt: time.Now(), hint: exchange.NoHint}
 	c.wire.init(link, settings.ReadBufferSize)
+	if settings.Rounds != nil && c.wire.reader == nil {
+		c.post = &message.Post{Rounds: settings.Rounds}
+	}
 	c.inline.step = c.inline.run
 	c.park()
 	return c

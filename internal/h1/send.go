@@ -25,7 +25,7 @@ const (
 var errWriteFailed = errors.New("http: write failed")
 
 // send starts the request on its way. An error means that the call has ended.
-func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
+func (x *call) send(a *exchange.Attempt, poll bool, began time.Duration) (exchange.Outcome, error) {
 	w := &x.conn.wire
 	p := planBody(a)
 	expect := a.Body != nil && message.ExpectsContinue(a.Request)
@@ -54,7 +54,7 @@ func (x *call) send(a *exchange.Attempt, poll bool) (exchange.Outcome, error) {
 		x.trace.WroteRequest(err)
 		return x.withdraw(a, err)
 	}
-	x.watch.Start(x.ctx, x)
+	x.watch.Start(x.ctx, x, x.conn.post, began)
 	if small {
 		return x.sendInline(a, head, poll)
 	}

@@ -3,6 +3,7 @@ package message
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // A Watcher is told when a context ends, on a goroutine that may block.
@@ -15,29 +16,47 @@ type Watcher interface {
 type Watch struct {
 	stop   func() bool
 	shared *SharedWatch
+	post   *Post
 }
 
-// Start does nothing for a context that cannot end.
-func (w *Watch) Start(ctx context.Context, to Watcher) {
+// Start does nothing for a context that cannot end. post may be nil, and now is
+// for its use.
+func (w *Watch) Start(ctx context.Context, to Watcher, post *Post, now time.Duration) {
+	if ctx == context.Background() {
+		return
+	}
 	if lender, ok := ctx.(interface{ SharedWatch() *SharedWatch }); ok {
 		if shared := lender.SharedWatch(); shared != nil && shared.take(to) {
 			w.shared = shared
 			return
 		}
 	}
-	if ctx.Done() != nil {
-		w.stop = context.AfterFunc(ctx, func() { to.ContextEnded(ContextError(ctx)) })
+	switch {
+	case post != nil && post.busy(now):
+		w.post = post
+		post.hold(ctx, to)
+		post.count()
+	case ctx.Done() != nil:
+		w.stop = register(ctx, to)
+		post.count()
 	}
 }
 
+func register(ctx context.Context, to Watcher) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { to.ContextEnded(ContextError(ctx)) })
+}
+
 // On reports whether a context is being watched.
-func (w *Watch) On() bool { return w.stop != nil || w.shared != nil }
+func (w *Watch) On() bool { return w.stop != nil || w.shared != nil || w.post != nil }
 
 // Stop turns the watch off. The Watcher may be being told already.
 func (w *Watch) Stop() {
-	if w.shared != nil {
+	switch {
+	case w.shared != nil:
 		w.shared.giveBack()
-	} else if w.stop != nil {
+	case w.post != nil:
+		w.post.release()
+	case w.stop != nil:
 		w.stop()
 	}
 	*w = Watch{}

@@ -76,7 +76,7 @@ const restTime = 250 * time.Millisecond
 // Acquire waits for a slot, until ctx ends or a dial for the request fails.
 func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 	fx := o.lock()
-	if o.forgotten {
+	if o.forgotten.Load() {
 		o.mu.Unlock()
 		return o.pool.Origin(o.key, o.route.Proxy).Acquire(ctx, want, lease)
 	}

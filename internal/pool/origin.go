@@ -41,12 +41,13 @@ type Origin struct {
 	retries  tune.Budget
 	hedges   tune.Budget
 
+	clockRead time.Time // It is the latest result of time.Now.
 	timer     *time.Timer
-	timerAt   time.Time // It is zero while the timer is not running.
-	open      int       // The process counts so many descriptors as ours.
-	resting   bool      // The pool lists it as unused.
-	forgotten bool      // The pool no longer lists it at all.
-	shutting  bool      // CloseIdle was called, and no request has come since.
+	timerAt   time.Time   // It is zero while the timer is not running.
+	open      int         // The process counts so many descriptors as ours.
+	resting   bool        // The pool lists it as unused.
+	forgotten atomic.Bool // The pool no longer lists it at all. Reading it needs no lock.
+	shutting  bool        // CloseIdle was called, and no request has come since.
 }
 
 func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
@@ -114,7 +115,13 @@ func (o *Origin) pathOf(quic bool) *path {
 // lock begins an event.
 func (o *Origin) lock() *effects {
 	o.mu.Lock()
-	o.fx.now = time.Now()
+	// The steady clock alone is half the price of time.Now.
+	if since := time.Since(o.clockRead); since < time.Second {
+		o.fx.now = o.clockRead.Add(since)
+	} else {
+		o.clockRead = time.Now()
+		o.fx.now = o.clockRead
+	}
 	return &o.fx
 }
 

@@ -22,6 +22,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
 	"net/url"
 	"sync"
@@ -83,7 +84,8 @@ type Key struct {
 
 // Pool is the conns of one transport. The zero value is empty, and runs nothing.
 type Pool struct {
-	origins  sync.Map // It maps each Key to its *Origin.
+	recent   atomic.Pointer[Origin] // It spares the usual origin the hashing of its key.
+	origins  sync.Map               // It maps each Key to its *Origin.
 	storm    storm
 	identity atomic.Int64 // This counts changes of client certificate and of roots.
 	closed   atomic.Bool
@@ -94,12 +96,22 @@ type Pool struct {
 
 // Origin returns the origin for a key. proxy is the URL in the key, or nil.
 func (p *Pool) Origin(key Key, proxy *url.URL) *Origin {
-	o, ok := p.origins.Load(key)
-	if !ok {
-		o, _ = p.origins.LoadOrStore(key, newOrigin(p, key, proxy))
+	if o := p.recent.Load(); o != nil && o.key == key && !o.forgotten.Load() {
+		return o
 	}
-	return o.(*Origin)
+	found, ok := p.origins.Load(key)
+	if !ok {
+		found, _ = p.origins.LoadOrStore(key, newOrigin(p, key, proxy))
+	}
+	o := found.(*Origin)
+	if rand.N(recentOdds) == 0 {
+		p.recent.Store(o)
+	}
+	return o
 }
+
+// recentOdds makes a change of Pool.recent rare, since all processors share it.
+const recentOdds = 64
 
 func (p *Pool) all() (all []*Origin) {
 	for _, o := range p.origins.Range {
@@ -136,7 +148,7 @@ func (p *Pool) rest(o *Origin) {
 	oldest.mu.Lock()
 	defer oldest.mu.Unlock()
 	if oldest.resting {
-		oldest.forgotten = true
+		oldest.forgotten.Store(true)
 		p.origins.CompareAndDelete(oldest.key, oldest)
 	}
 }
