@@ -17,7 +17,8 @@ import (
 )
 
 // A body starts with a small buffer, so that ten thousand quiet streams cost
-// little, and gets a larger one each time that a piece takes most of it.
+// little, and gets a larger one each time that a piece takes most of it. A
+// stream goes back to a small one when its burst is over.
 const (
 	smallBuffer = h1wire.SmallestBuffer
 	largeBuffer = 256 << 10
@@ -161,6 +162,9 @@ func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
 		if size := len(buffer.Bytes); n > size/2 && size < largeBuffer {
 			buffer.Free()
 			buffer = h1wire.NewBuffer(min(4*size, largeBuffer))
+		} else if n <= smallBuffer/2 && size > smallBuffer && length < 0 {
+			buffer.Free()
+			buffer = h1wire.NewBuffer(smallBuffer)
 		}
 	}
 }

@@ -167,6 +167,9 @@ func (c *http1Conn) serveRequest() bool {
 		c.idleSince = time.Now()
 	}
 	if s.ending == replied && !s.closing {
+		if s.head.Length != 0 {
+			c.source.resume() // An interrupt may have come just too late for the body.
+		}
 		c.decoder.Reset()
 		return true
 	}

@@ -260,3 +260,41 @@ func TestPanicEndsOnlyItsConnection(t *testing.T) {
 		}
 	})
 }
+
+func TestInterruptEndsWithItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := listen(t, func(s Stream) {
+			body, _ := io.ReadAll(s)
+			say(s, string(body))
+			s.InterruptRead() // It was meant for a Read that has just ended.
+		}).dial(post + "Content-Length: 3\n\none")
+		synctest.Wait()
+		_, _ = conn.Write(wire(post + "Content-Length: 3\n\ntwo"))
+		if got, _ := rest(conn); !strings.HasSuffix(got, "two") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestLargeChunkIsNotCopied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		piece := strings.Repeat("x", copyLimit+1)
+		conn := listen(t, func(s Stream) {
+			s.Reply(Reply{Status: 200, Header: http.Header{}, Length: -1})
+			for _, text := range []string{piece, piece, "y"} {
+				_ = s.Write([]byte(text))
+				if held := cap(s.(*http1Stream).out); held > copyLimit {
+					t.Errorf("the writer holds %d bytes", held)
+				}
+			}
+			_ = s.End(nil)
+		}).dial(get)
+		res, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if body, err := io.ReadAll(res.Body); string(body) != piece+piece+"y" || err != nil {
+			t.Errorf("got %d bytes and %v", len(body), err)
+		}
+	})
+}

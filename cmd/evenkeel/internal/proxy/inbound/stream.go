@@ -73,7 +73,7 @@ type Body interface {
 	// memory, and reports whether it is. Read then cannot block. No Read may have begun.
 	Gather(wait time.Duration) bool
 
-	// InterruptRead makes Read fail, now and from now on. Any goroutine may call it.
+	// InterruptRead makes Read fail, now and for the rest of the request. Any goroutine may call it.
 	InterruptRead()
 }
 

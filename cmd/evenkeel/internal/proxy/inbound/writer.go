@@ -33,7 +33,7 @@ const (
 	untilClose
 )
 
-// copyLimit is the most that is copied so as to share a write with the head.
+// copyLimit is the most that is copied so as to share a write with the head or a chunk's size.
 const copyLimit = 64 << 10
 
 var errWrongLength = errors.New("the reply's body is not of its declared length")
@@ -124,14 +124,27 @@ func (w *replyWriter) Write(p []byte) error {
 	case w.framing == bodyless || len(p) == 0:
 		return nil
 	case w.framing == chunked:
-		w.reserve(h1wire.ChunkPrefix + len(p) + h1wire.ChunkSuffix)
-		w.out = append(strconv.AppendInt(w.out, int64(len(p)), 16), "\r\n"...)
-		w.out = append(append(w.out, p...), "\r\n"...)
-		return nil
+		return w.writeChunk(p)
 	case w.framing == sized && int64(len(p)) > w.left:
 		return errWrongLength
 	}
 	w.left -= int64(len(p))
+	return w.writeData(p)
+}
+
+func (w *replyWriter) writeChunk(p []byte) error {
+	w.reserve(h1wire.ChunkPrefix)
+	w.out = append(strconv.AppendInt(w.out, int64(len(p)), 16), "\r\n"...)
+	if err := w.writeData(p); err != nil {
+		return err
+	}
+	w.reserve(h1wire.ChunkSuffix)
+	w.out = append(w.out, "\r\n"...)
+	return nil
+}
+
+// writeData adds p to what waits, or sends both.
+func (w *replyWriter) writeData(p []byte) error {
 	if len(w.out) > 0 && len(p) <= copyLimit {
 		w.reserve(len(p))
 		w.out = append(w.out, p...)
