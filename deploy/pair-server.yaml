@@ -19,7 +19,7 @@ data:
             allow_callers: [spiffe://example.org/ns/shop/sa/cart]
       - address: 0.0.0.0:9902 # the kubelet has no certificate, and gets only this path
         routes:
-          - {path: /healthz, methods: [GET], upstream: app, admission: false}
+          - {path_exact: /healthz, methods: [GET], upstream: app, admission: false}
     upstreams:
       app:
         url: http://127.0.0.1:3000

@@ -78,7 +78,7 @@ func (l *listener) Serve(s inbound.Stream) {
 	switch f := x.match(); {
 	case f != nil:
 		x.refuse(f, 0)
-	case !x.route.Callers.Allow(x.conn.CallerNames()):
+	case x.route.Callers.Identities != nil && !x.route.Callers.Allow(x.conn.CallerNames(x.r.Host)):
 		x.refuse(callerNotAllowed, 0)
 	case x.r.Method == http.MethodConnect:
 		x.connect()

@@ -129,3 +129,28 @@ func TestCertificateExpiryIsAMetric(t *testing.T) {
 		}
 	}
 }
+
+func TestOneHostsAuthorityCannotVouchForAnothersCallers(t *testing.T) {
+	t.Parallel()
+	const cart = "spiffe://example.org/cart"
+	own, partner := newIdentity(t), newIdentity(t)
+	r := start(t, fmt.Sprintf(`
+listeners:
+- address: 0
+  tls: [{cert: %[1]q, key: %[1]q, client_ca: %[2]q}, {cert: %[3]q, key: %[3]q, client_ca: %[4]q}]
+  routes: [{hosts: [own.test, unnamed.test], allow_callers: %[5]q, respond: {status: 200}}]`,
+		own.issue(t, time.Hour, "DNS:own.test").cert, own.cert, own.issue(t, time.Hour, "DNS:partner.test").cert, partner.cert, cart))
+	r.url = "https://" + r.addr
+	for serverName, issuer := range map[string]identity{"own.test": own, "partner.test": partner} {
+		trust := own.trust()
+		trust.ServerName, trust.Certificates = serverName, []tls.Certificate{issuer.issue(t, time.Hour, "URI:"+cart).pair}
+		client := &http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+		for host, refusal := range map[string]int{"own.test": 421, "unnamed.test": 403} {
+			req := r.request("GET", "/", nil)
+			req.Host = host
+			if got := r.do(client, req).StatusCode; got != map[string]int{"own.test": 200, "partner.test": refusal}[serverName] {
+				t.Errorf("%s by way of %s: got %d", host, serverName, got)
+			}
+		}
+	}
+}

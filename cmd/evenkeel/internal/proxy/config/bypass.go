@@ -20,15 +20,19 @@ const maxOpenings = 16
 // auth in a way that the file does not show. nodes has each route's node.
 func checkBypasses(routes []Route, nodes []node) {
 	fromAuth := map[string]int{}
+	var guards Route // It has each kind of guard that any route has.
 	for i, r := range routes {
+		if r.Callers.Identities != nil {
+			guards.Callers = r.Callers
+		}
 		if r.Auth != nil {
+			guards.Auth = r.Auth
 			for _, name := range r.Auth.Headers {
 				fromAuth[name] = nodes[i].line
 			}
 		}
 	}
 	leads := sync.OnceValue(func() []string { return leadsOf(routes) })
-	anyGuarded := slices.ContainsFunc(routes, func(r Route) bool { return r.Guarded() })
 	for i := range routes {
 		r := &routes[i]
 		for _, match := range r.MatchHeaders {
@@ -39,7 +43,7 @@ func checkBypasses(routes []Route, nodes []node) {
 				nodes[i].failf("request_headers sets %s, but a route is chosen before that, so any caller could send it; remove it from match_headers", match.Name)
 			}
 		}
-		if r.Regex == nil || r.Auth != nil || r.NoAuth || !anyGuarded {
+		if r.Regex == nil || r.NoAuth || r.lacks(&guards) == "" {
 			continue
 		}
 		if guarded, example, ok := takenFrom(routes, leads(), i); ok {
@@ -47,10 +51,22 @@ func checkBypasses(routes []Route, nodes []node) {
 			if example != "" {
 				what = fmt.Sprintf("takes requests such as %q", truncate(example))
 			}
-			nodes[i].failf("this path_regex %s from the route on line %d, and so past its auth or allow_callers; give this route the same, or write `auth: none` if they may pass",
-				what, nodes[guarded].line)
+			nodes[i].failf("this path_regex %s from the route on line %d, and so past its %[3]s; give this route %[3]s too, or write `auth: none` if they may pass",
+				what, nodes[guarded].line, r.lacks(&routes[guarded]))
 		}
 	}
+}
+
+// lacks names a key by which other turns callers away and r does not, if there is one.
+// Neither kind of guard stands in for the other.
+func (r *Route) lacks(other *Route) string {
+	switch {
+	case other.Auth != nil && r.Auth == nil:
+		return "auth"
+	case other.Callers.Identities != nil && r.Callers.Identities == nil:
+		return "allow_callers"
+	}
+	return ""
 }
 
 // leadsOf returns the text that each route's paths begin with, up to any character
@@ -82,8 +98,9 @@ func takenFrom(routes []Route, leads []string, index int) (guarded int, example 
 		other := &routes[i]
 		switch {
 		case !strings.HasPrefix(leads[i], leads[index]) && !strings.HasPrefix(leads[index], leads[i]) || !pattern.MayBegin(leads[i]):
-		case other.Auth != nil || other.Guarded() && !r.Guarded():
+		case r.lacks(other) != "":
 			near = append(near, i)
+		case other.Guarded():
 		case other.Regex == nil && other.Methods == nil && other.MatchHeaders == nil && len(open) < maxOpenings:
 			open = append(open, other)
 		}

@@ -76,15 +76,15 @@ func parseIdentity(s string) (Identity, error) {
 	return Identity(u.String()), nil
 }
 
-// Callers are those whom a route lets in. The zero value lets in everyone.
+// Callers are those whom a route lets in. Without Identities it has no list, and asks for no name.
 type Callers struct {
 	Identities []Identity
 	place      Place
 }
 
-// Allow reports whether a caller that has proved these names may pass.
+// Allow reports whether a caller that has proved these names is on the list.
 func (c *Callers) Allow(names []string) bool {
-	return c.Identities == nil || slices.ContainsFunc(c.Identities, func(id Identity) bool { return slices.ContainsFunc(names, id.Matches) })
+	return slices.ContainsFunc(c.Identities, func(id Identity) bool { return slices.ContainsFunc(names, id.Matches) })
 }
 
 func (c *Callers) decode(n node) {
@@ -92,26 +92,31 @@ func (c *Callers) decode(n node) {
 	list(&c.Identities, parseIdentity)(n)
 }
 
-// checkCallers refuses allow_callers where no caller could prove a name.
+// checkCallers refuses allow_callers where no caller could prove a name, or where
+// the file does not say which authority's word is taken for it.
 func checkCallers(n node, l Listener) {
-	if l.TLS.verifiesCallers() {
-		return
-	}
+	authorities := l.TLS.authorities()
 	for _, r := range l.Routes {
-		if r.Callers.Identities != nil {
-			n.key, n.line = "allow_callers", r.Callers.place.Line
+		n.key, n.line = "allow_callers", r.Callers.place.Line
+		switch {
+		case r.Callers.Identities == nil:
+		case len(authorities) == 0:
 			n.failf("callers are known by their certificates, and this listener asks for none; give it tls with client_ca")
+		case len(authorities) > 1 && r.Hosts == nil:
+			n.failf("each of this listener's %d client_ca files could vouch for these names; give the route hosts, so that only theirs counts", len(authorities))
 		}
 	}
 }
 
 // decodeServerName reads the name that a server must prove, which may be a URI.
 func (t *TLS) decodeServerName(n node) {
-	if IsURI(n.Value) {
-		value(&t.ServerURI, parseIdentity)(n)
-	} else {
-		value(&t.ServerName, parseName)(n)
-	}
+	value(&t.ServerName, func(s string) (_ string, err error) {
+		if !IsURI(s) {
+			return parseName(s)
+		}
+		t.ServerURI, err = parseIdentity(s)
+		return "", err
+	})(n)
 }
 
 // requireURI makes c accept a server by a URI name, in place of its host's name.

@@ -55,5 +55,11 @@ func TestMistakesInIdentities(t *testing.T) {
 	} {
 		wantMistake(t, route+callers, advice)
 	}
+	const secured = "upstreams: {a: {url: 80}}\nlisteners:\n- address: 1\n  tls: [{cert: a, key: a, client_ca: a}, {cert: b, key: b, client_ca: b}]\n  routes:\n  - "
+	const listed, authorized = "{upstream: a, hosts: a.test, allow_callers: b.test", "{upstream: a, hosts: a.test, auth: {url: 81}"
+	wantMistake(t, secured+"{upstream: a, allow_callers: b.test}", "give the route hosts")
+	wantMistake(t, secured+listed+"}\n  - "+authorized+", path_regex: ^/a}", "past its allow_callers")
+	wantMistake(t, secured+authorized+"}\n  - "+listed+", path_regex: ^/a}", "past its auth")
+	mustParse(t, secured+listed+"}\n  - "+listed+", path_regex: ^/a}")
 	wantMistake(t, "listeners: {address: 1, routes: {upstream: a}}\nupstreams:\n a:\n  url: https://a\n  tls: {insecure: true, server_name: 'spiffe://e/a'}", "would not be checked")
 }

@@ -26,9 +26,17 @@ func decodeServerTLS(n node) *TLS {
 	return all[0]
 }
 
-// verifiesCallers reports whether any of a listener's certificates has a client_ca.
-func (t *TLS) verifiesCallers() bool {
-	return t != nil && (t.CA != "" || slices.ContainsFunc(t.Others, (*TLS).verifiesCallers))
+// authorities lists each client_ca of a listener's certificates once.
+func (t *TLS) authorities() (files []string) {
+	if t == nil {
+		return nil
+	}
+	for _, each := range append([]*TLS{t}, t.Others...) {
+		if each.CA != "" && !slices.Contains(files, each.CA) {
+			files = append(files, each.CA)
+		}
+	}
+	return files
 }
 
 // join gives the material of a listener's first certificate that of the others.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
 )
 
 // Caller is the name that the caller's certificate proves: its first URI name, or
@@ -17,8 +18,15 @@ func (c *Conn) Caller() string {
 	return c.names[0]
 }
 
-// CallerNames are all such names, the URIs first. Nothing may write to them.
-func (c *Conn) CallerNames() []string { return c.names }
+// CallerNames are all such names, the URIs first, as far as they hold for a request
+// to host: one host's client_ca cannot vouch for another's callers. Nothing may write to them.
+func (c *Conn) CallerNames(host string) []string {
+	if s := c.security.sites; s != nil && s.rivals &&
+		s.forServerName(route.BareHost(host))[0].peerSum != s.forServerName(c.serverName)[0].peerSum {
+		return nil
+	}
+	return c.names
+}
 
 func (c *Conn) noteHandshake(state tls.ConnectionState) {
 	c.names, c.serverName = provenNames(state), state.ServerName

@@ -15,6 +15,7 @@ type sites struct {
 	byName map[string][]*site // The keys are names, wildcards and IP addresses.
 	first  *site              // It serves the names that no certificate has.
 	mixed  bool               // They do not all ask the same of callers.
+	rivals bool               // They have more than one client_ca.
 }
 
 // A site is one certificate, and what it asks of callers.
@@ -25,6 +26,7 @@ type site struct {
 
 func newSites(all []config.Material) *sites {
 	s := &sites{byName: map[string][]*site{}}
+	authorities := map[[sha256.Size]byte]bool{}
 	for _, m := range all {
 		// Each seals tickets with keys of its own, so that a session cannot be
 		// resumed under another's name.
@@ -36,6 +38,9 @@ func newSites(all []config.Material) *sites {
 			s.first = next
 		}
 		s.mixed = s.mixed || next.peerSum != s.first.peerSum
+		if c.ClientCAs != nil {
+			authorities[m.PeerSum] = true
+		}
 		leaf := c.Certificates[0].Leaf
 		names := slices.Clone(leaf.DNSNames)
 		for _, ip := range leaf.IPAddresses {
@@ -46,6 +51,7 @@ func newSites(all []config.Material) *sites {
 			s.byName[name] = append(s.byName[name], next)
 		}
 	}
+	s.rivals = len(authorities) > 1
 	return s
 }
 
