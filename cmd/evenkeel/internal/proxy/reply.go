@@ -121,8 +121,9 @@ func (x *exchange) noteWriteError(err error) {
 func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
 	length, sending := res.ContentLength, x.body != nil && !x.body.finished()
 	// The head goes ahead of a body that may be long in coming, and to a caller
-	// that may want it before it sends more.
-	if !x.verbatim.BodyBegun && (length < 0 || length > maxBuffered || sending) {
+	// that may want it before it sends more. With no body, it goes with the end of
+	// the stream, which is how gRPC knows a head that is its own trailer.
+	if !x.verbatim.BodyBegun && length != 0 && (length < 0 || length > maxBuffered || sending) {
 		if err := x.stream.Flush(); err != nil {
 			return nil, err
 		}

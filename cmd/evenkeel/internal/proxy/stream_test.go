@@ -108,6 +108,11 @@ func TestGRPCTrailersPass(t *testing.T) {
 	if res := call("/error"); res.Header.Get("Grpc-Status") != "5" || res.ContentLength != 0 || res.Header["Content-Length"] != nil {
 		t.Errorf("got length %d and %v", res.ContentLength, res.Header)
 	}
+	open, sender := io.Pipe()
+	defer sender.Close()
+	if res := r.do(r.h2, r.request("POST", "/error", open, "Content-Type", "application/grpc", "TE", "trailers")); res.ContentLength != 0 {
+		t.Errorf("while the caller was still sending, got length %d and %v", res.ContentLength, res.Header)
+	}
 }
 
 func TestTrailersPassBothWays(t *testing.T) {
