@@ -241,9 +241,8 @@ func (x *exchange) finish() {
 	x.upstreamTimer.stop()
 	if x.body != nil {
 		x.received += x.body.release()
-	} else {
-		x.lane.keep(x.stream.Scope())
 	}
+	x.lane.keep(x.stream.Scope())
 	s := x.listener.server
 	if s.metrics == nil && x.entry == nil {
 		return

@@ -24,8 +24,7 @@ type lane struct {
 func laneOf(scope *inbound.Scope) *lane {
 	l, ok := scope.Spare.(*lane)
 	if !ok {
-		l = &lane{context: proxyctx.Context{Context: scope.Context()}}
-		l.trace.Got1xxResponse = l.exchange.interim
+		l = newLane(scope, nil)
 	} else if l.context.Watch == nil {
 		l.context.Watch = message.NewSharedWatch(scope.Context())
 	}
@@ -33,6 +32,19 @@ func laneOf(scope *inbound.Scope) *lane {
 	return l
 }
 
-// keep leaves the lane to the next request. That is not for an exchange with a
-// streamed body, which the transport may still be looking at.
-func (l *lane) keep(scope *inbound.Scope) { scope.Spare = l }
+func newLane(scope *inbound.Scope, watch *message.SharedWatch) *lane {
+	l := &lane{context: proxyctx.Context{Context: scope.Context(), Watch: watch}}
+	l.trace.Got1xxResponse = l.exchange.interim
+	return l
+}
+
+// keep leaves the lane to the next request, unless its exchange had a streamed body,
+// which the transport may still be looking at. The watch is always passed on: it
+// lasts as long as the scope, so one for each lane would pile up on a busy connection.
+func (l *lane) keep(scope *inbound.Scope) {
+	if l.exchange.body == nil {
+		scope.Spare = l
+	} else if l.context.Watch != nil {
+		scope.Spare = newLane(scope, l.context.Watch)
+	}
+}
