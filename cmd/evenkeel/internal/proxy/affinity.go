@@ -5,8 +5,17 @@ import (
 	"strings"
 )
 
-// affinityKey is what decides the request's address, or empty if nothing does.
+// affinityKey is what decides the request's address, or empty if nothing does. A
+// header or cookie that the route has removed still counts.
 func (x *exchange) affinityKey() string {
+	if key := x.affinityNow(); key != "" || x.facts == nil {
+		return key
+	}
+	return x.facts.affinity
+}
+
+// affinityNow is the key by the header as it stands.
+func (x *exchange) affinityNow() string {
 	switch by := &x.route.upstream.Config.Affinity; {
 	case by.Header != "":
 		return strings.Join(x.r.Header[by.Header], ", ")
@@ -14,8 +23,8 @@ func (x *exchange) affinityKey() string {
 		if cookie, err := (&http.Request{Header: x.r.Header}).Cookie(by.Cookie); err == nil {
 			return cookie.Value
 		}
-	case by.Client && x.conn.PeerText != nil:
-		return x.conn.PeerText[0]
+	case by.Client:
+		return x.fact().clientIP
 	}
 	return ""
 }

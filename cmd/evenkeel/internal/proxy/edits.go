@@ -29,7 +29,7 @@ func (x *exchange) editRequest() {
 	x.dropProtected(h)
 	x.edited = true
 	if edits := x.route.Edits.Request; edits != nil {
-		x.fact() // An edit may replace X-Forwarded-For.
+		x.fact().affinity = x.affinityNow() // An edit may replace what the facts come from.
 		maps.DeleteFunc(h, func(name string, _ []string) bool { return edited(edits, name) })
 		x.applyEdits(h, edits)
 	}

@@ -61,6 +61,39 @@ func TestAffinityHoldsFromTheFirstRequestAndSpreadsKeys(t *testing.T) {
 	}
 }
 
+func TestAffinityIsByWhatTheCallerSent(t *testing.T) {
+	t.Parallel()
+	addrs := must(json.Marshal(replicas(t, 3)))
+	for setting, header := range map[string][2]string{
+		"client":        {"X-Forwarded-For", "10.0.0.%[2]d, 192.0.2.%[1]d"},
+		"{cookie: sid}": {"Cookie", "other=%[2]d; sid=%[1]d"},
+	} {
+		r, used := start(t, fmt.Sprintf(`
+listeners: [{address: 0, trusted_peers: [127.0.0.1], routes: [{upstream: up, request_headers: {remove: [Cookie, X-Forwarded-For]}}]}]
+upstreams: {up: {url: "http://up.test", addresses: %s, affinity: %s}}`, addrs, setting)), map[string]bool{}
+		for key := range 60 {
+			first := r.get("/", header[0], fmt.Sprintf(header[1], key, 0)).body
+			used[first] = true
+			if again := r.do(r.h2, r.request("GET", "/", nil, header[0], fmt.Sprintf(header[1], key, 1))).body; again != first {
+				t.Fatalf("%s: key %d went to %s, then to %s", setting, key, first, again)
+			}
+		}
+		if len(used) != 3 {
+			t.Errorf("%s: used %v", setting, used)
+		}
+	}
+}
+
+func TestSlowHeadUsesNoneOfTheUpstreamsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startInMemory(t, simple("http://up.test", "timeout: 2s", ""), func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
+		w := r.dial("GET / HTTP/1.1\n")
+		time.Sleep(5 * time.Second)
+		w.send("Host: a\n\n")
+		w.reply().want(t, 200, "")
+	})
+}
+
 func TestAttemptTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
@@ -155,12 +188,15 @@ func endpointSlice(name, addr, zone string) string {
 func TestUpstreamFollowsAServiceAndPrefersItsZone(t *testing.T) {
 	t.Parallel()
 	addrs, events := replicas(t, 3), make(chan string)
-	var watches atomic.Int32
+	var lists, watches atomic.Int32
 	api := backend(t, func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(r.URL.Path, "/namespaces/shop/") || !strings.HasSuffix(r.FormValue("labelSelector"), "=orders") {
 			t.Errorf("asked for %s", r.URL)
 		}
 		if r.FormValue("watch") == "" {
+			if lists.Add(1) > 1 {
+				t.Error("a reload needed the API server")
+			}
 			fmt.Fprintf(w, `{"kind": "EndpointSliceList", "metadata": {"resourceVersion": "1"}, "items": [%s, %s]}`, endpointSlice("a", addrs[0], "far"), endpointSlice("b", addrs[1], "near"))
 			return
 		}
@@ -184,6 +220,7 @@ func TestUpstreamFollowsAServiceAndPrefersItsZone(t *testing.T) {
 		}
 	}
 	r.mustReload(yaml)
+	r.mustReload(strings.Replace(yaml, "kubernetes:", "connect_timeout: 9s, kubernetes:", 1))
 	events <- `{"type": "MODIFIED", "object": ` + endpointSlice("b", addrs[2], "near") + "}"
 	eventually(t, "the new replica has traffic", func() bool { return r.get("/").want(t, 200, "").body == "2" })
 	r.mustReload(simple("http://"+addrs[0], "", ""))

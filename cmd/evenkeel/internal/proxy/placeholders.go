@@ -15,6 +15,7 @@ import (
 // facts are what is worked out for a request only if the config asks for it.
 type facts struct {
 	clientIP, requestID string
+	affinity            string // It is the key from before request_headers.
 }
 
 // fact returns the request's facts. They hold from the first call on, whatever

@@ -93,7 +93,11 @@ func (c *http1Conn) awaitRequest() error {
 		if len(unread) > 0 && string(unread) != "\r" {
 			return nil
 		}
-		c.source.limitIdle(c.idleSince.Add(parkAfter), parkAfter/2)
+		if len(unread) > 0 { // It is half of an empty line, which cannot be parked.
+			c.source.limit(time.Now().Add(headTimeout))
+		} else {
+			c.source.limitIdle(c.idleSince.Add(parkAfter), parkAfter/2)
+		}
 		if err := in.Fill(); err != nil {
 			if len(unread) > 0 && h1wire.IsInterruption(err) {
 				return nil
@@ -182,10 +186,13 @@ func (c *http1Conn) serveRequest() bool {
 func (c *http1Conn) readHead() ([]byte, Fault, error) {
 	in, head := &c.decoder.In, &c.stream.head
 	lineChecked := false
-	for {
+	for waited := false; ; waited = true {
 		scanned := c.decoder.Scanned
 		n, unread := c.decoder.FindEmptyLine(), in.Unread()
 		if n > 0 && n <= maxHead {
+			if waited {
+				head.Began = time.Now()
+			}
 			return unread[:n], 0, nil
 		}
 		// A caller of another protocol may send a line, or less, and then wait.

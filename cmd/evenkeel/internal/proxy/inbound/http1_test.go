@@ -298,3 +298,16 @@ func TestLargeChunkIsNotCopied(t *testing.T) {
 		}
 	})
 }
+
+func TestEmptyLineMayWakeAnIdleConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := listen(t, func(s Stream) { say(s, fmt.Sprint("fault ", s.Request().Fault)) }).dial("")
+		for range 2 {
+			time.Sleep(2 * parkAfter)
+			_, _ = conn.Write(wire("\n" + get))
+		}
+		if got, _ := rest(conn); strings.Count(got, "fault 0") != 2 {
+			t.Errorf("got %q", got)
+		}
+	})
+}

@@ -38,7 +38,8 @@ type Request struct {
 
 	Length  int64 // It is -1 if the body's length is not declared.
 	Expects bool  // The caller waits for a 100 before it sends its body.
-	Began   time.Time
+	// Began is when the head was whole, so that a slow caller uses none of the upstream's time.
+	Began time.Time
 
 	// Fault, unless zero, says why the head must be refused. The fields above
 	// then hold as much as was understood, and the connection ends with the reply.

@@ -74,6 +74,7 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 	client := &Client{identity: identity, config: c, tls: tls, zone: zone, host: host, Transports: map[string]*evenkeel.Transport{}}
 	if choosesAddresses(c) {
 		client.discovery = newDiscovery()
+		client.inheritService(old)
 	} else {
 		client.egress = egressFor(c.URL)
 	}

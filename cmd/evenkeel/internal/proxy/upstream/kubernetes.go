@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"evenkeel.example/evenkeel/kube"
 )
@@ -12,6 +13,25 @@ import (
 type service struct {
 	watch *kube.Watch
 	err   error // It is why there is no watch.
+
+	clients atomic.Int32 // So many use it. A reload has two for a moment.
+}
+
+// share returns s for one more client.
+func (s *service) share() *service {
+	s.clients.Add(1)
+	return s
+}
+
+// inheritService gives c the watch of the client that it replaces, if they are for
+// one Service. A renewed certificate then does not need the API server to be up.
+func (c *Client) inheritService(old *Client) {
+	if old == nil || old.discovery == nil || old.config.Kubernetes.Service != c.config.Kubernetes.Service {
+		return
+	}
+	if s := old.discovery.service; s != nil && s.err == nil {
+		c.discovery.service = s.share()
+	}
 }
 
 // endpoints are those that Kubernetes calls ready, less those that have failed the
@@ -36,7 +56,7 @@ func (s *service) inZone(a netip.AddrPort, zone string) bool {
 }
 
 func (s *service) close() {
-	if s != nil && s.err == nil {
+	if s != nil && s.err == nil && s.clients.Add(-1) == 0 {
 		s.watch.Close()
 	}
 }

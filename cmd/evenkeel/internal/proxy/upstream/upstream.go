@@ -49,7 +49,7 @@ func (u *Upstream) Start(log *slog.Logger, cluster *kube.Cluster) {
 		return
 	}
 	if k := u.Config.Kubernetes; k.Name != "" && d.service == nil {
-		d.service = new(service)
+		d.service = new(service).share()
 		d.service.watch, d.service.err = cluster.Watch(k.Service)
 	}
 	targets := u.Config.Addresses
