@@ -63,7 +63,7 @@ func (c *call) do() (*http.Response, error) {
 	}
 	c.guard = newGuard(c.ctx, req, cmp.Or(c.BodyIdleTimeout, c.bodyIdleTimeout), &c.clientTimer)
 	if c.guard != nil {
-		c.ctx = c.guard.ctx
+		c.ctx = &c.guard.ctx
 	}
 	var learn tune.Kind
 	if key := c.origin.Key(); key.Protocols != exchange.HTTP1 || key.QUIC {

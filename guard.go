@@ -2,7 +2,6 @@ package evenkeel
 
 import (
 	"context"
-	"errors"
 	"math"
 	"net/http"
 	"sync/atomic"
@@ -11,31 +10,17 @@ import (
 	"evenkeel.example/evenkeel/internal/message"
 )
 
-var (
-	errRequestCanceled        = errors.New("net/http: request canceled")
-	errRequestCanceledWaiting = errors.New("net/http: request canceled while waiting for connection")
-)
-
 const (
 	errDownloadIdle = message.Timeout("evenkeel: timeout: no progress in the response body (BodyIdleTimeout)")
 	errUploadIdle   = message.Timeout("evenkeel: timeout: no progress in the request body (BodyIdleTimeout)")
 )
 
-// lateWatch is how long a request with a deadline goes before Request.Cancel is
-// watched. Nearly always the channel is that of Client.Timeout, which sets the
-// deadline too, so a quick request need not pay for a goroutine (lab scenario
-// cost-client).
-const lateWatch = 10 * time.Millisecond
-
 // guard folds Request.Cancel and BodyIdleTimeout into a context, which is the
 // only signal that the pool and the engines know. A nil guard does nothing.
 type guard struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	ctx    cancelContext
 	req    *http.Request
 	client *clientTimer
-	signal <-chan struct{} // It is Request.Cancel.
-	late   *time.Timer     // It starts the watch on Request.Cancel.
 
 	idleTimeout time.Duration
 	download    *time.Timer // It runs during each Read of the response body.
@@ -47,53 +32,19 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration,
 	if cancelled == nil && idleTimeout <= 0 {
 		return nil
 	}
-	g := &guard{req: req, client: client, signal: cancelled, idleTimeout: idleTimeout}
-	g.ctx, g.cancel = context.WithCancelCause(ctx)
+	g := &guard{ctx: cancelContext{parent: ctx, signal: cancelled}, req: req, client: client, idleTimeout: idleTimeout}
 	if idleTimeout > 0 {
-		g.download = time.AfterFunc(math.MaxInt64, func() { g.cancel(message.Abort{Err: errDownloadIdle}) })
+		g.download = time.AfterFunc(math.MaxInt64, func() { g.ctx.abort(errDownloadIdle) })
 		g.download.Stop()
-	}
-	select {
-	case <-cancelled:
-		g.cancelled()
-	default:
-		if _, bounded := ctx.Deadline(); cancelled != nil && bounded {
-			g.late = time.AfterFunc(lateWatch, g.watchCancel)
-		} else if cancelled != nil {
-			go g.watchCancel()
-		}
 	}
 	return g
 }
 
-// watchCancel ends with g.ctx.
-func (g *guard) watchCancel() {
-	select {
-	case <-g.signal:
-		g.cancelled()
-	case <-g.ctx.Done():
-	}
-}
-
-// cancelled reports a timeout once the deadline has passed, because
-// Client.Timeout gives both signals at the same moment.
-func (g *guard) cancelled() {
-	if deadline, ok := g.ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		g.cancel(message.Abort{Err: context.DeadlineExceeded})
-	} else {
-		g.cancel(message.Abort{Err: errRequestCanceled})
-	}
-}
-
 // stop is called when the exchange is over.
 func (g *guard) stop() {
-	if g == nil {
-		return
+	if g != nil {
+		g.ctx.stop()
 	}
-	if g.late != nil {
-		g.late.Stop()
-	}
-	g.cancel(nil)
 }
 
 // failed is called before a Read of the response body returns an error.
@@ -134,7 +85,7 @@ func (g *guard) sampleUpload() {
 			mark, since = now, time.Now()
 		}
 	}
-	g.cancel(message.Abort{Err: errUploadIdle})
+	g.ctx.abort(errUploadIdle)
 }
 
 // reading brackets a Read of the response body.

@@ -151,8 +151,8 @@ func TestClientTimeoutAndRequestCancel(t *testing.T) {
 
 			bounded, unbind := context.WithTimeout(w.Context(), time.Hour)
 			for _, c := range []struct {
-				ctx       context.Context
-				at, ended time.Duration
+				ctx        context.Context
+				at, latest time.Duration
 			}{
 				{w.Context(), time.Millisecond, time.Millisecond},
 				{w.Context(), time.Second, time.Second},
@@ -163,7 +163,7 @@ func TestClientTimeoutAndRequestCancel(t *testing.T) {
 				req.Cancel = cancel //nolint:staticcheck // it is what is tested
 				time.AfterFunc(c.at, func() { close(cancel) })
 				_, _, err := simtest.Fetch(w, req)
-				if took := time.Since(began); err == nil || !strings.HasPrefix(err.Error(), "net/http: request canceled") || took != c.ended {
+				if took := time.Since(began); err == nil || !strings.HasPrefix(err.Error(), "net/http: request canceled") || took < c.at || took > c.latest {
 					w.Errorf("%s: Request.Cancel at %v gave %v after %v", path, c.at, err, took)
 				}
 			}
