@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"evenkeel.example/evenkeel/internal/h1wire"
+	"evenkeel.example/evenkeel/internal/message"
 )
 
 // Verbatim marks a request that the proxy passes on for someone else. Such a
@@ -18,6 +19,8 @@ import (
 type Verbatim struct {
 	// Request and Reply are how the fields' names are spelt on HTTP/1.1.
 	Request, Reply h1wire.Spelling
+	// Eager says that the caller does not wait for a 100, whatever its Expect says.
+	Eager bool
 	// Spare, unless nil, is a map that the reply's header may be put in.
 	Spare http.Header
 	// BodyBegun says that some of the reply's body came with its head.
@@ -39,4 +42,9 @@ func (a *Attempt) Target() string {
 // KeepsZeroLength reports whether an empty body is declared because it was so received.
 func (a *Attempt) KeepsZeroLength() bool {
 	return a.Verbatim != nil && a.Request.Header["Content-Length"] != nil
+}
+
+// ExpectsContinue reports whether the body is to wait for a 100.
+func (a *Attempt) ExpectsContinue() bool {
+	return (a.Verbatim == nil || !a.Verbatim.Eager) && message.ExpectsContinue(a.Request)
 }

@@ -28,7 +28,7 @@ var errWriteFailed = errors.New("http: write failed")
 func (x *call) send(a *exchange.Attempt, poll bool, began time.Duration) (exchange.Outcome, error) {
 	w := &x.conn.wire
 	p := planBody(a)
-	expect := a.Body != nil && message.ExpectsContinue(a.Request)
+	expect := a.Body != nil && a.ExpectsContinue()
 	small := w.socket != nil && !expect && p.length >= 0 && p.length <= inlineLimit && (a.Body == nil || a.Body.InMemory())
 
 	// With no hook to fire between them, the poll shares a Turn with the write.

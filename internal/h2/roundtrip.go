@@ -82,7 +82,7 @@ func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error 
 }
 
 func (c *conn) waitsForContinue(a *exchange.Attempt) bool {
-	return c.config.continueTimeout > 0 && message.ExpectsContinue(a.Request)
+	return c.config.continueTimeout > 0 && a.ExpectsContinue()
 }
 
 // progress is how far a stream had come when its caller last looked.

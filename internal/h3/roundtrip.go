@@ -57,7 +57,7 @@ func (s *stream) failureOutcome(a *exchange.Attempt) (exchange.Outcome, error) {
 func (s *stream) send(a *exchange.Attempt) (exchange.Outcome, error) {
 	c, d := s.conn, newDraft()
 	defer d.recycle()
-	waits := a.Body != nil && c.settings.ExpectContinueTimeout > 0 && message.ExpectsContinue(a.Request)
+	waits := a.Body != nil && c.settings.ExpectContinueTimeout > 0 && a.ExpectsContinue()
 	pumped := a.Body != nil && (waits || !a.Body.FitsIn(fields.InlineLimit))
 
 	err := d.head.Write(a)

@@ -118,7 +118,7 @@ func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *fail
 	if x.body != nil {
 		now = time.Now() // The body may have been waited for.
 	}
-	x.verbatim.Request, x.verbatim.Spare = x.r.Spelling, x.lane.replyHeader
+	x.verbatim.Request, x.verbatim.Eager, x.verbatim.Spare = x.r.Spelling, !x.r.Expects, x.lane.replyHeader
 	x.lane.context.Request = proxyctx.Request{
 		Retries: x.route.retries, HeedRefusals: true, Affinity: x.affinityKey(), SendDeadline: up.Config.SendDeadline,
 		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.lane.trace,

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/textproto"
 	"slices"
+	"strings"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
@@ -77,6 +78,7 @@ func (x *exchange) relay(res *http.Response) {
 		Status: res.StatusCode, Header: res.Header, Spelling: &x.verbatim.Reply, Length: res.ContentLength,
 		Patient: x.kind == upstream.GRPC, // gRPC streams pause by design.
 	}
+	_, head.Reason, _ = strings.Cut(res.Status, " ") // Some servers say only here what is wrong.
 	if trailer := forwardedTrailer(res.Trailer, options); len(trailer) > 0 {
 		head.Trailers = slices.Sorted(maps.Keys(trailer))
 	}

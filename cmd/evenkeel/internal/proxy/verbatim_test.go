@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // rawBackend answers the first request of each connection with reply, and hands
@@ -123,5 +125,32 @@ func TestProxyStatusNamesABadCertificate(t *testing.T) {
 	defer up.Close()
 	if got := start(t, simple(up.URL, "", "")).get("/").want(t, 502, "tls_failed").Header.Get("Proxy-Status"); !strings.Contains(got, "error=tls_certificate_error") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestReasonPhrasePasses(t *testing.T) {
+	t.Parallel()
+	url, _ := rawBackend(t, "HTTP/1.1 422 Name is taken\nContent-Length: 0\n\n")
+	if got := start(t, simple(url, "", "")).get("/").Status; got != "422 Name is taken" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestBodyWaitsForA100OnlyIfItsCallerDoes(t *testing.T) {
+	for _, version := range []string{"1.0", "1.1"} {
+		synctest.Test(t, func(t *testing.T) {
+			// This server reads the body without sending a 100.
+			r := startInMemory(t, simple("http://up.test", "", ""), func(w http.ResponseWriter, req *http.Request) {
+				conn, in, _ := http.NewResponseController(w).Hijack()
+				defer conn.Close()
+				_, _ = in.Discard(2)
+				_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n"+req.Header.Get("Expect"))
+			})
+			began := time.Now()
+			res := r.raw("PUT / HTTP/" + version + "\nHost: a\nExpect: 100-continue\nContent-Length: 2\n\nhi")
+			if res.body != "100-continue" || time.Since(began) != 0 {
+				t.Errorf("%s: got %q after %v", version, res.body, time.Since(began))
+			}
+		})
 	}
 }

@@ -33,6 +33,7 @@ func TestReplyFraming(t *testing.T) {
 		{get, Reply{Status: 200, Length: 2}, "HTTP/1.1 200 OK\nDate: now\nContent-Length: 2\n\nhi", false},
 		{get, Reply{Status: 299, Length: -1}, "HTTP/1.1 299 \nDate: now\nTransfer-Encoding: chunked\n\n2\nhi\n0\nSum: 1\n\n", false},
 		{get, Reply{Status: 200, Length: 2, Trailers: []string{"Sum"}}, "HTTP/1.1 200 OK\nDate: now\nTransfer-Encoding: chunked\nTrailer: Sum\n\n2\nhi\n0\nSum: 1\n\n", false},
+		{get, Reply{Status: 422, Reason: "Name\rTaken: 1", Length: 2}, "HTTP/1.1 422 Unprocessable Entity\nDate: now\nContent-Length: 2\n\nhi", false},
 		{get, Reply{Status: 204, Length: -1}, "HTTP/1.1 204 No Content\nDate: now\n\n", false},
 		{get, Reply{Status: 304, Length: 2}, "HTTP/1.1 304 Not Modified\nDate: now\n\n", false},
 		{"HEAD" + get[3:], Reply{Status: 200, Length: 2}, "HTTP/1.1 200 OK\nDate: now\nContent-Length: 2\n\n", false},

@@ -43,6 +43,7 @@ func (s *http1Stream) begin() {
 	if r.Fault != 0 {
 		r.Length, r.Expects, s.head.trailer, s.head.last = 0, false, nil, true
 	}
+	r.Expects = r.Expects && d.In.Buffered() == 0 // Some callers ask, and send at once.
 	d.Reset()
 	switch {
 	case r.Length < 0:

@@ -103,6 +103,7 @@ type Answer interface {
 // Reply is the head of a final reply.
 type Reply struct {
 	Status int
+	Reason string // It is for HTTP/1, which has the usual phrase if this is empty or invalid.
 
 	// Header has no field of the upstream's connection, and one valid
 	// Content-Length at most. The stream may change it.

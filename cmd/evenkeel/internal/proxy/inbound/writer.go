@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"evenkeel.example/evenkeel/internal/h1wire"
 	"evenkeel.example/evenkeel/internal/message"
 )
@@ -55,7 +57,7 @@ func (w *replyWriter) chooseFraming(to *Request, r *Reply) {
 // head writes a final head. connection is that field's value, or empty.
 func (w *replyWriter) head(to *Request, r *Reply, connection string) {
 	w.reserve(0)
-	b := appendStatusLine(w.out, r.Status, to.Old())
+	b := appendStatusLine(w.out, r.Status, r.Reason, to.Old())
 	b = appendHeader(b, r.Header, r.Spelling)
 	if r.Header["Date"] == nil {
 		b = append(time.Now().UTC().AppendFormat(append(b, "Date: "...), http.TimeFormat), "\r\n"...)
@@ -83,17 +85,20 @@ func (w *replyWriter) head(to *Request, r *Reply, connection string) {
 // informational sends a head that has no body: a 1xx, or the start of a tunnel.
 func (w *replyWriter) informational(status int, header http.Header, spelling *h1wire.Spelling) error {
 	w.reserve(0)
-	w.out = append(appendHeader(appendStatusLine(w.out, status, false), header, spelling), "\r\n"...)
+	w.out = append(appendHeader(appendStatusLine(w.out, status, "", false), header, spelling), "\r\n"...)
 	return w.Flush()
 }
 
-func appendStatusLine(b []byte, status int, old bool) []byte {
+func appendStatusLine(b []byte, status int, reason string, old bool) []byte {
+	if reason == "" || !httpguts.ValidHeaderFieldValue(reason) {
+		reason = http.StatusText(status)
+	}
 	version := "HTTP/1.1 "
 	if old {
 		version = "HTTP/1.0 "
 	}
 	b = append(strconv.AppendInt(append(b, version...), int64(status), 10), ' ')
-	return append(append(b, http.StatusText(status)...), "\r\n"...)
+	return append(append(b, reason...), "\r\n"...)
 }
 
 // appendHeader leaves out the framing, which is the writer's own, and the names
