@@ -21,6 +21,9 @@ type Source interface {
 // A Group is a set of sources, each under a name that becomes a label. The
 // zero value is empty and ready. Its methods may be called from any goroutine,
 // and take effect on collectors and handlers that already use the group.
+//
+// The first 250 sources that are seen in use get series of their own. The rest are
+// summed under the name "(other)".
 type Group tally.Group
 
 // Set puts s under name. If s replaces another source, the name's counters go

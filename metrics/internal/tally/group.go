@@ -18,6 +18,8 @@ type Source interface {
 
 // Group is a set of named sources. The zero value is empty.
 type Group struct {
+	places places
+
 	mu      sync.Mutex // It guards ledgers.
 	ledgers map[string]*ledger
 }
@@ -41,7 +43,7 @@ func (g *Group) Set(name string, s Source) {
 		if g.ledgers == nil {
 			g.ledgers = make(map[string]*ledger)
 		}
-		g.ledgers[name] = &ledger{name: name, source: s, series: make(map[Key]*Series)}
+		g.ledgers[name] = &ledger{name: name, places: &g.places, source: s, series: make(map[Key]*Series)}
 	}
 	g.mu.Unlock()
 	if found {
@@ -52,17 +54,22 @@ func (g *Group) Set(name string, s Source) {
 // Delete removes name and its series.
 func (g *Group) Delete(name string) {
 	g.mu.Lock()
-	defer g.mu.Unlock()
+	l := g.ledgers[label(name)]
 	delete(g.ledgers, label(name))
+	g.mu.Unlock()
+	if l != nil {
+		l.end()
+	}
 }
 
 // Series reads every source and returns the group's series.
 func (g *Group) Series() []Series {
 	var all []Series
+	others := make(Values)
 	for _, l := range g.list() {
-		all = append(all, l.read()...)
+		all = append(all, l.read(others)...)
 	}
-	return all
+	return append(all, g.places.others(others)...)
 }
 
 // Snapshots reads every source, and returns what each said by its name.

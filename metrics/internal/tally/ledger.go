@@ -34,14 +34,17 @@ type Series struct {
 // Handing the place to another would make the set of labels unbounded over
 // time, and moving its total to the overflow would show there as a burst.
 type ledger struct {
-	name string
+	name   string
+	places *places
 
 	// mu guards the rest. It is held across Stats, because snapshots that were
 	// applied out of order would look like a restart and be counted twice.
 	mu     sync.Mutex
 	source Source
-	last   map[Key]Values // It is the source's previous snapshot.
-	series map[Key]*Series
+	last   map[Key]Values  // It is the source's previous snapshot.
+	series map[Key]*Series // It stays empty if the source has no place of its own.
+	// One of these is set for good, once the source has had an origin.
+	placed, other bool
 }
 
 func (l *ledger) current() Source {
@@ -61,7 +64,8 @@ func (l *ledger) replace(s Source) {
 	l.source = s
 }
 
-func (l *ledger) read() []Series {
+// read returns the source's series. If it has none of its own, what it has now is added to others.
+func (l *ledger) read(others Values) []Series {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.update()
@@ -69,7 +73,22 @@ func (l *ledger) read() []Series {
 	for _, s := range l.series {
 		all = append(all, Series{s.Transport, s.Key, maps.Clone(s.Values)})
 	}
+	if l.other {
+		for _, now := range l.last {
+			others.add(now, now, true) // The counters are in places already.
+		}
+	}
 	return all
+}
+
+// end gives up the source's place.
+func (l *ledger) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.placed {
+		l.places.free()
+	}
+	l.placed, l.other = false, true
 }
 
 // update adds what has happened since the last snapshot.
@@ -81,6 +100,10 @@ func (l *ledger) update() {
 	origins := slices.Clone(l.source.Stats().Origins)
 	slices.SortStableFunc(origins, func(a, b evenkeel.OriginStats) int { return cmp.Compare(b.Requests, a.Requests) })
 
+	if len(origins) > 0 && !l.placed && !l.other {
+		l.placed = l.places.take()
+		l.other = !l.placed
+	}
 	next := make(map[Key]Values, len(origins))
 	for i := range origins {
 		key := Key{origins[i].Origin, origins[i].Proxy}
@@ -88,8 +111,12 @@ func (l *ledger) update() {
 		if now.fellSince(before) {
 			before = nil // The origin was forgotten and then met again.
 		}
-		s := l.seriesFor(key)
-		s.Values.add(now, before, s.Overflow())
+		if l.placed {
+			s := l.seriesFor(key)
+			s.Values.add(now, before, s.Overflow())
+		} else {
+			l.places.addOther(now, before)
+		}
 		next[key] = now
 	}
 	l.last = next

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -167,4 +168,33 @@ func TestEveryCounterHasAMetric(t *testing.T) {
 			t.Errorf("no metric shows %s", field.Name)
 		}
 	}
+}
+
+func TestSourcesPastTheLimitAreSummed(t *testing.T) {
+	var g Group
+	g.Set("unused", metricstest.Of())
+	for i := range MaxSources {
+		g.Set(strconv.Itoa(i), metricstest.Of(metricstest.Many(i, 1)...))
+	}
+	g.Series()
+	want := func(series int, requests, idle float64) {
+		t.Helper()
+		all := g.Series()
+		gotRequests, _ := value(all, "", "requests_total", "")
+		gotIdle, _ := value(all, "", "connections", "idle")
+		if len(all) != series || gotRequests != requests || gotIdle != idle {
+			t.Errorf("%d series, and the others have %v requests and %v idle connections", len(all), gotRequests, gotIdle)
+		}
+	}
+	late := metricstest.Of(metricstest.Many(0, 2)...)
+	g.Set("late", late)
+	g.Set("later", metricstest.Of(metricstest.Many(0, 1)...))
+	want(MaxSources+1, 3, 3)
+	late.Origins[0].Requests += 4
+	want(MaxSources+1, 7, 3)
+	g.Delete("late")
+	g.Delete("0")
+	want(MaxSources, 7, 1)
+	g.Set("heir", metricstest.Of(metricstest.Full()))
+	want(MaxSources+1, 7, 1)
 }
