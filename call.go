@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +58,7 @@ func (c *call) do() (*http.Response, error) {
 	c.want = pool.Want{Last: c.noKeepAlive || message.WantsClose(req), Timed: c.recorder != nil, Affinity: tune.AffinityOf(c.Affinity)}
 	if c.proxied != nil {
 		c.trace, c.want.Stranger = c.proxied.Trace, c.proxied.Stranger
+		c.want.Tried = slices.Clip(c.proxied.Avoid) // A retry appends to it.
 	}
 	if c.trace == nil {
 		c.trace = httptrace.ContextClientTrace(c.ctx)

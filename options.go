@@ -3,6 +3,7 @@ package evenkeel
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/proxyctx"
@@ -90,5 +91,17 @@ func (c *carried) adoptProxied() {
 		c.Affinity, c.Retries = cmp.Or(c.Affinity, p.Affinity), cmp.Or(c.Retries, p.Retries)
 		c.AttemptTimeout = cmp.Or(c.AttemptTimeout, p.AttemptTimeout)
 		p.Cause, p.Retried = "", 0
+	}
+}
+
+// tellProxy gives the proxy the result of its request.
+func (c *call) tellProxy(resp *http.Response, err error) {
+	p := c.proxied
+	p.Addr, p.Usable = c.addr, nil
+	if err != nil {
+		p.Cause = c.cause.String()
+	}
+	if p.MaxUsable > 0 && c.addr.IsValid() && (err != nil || resp.StatusCode >= http.StatusInternalServerError) {
+		p.Usable = c.origin.Usable(p.MaxUsable)
 	}
 }

@@ -100,6 +100,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 		o.Addresses[i].InFlight += a.InFlight
 		o.Addresses[i].Requests += a.Requests
 		o.Addresses[i].ErrorRate = max(o.Addresses[i].ErrorRate, a.ErrorRate)
+		o.Addresses[i].Trouble = cmp.Or(o.Addresses[i].Trouble, a.Trouble)
 	}
 }
 

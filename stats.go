@@ -126,6 +126,9 @@ type AddressStats struct {
 	// ErrorRate is the share of its attempts in the last 15 to 30 s that got a 5xx or a
 	// 429, failed, or were given up later than replies come. A failed dial counts as one.
 	ErrorRate float64 `json:"error_rate"`
+	// Trouble says in plain words why it is set aside, cannot be reached or seems to
+	// hang. It is empty if none of those is so. The wording may change.
+	Trouble string `json:"trouble,omitempty"`
 }
 
 // Decision is a choice that the transport has made about an origin.

@@ -191,10 +191,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		c.body.Close()
 		c.recorder.end(c.cause)
-		if c.proxied != nil {
-			c.proxied.Cause = c.cause.String()
-		}
 		c.clientTimer.await(req)
+	}
+	if c.proxied != nil {
+		c.tellProxy(resp, err)
 	}
 	runtime.KeepAlive(c.core) // Collecting the core would close the pool.
 	return resp, err

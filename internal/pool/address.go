@@ -26,6 +26,7 @@ type address struct {
 	state       addressState
 	ejections   int // There have been so many, with no long healthy spell between them.
 	ejectedTill time.Time
+	ejectedFor  string
 	fullTill    time.Time // A preferred address shares its load until then.
 	bestLatency tune.WindowedMin
 
@@ -169,7 +170,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		s.markFull(a, now)
 	case connected:
 		if a.dialFailures > 0 && len(s.all) == 1 {
-			fx.log(slog.LevelInfo, "origin is reachable again")
+			fx.log(slog.LevelInfo, "origin is reachable again", a.attr())
 		}
 		s.update(now)
 		if a.dialFailures > 0 && s.bestRank == rankFailing {
@@ -187,7 +188,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		s.reachable(fx, a)
 	case dialFailed:
 		if a.dialFailures == 0 && len(s.all) == 1 {
-			fx.log(slog.LevelWarn, "origin is unreachable", slog.String("error", e.err.Error()))
+			fx.log(slog.LevelWarn, "origin is unreachable", a.attr(), slog.String("error", e.err.Error()))
 		}
 		a.dialFailures++
 		a.errorRate.Add(now, true)
@@ -256,7 +257,7 @@ func (s *addressSet) failed(fx *effects, a *address) {
 }
 
 // judge ejects an address that fails more than its peers. Failures everywhere are
-// the requests' doing or the fleet's, so they never eject more than half.
+// the requests' doing or the fleet's, so they never eject more than half, or than the preferred zone.
 func (s *addressSet) judge(fx *effects, a *address, fault tune.Fault) {
 	if len(s.all) == 1 || a.setAside() || !a.health.Failing(fault, 0) {
 		return
@@ -266,6 +267,8 @@ func (s *addressSet) judge(fx *effects, a *address, fault tune.Fault) {
 	for _, b := range s.all {
 		switch {
 		case b == a || !b.listed:
+		case a.preferred && b.preferred && fault == tune.Errors && b.health.Failing(fault, 0):
+			// A zone that fails together is judged against the others.
 		case b.setAside():
 			out++
 		default:
@@ -302,7 +305,7 @@ func (s *addressSet) eject(fx *effects, a *address, state addressState, why stri
 		s.enter(fx, a, silent)
 		return
 	}
-	a.state, s.stale = ejected, true
+	a.state, a.ejectedFor, s.stale = ejected, why, true
 	fx.counts.Ejections++
 	fx.log(slog.LevelWarn, "address ejected", a.attr(), slog.String("reason", why))
 }

@@ -232,6 +232,9 @@ func (d *dispatcher) hand(fx *effects, w *waiter, c *Conn) {
 
 func (d *dispatcher) fail(fx *effects, w *waiter, cause exchange.Cause, err error) {
 	w.lease.Cause, w.err = cause, err
+	if w.failure != nil && w.failure.cause == cause {
+		w.lease.awaited = w.failure.addr
+	}
 	d.finish(fx, w)
 	w.ready <- struct{}{}
 }

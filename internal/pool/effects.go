@@ -50,6 +50,7 @@ type topic uint8
 const (
 	aboutProtocol topic = iota
 	aboutHTTP3
+	aboutLookup
 	aboutBalancing
 	aboutDialing
 	aboutQueue
@@ -64,7 +65,7 @@ const (
 )
 
 var topicNames = [topics]string{
-	"protocol", "http3", "balancing", "dialing", "queue", "salvage", "keep-alive", "spread", "nudges", "uploads", "retries", "hedging",
+	"protocol", "http3", "lookup", "balancing", "dialing", "queue", "salvage", "keep-alive", "spread", "nudges", "uploads", "retries", "hedging",
 }
 
 // note is a decision, as it was stored when it was made.

@@ -46,7 +46,7 @@ type Lease struct {
 	Cause exchange.Cause
 
 	origin   *Origin
-	awaited  *address // A wait that was given up was for this address, unless it is nil.
+	awaited  *address // A wait that failed or was given up was for this address, unless it is nil.
 	at       time.Time
 	waited   time.Duration
 	squeezed bool // The wait took most of the request's time.

@@ -116,8 +116,8 @@ type answer struct {
 // answered takes the result of the query under way. An error leaves the last
 // good answer in force. whole says that an answer names every address.
 func (s *addressSet) answered(fx *effects, a answer, whole bool) {
-	if a.err != nil && a.err != ErrOutdated && s.err == nil {
-		fx.log(slog.LevelWarn, "lookup failed", slog.String("error", a.err.Error()))
+	if a.err != ErrOutdated {
+		noteLookup(fx, a.err)
 	}
 	s.query, s.err, s.answeredAt = nil, a.err, fx.now
 	if a.err != nil {
@@ -130,6 +130,21 @@ func (s *addressSet) answered(fx *effects, a answer, whole bool) {
 		s.roster = tune.Roster{}
 	}
 	s.relist(fx, s.roster.Update(fx.now, a.ips), a.preferred)
+}
+
+// noteLookup tells when lookups begin to fail, and when they work again.
+func noteLookup(fx *effects, err error) {
+	n := &fx.notes[aboutLookup]
+	switch {
+	case err != nil:
+		if n.choice == "" {
+			fx.log(slog.LevelWarn, "lookup failed", slog.String("error", err.Error()))
+		}
+		*n = note{choice: "failing", reason: err.Error()}
+	case n.choice != "":
+		fx.log(slog.LevelInfo, "lookup works again")
+		*n = note{}
+	}
 }
 
 // run calls the user's code, and gives done its result. If the resolver ignores

@@ -75,6 +75,7 @@ type Address struct {
 	Requests        uint64
 	Latency         time.Duration
 	ErrorRate       float64
+	Trouble         string
 }
 
 // Snapshots describes every path of every origin, in no order. That of a QUIC
@@ -121,7 +122,7 @@ func (p *path) snapshot(fx *effects) Snapshot {
 			state = "removed"
 		}
 		if a.ip.IsValid() {
-			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency(), a.errorRate.Value(fx.now)})
+			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency(), a.errorRate.Value(fx.now), p.addrs.trouble(a, fx.now)})
 		}
 	}
 	return s

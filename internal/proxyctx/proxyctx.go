@@ -17,6 +17,7 @@ package proxyctx
 import (
 	"context"
 	"net/http/httptrace"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +59,12 @@ type Request struct {
 	Pending    *atomic.Int64
 	MaxPending int
 
+	// Avoid has addresses that the request is to go to only if no other is usable. A
+	// port of zero stands for any.
+	Avoid []netip.AddrPort
+	// MaxUsable bounds Usable, below.
+	MaxUsable int
+
 	// Stranger says that the request is from another caller than the one before
 	// it, so that there is no login to keep at one address.
 	Stranger bool
@@ -75,6 +82,11 @@ type Request struct {
 	// set before RoundTrip returns, on the caller's goroutine.
 	Cause   string
 	Retried int
+	// Addr is where the last attempt went, or failed to connect to. It is zero if that is
+	// not known, and its port is zero for HTTP/3. After an error or a 5xx, Usable has
+	// addresses that the next request could go to.
+	Addr   netip.AddrPort
+	Usable []netip.AddrPort
 }
 
 // A Context adds a Request to another context. As a field of a struct that exists

@@ -37,6 +37,8 @@ type row struct {
 
 type recent struct {
 	Requests, Shed, Dials, DialErrors, Retries, RetriesDenied, WindowStalls uint64
+	// Failed counts 5xx replies, and errors other than a caller's cancel.
+	Failed uint64
 	// Wait is the mean of the waits for a connection that ended.
 	Wait time.Duration
 }
@@ -93,6 +95,7 @@ func increase(before, now evenkeel.OriginStats) recent {
 	}
 	r := recent{
 		Requests:      diff(before.Requests, now.Requests),
+		Failed:        diff(failed(before), failed(now)),
 		Shed:          diff(before.Shed, now.Shed),
 		Dials:         diff(before.Dials, now.Dials),
 		DialErrors:    diff(before.DialErrors, now.DialErrors),
@@ -107,4 +110,14 @@ func increase(before, now evenkeel.OriginStats) recent {
 		return increase(evenkeel.OriginStats{}, now)
 	}
 	return r
+}
+
+func failed(o evenkeel.OriginStats) uint64 {
+	n := o.Replies["5xx"]
+	for cause, failures := range o.Failures {
+		if cause != evenkeel.CauseCanceled {
+			n += failures
+		}
+	}
+	return n
 }

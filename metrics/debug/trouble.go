@@ -37,8 +37,13 @@ func troubles(r row) []string {
 		"Connections are seldom reused: %d dials for %d requests in the last second.", now.Dials, now.Requests)
 	say(r.Loss >= highLoss, "The path loses %s of packets.", percent(r.Loss))
 	say(now.WindowStalls > 0, "Uploads are waiting for the server's window: %d in the last second.", now.WindowStalls)
+	say(now.Failed > 0 && 100*now.Failed >= now.Requests, "Errors and 5xx replies: %s for %s requests in the last second.", count(now.Failed), count(now.Requests))
+	for _, d := range r.Decisions {
+		say(d.Topic == "lookup", "The lookup of its name fails: %s.", d.Reason)
+	}
 	for _, a := range r.Addresses {
-		say(a.State == "ejected" || a.State == "silent", "Address %s is %s.", a.Addr, a.State)
+		say(a.Trouble != "", "Address %s: %s.", a.Addr, a.Trouble)
+		say(a.Trouble == "" && (a.State == "ejected" || a.State == "silent"), "Address %s is %s.", a.Addr, a.State)
 	}
 	return all
 }
