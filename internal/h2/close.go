@@ -49,7 +49,9 @@ func (c *conn) closeWithError(reason exchange.Reason, err error) {
 	if byWriter {
 		c.out.closeTimer = time.AfterFunc(closeGrace, c.closeSocket)
 	}
-	c.writerWake.raise()
+	if byWriter || c.out.running {
+		c.wakeWriter()
+	}
 	c.unlock()
 
 	if !farewell {

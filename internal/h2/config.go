@@ -40,8 +40,6 @@ const (
 	// uploadProbeTimeout is longer, because some proxies read nothing
 	// more, PINGs included, while a slow backend holds up a request's body.
 	uploadProbeTimeout = time.Minute
-	// minReadBuffer holds a whole TLS record.
-	minReadBuffer = 16 << 10
 )
 
 // config is the user's settings with every default filled in.
@@ -71,7 +69,7 @@ func newConfig(s *exchange.Settings) config {
 		pingTimeout:     validOr(h.PingTimeout, 1, math.MaxInt64/2, 0),
 		byteTimeout:     h.WriteByteTimeout,
 		headerLimit:     fields.Limit(s.MaxResponseHeaderBytes),
-		readBuffer:      max(s.ReadBufferSize, minReadBuffer),
+		readBuffer:      s.ReadBufferSize,
 		readFrame:       uint32(validOr(h.MaxReadFrameSize, minFrameSize, maxFrameSize, defaultReadFrame)),
 		decoderTable:    uint32(validOr(h.MaxDecoderHeaderTableSize, 1, math.MaxInt32, initialTable)),
 		encoderTable:    uint32(validOr(h.MaxEncoderHeaderTableSize, 1, math.MaxInt32, initialTable)),

@@ -5,11 +5,11 @@
 // frames first, then new requests, then a bounded share of request bodies, and
 // sends it in one write. A request has no stream id and no effect on the HPACK
 // table until the writer takes it, so up to then it can be withdrawn without
-// trace. Callers touch only memory, and so are always free to leave.
+// trace. Callers touch only memory, and so are always free to leave. The writer's
+// goroutine ends while there is nothing to write, and its buffers go with it.
 package h2
 
 import (
-	"bytes"
 	"cmp"
 	"math"
 	"net/http"
@@ -82,10 +82,9 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 		floodBudget: floodBudget{allowance: floodBurst},
 	}
 	c.prefaces = prefaces{written: make(chan struct{}), received: make(chan struct{})}
-	c.source.conn, c.source.water.set = c, lowWaterSetter(link.Raw)
+	c.source.init(c, link.Raw)
 	c.inflow.window = window{size: c.config.connWindow, open: c.config.connWindow}
-	c.out.pending = new(bytes.Buffer)
-	c.out.framer = http2.NewFramer(&c.out, nil)
+	c.out.shrink()
 	c.out.encoder = hpack.NewEncoder(&c.out.block)
 	c.out.encoder.SetMaxDynamicTableSizeLimit(c.config.encoderTable)
 
@@ -94,7 +93,6 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 	c.publish()
 	c.events = events{}
 	c.mu.Unlock()
-	go c.writeLoop()
 	go c.readLoop()
 	return c
 }

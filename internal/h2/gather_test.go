@@ -100,7 +100,7 @@ func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 			}
 		}
 		lap := func(replySize, target int) {
-			w.afterRead(replySize * sampleReplies)
+			w.sampleBytes = int64(replySize * sampleReplies)
 			w.endSample()
 			w.plan(target)
 			w.beforeRead()
@@ -111,7 +111,7 @@ func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 		lap(300, 3)
 		for range 5 {
 			time.Sleep(lowWaterWait / 2)
-			w.afterRead(1000)
+			w.arrived()
 		}
 		expect(900)
 		time.Sleep(lowWaterWait)

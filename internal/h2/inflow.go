@@ -59,12 +59,12 @@ func (c *conn) sendWindowUpdate(id uint32, credit int64) {
 	}
 }
 
-func (c *conn) onData(frame *http2.DataFrame) error {
-	s, err := c.streamOf(frame.FrameHeader)
+func (c *conn) onData(frame http2.FrameHeader, data []byte) error {
+	s, err := c.streamOf(frame)
 	if err != nil {
 		return err
 	}
-	size, data := int64(frame.Length), frame.Data() // The size includes padding.
+	size := int64(frame.Length) // The size includes padding.
 	c.inflow.open -= size
 	if c.inflow.open < 0 {
 		return violated(http2.ErrCodeFlowControl, "DATA exceeds the connection's window")
@@ -76,7 +76,7 @@ func (c *conn) onData(frame *http2.DataFrame) error {
 		if s.recvWindow.open < 0 {
 			return violated(http2.ErrCodeFlowControl, "DATA exceeds the window of stream %d", s.id)
 		}
-		kept = s.receive(data, frame.StreamEnded())
+		kept = s.receive(data, frame.Flags.Has(http2.FlagDataEndStream))
 		c.freeStream(s, size-int64(kept))
 	}
 	if c.config.capBuffered {
@@ -89,7 +89,7 @@ func (c *conn) onData(frame *http2.DataFrame) error {
 		c.floodBudget.earn()
 	case s == nil && len(data) > 0 && c.floodBudget.takeLateData(size):
 	default:
-		return c.chargeFrame(frame.FrameHeader)
+		return c.chargeFrame(frame)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package h2
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,8 +25,8 @@ type lowWater struct {
 	planned                bool
 	next                   int
 
-	mu    sync.Mutex // It guards the rest, and orders the calls of set.
-	mark  int        // It is zero while any byte wakes the reader.
+	mu    sync.Mutex   // It guards the rest, and orders the calls of set.
+	mark  atomic.Int64 // It is zero while any byte wakes the reader, and may be read without the lock.
 	timer *time.Timer
 }
 
@@ -43,24 +44,25 @@ func (w *lowWater) plan(replies int) {
 
 // beforeRead acts on the plan, which was made under conn.mu.
 func (w *lowWater) beforeRead() {
-	if w.planned {
-		w.planned = false
+	if w.planned && int64(w.next) != w.mark.Load() {
 		w.move(w.next)
 	}
+	w.planned = false
 }
 
-func (w *lowWater) afterRead(n int) {
-	w.sampleBytes += int64(n)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.extend()
+// arrived notes that the socket has given bytes.
+func (w *lowWater) arrived() {
+	if w.mark.Load() != 0 {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.extend()
+	}
 }
 
 func (w *lowWater) move(mark int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if mark != w.mark {
-		w.mark = mark
+	if w.mark.Swap(int64(mark)) != int64(mark) {
 		w.set(max(mark, 1))
 	}
 	w.extend()
@@ -68,7 +70,7 @@ func (w *lowWater) move(mark int) {
 
 func (w *lowWater) extend() {
 	switch {
-	case w.mark == 0:
+	case w.mark.Load() == 0:
 	case w.timer == nil:
 		w.timer = time.AfterFunc(lowWaterWait, func() { w.move(0) })
 	default:

@@ -10,9 +10,6 @@ import (
 )
 
 func TestBytesBelowTheMarkStillWakeTheReader(t *testing.T) {
-	if !loweringWakes() {
-		t.Skip("this kernel is too old for a low-water mark")
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +28,10 @@ func TestBytesBelowTheMarkStillWakeTheReader(t *testing.T) {
 	go func() { _, _ = io.Copy(server, server) }()
 
 	client = sock.Wrap(client)
-	water := lowWater{set: lowWaterSetter(client)}
+	water := lowWater{set: client.(*sock.Conn).LowWaterSetter()}
+	if water.set == nil {
+		t.Skip("this kernel is too old for a low-water mark")
+	}
 	_ = client.SetDeadline(time.Now().Add(20 * time.Second))
 	for range 20 {
 		water.move(1000)

@@ -1,54 +1,42 @@
 package h2
 
 import (
-	"bufio"
 	"errors"
 	"io"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 )
 
-// source is the socket as the reader sees it.
-type source struct {
-	conn   *conn
-	err    error        // It tells an I/O error from a bad frame. Only the reader uses it.
-	readAt atomic.Int64 // It keeps a slow frame from being taken for silence.
-	water  lowWater
+// A reader turns bytes into frames. It belongs to the goroutine of readLoop.
+type reader struct {
+	input  input
+	framer *http2.Framer
+	fields *fieldReader
 }
-
-func (s *source) Read(p []byte) (int, error) {
-	s.water.beforeRead()
-	n, err := s.conn.link.Conn.Read(p)
-	if n > 0 {
-		s.water.afterRead(n)
-		s.readAt.Store(int64(s.conn.now()))
-		return n, nil // An error will come again.
-	}
-	s.err = err
-	return 0, err
-}
-
-func (s *source) lastRead() time.Duration { return time.Duration(s.readAt.Load()) }
 
 // readLoop ends with the conn.
 func (c *conn) readLoop() {
-	framer := http2.NewFramer(nil, bufio.NewReaderSize(&c.source, c.config.readBuffer))
-	framer.SetMaxReadFrameSize(c.config.readFrame)
-	framer.SetReuseFrames()
-	fields := newFieldReader(framer, &c.config)
+	size := clearReadBuffer
+	if c.link.TLS != nil {
+		size = secureReadBuffer
+	}
+	r := &reader{input: input{from: &c.source, own: make([]byte, max(size, c.config.readBuffer))}}
+	r.framer = http2.NewFramer(nil, &r.input)
+	r.framer.SetMaxReadFrameSize(c.config.readFrame)
+	r.fields = newFieldReader(r.framer, &c.config)
 	var err error
 	for err == nil {
-		err = c.readFrame(framer, fields)
+		if err = r.input.awaitFrame(); err == nil {
+			err = c.readFrame(r)
+		}
 	}
-	if c.source.err != nil || err == errClosed || err == io.ErrNoProgress {
+	if c.source.err != nil || err == errClosed {
 		c.lost(err)
 		return
 	}
-	v := asViolation(err, framer.ErrorDetail())
+	v := asViolation(err, r.framer.ErrorDetail())
 	c.config.countError("read_frame_conn_error_", v.code)
 	c.closeWithError(exchange.ProtocolError, v)
 }
@@ -72,12 +60,33 @@ func asViolation(err, detail error) *violation {
 	return &violation{http2.ErrCodeProtocol, err.Error()}
 }
 
-func (c *conn) readFrame(framer *http2.Framer, fields *fieldReader) error {
-	header, err := framer.ReadFrameHeader()
+// readData returns the content of a DATA frame where it lies (RFC 9113, section
+// 6.1). The framer would copy it, and keep a buffer as large as the largest.
+func (r *reader) readData(header http2.FrameHeader) ([]byte, error) {
+	payload, err := r.input.take(int(header.Length))
+	switch {
+	case err != nil || !header.Flags.Has(http2.FlagDataPadded):
+		return payload, err
+	case len(payload) == 0:
+		return nil, io.ErrUnexpectedEOF
+	case int(payload[0]) >= len(payload):
+		return nil, violated(http2.ErrCodeProtocol, "DATA with more padding than payload")
+	}
+	return payload[1 : len(payload)-int(payload[0])], nil
+}
+
+func (c *conn) readFrame(r *reader) error {
+	header, err := r.framer.ReadFrameHeader()
 	if err != nil {
 		return err
 	}
-	frame, err := framer.ReadFrameForHeader(header)
+	var frame http2.Frame
+	var data []byte
+	if header.Type == http2.FrameData {
+		data, err = r.readData(header)
+	} else {
+		frame, err = r.framer.ReadFrameForHeader(header)
+	}
 	// Any other stream error is in HEADERS, and has cost us the HPACK state.
 	_, zeroCredit := err.(http2.StreamError)
 	if err != nil && (!zeroCredit || header.Type != http2.FrameWindowUpdate) {
@@ -86,7 +95,7 @@ func (c *conn) readFrame(framer *http2.Framer, fields *fieldReader) error {
 	var block fieldBlock
 	switch f := frame.(type) {
 	case *http2.HeadersFrame:
-		block, err = fields.read(f)
+		block, err = r.fields.read(f)
 	case *http2.RSTStreamFrame:
 		c.config.countError("recv_rststream_", f.ErrCode)
 	case *http2.GoAwayFrame:
@@ -106,9 +115,10 @@ func (c *conn) readFrame(framer *http2.Framer, fields *fieldReader) error {
 		return violated(http2.ErrCodeEnhanceYourCalm, "the server sends frames and does not read their answers")
 	}
 	c.notePeerAlive()
+	if header.Type == http2.FrameData {
+		return c.onData(header, data)
+	}
 	switch f := frame.(type) {
-	case *http2.DataFrame:
-		return c.onData(f)
 	case *http2.HeadersFrame:
 		return c.onHeaders(header, &block, err)
 	case *http2.WindowUpdateFrame:

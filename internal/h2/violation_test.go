@@ -52,6 +52,7 @@ func TestConnectionErrors(t *testing.T) {
 		"stray CONTINUATION":      {protocol, []sender{raw(http2.FrameContinuation, whole, 1, "")}},
 		"interrupted block":       {protocol, []sender{raw(http2.FrameHeaders, 0, 1, "\x88"), raw(http2.FramePing, 0, 0, "12345678")}},
 		"too much padding":        {protocol, []sender{raw(http2.FrameHeaders, whole|http2.FlagHeadersPadded, 1, "\x09\x88")}},
+		"DATA with as much":       {protocol, []sender{raw(http2.FrameData, http2.FlagDataPadded, 1, "\x02x")}},
 		"push enabled":            {protocol, []sender{set(http2.SettingEnablePush, 1)}},
 		"tiny frames":             {protocol, []sender{set(http2.SettingMaxFrameSize, 1)}},
 		"unasked acknowledgement": {protocol, []sender{(*h2test.Peer).WriteSettingsAck}},

@@ -107,6 +107,7 @@ func (c *conn) noteWriteDone(size int) {
 	if w.blocked {
 		w.blocked = false
 		c.publish()
+		c.watchBy(c.now() + restAfter) // No alarm may be left to dismiss the writer.
 	}
 }
 
@@ -189,12 +190,15 @@ func (c *conn) runWatch() {
 	}
 }
 
-// watchWrites marks a stalled window or a blocked write, and reports whether
-// WriteByteTimeout has passed.
+// watchWrites marks a stalled window or a blocked write, and dismisses an idle
+// writer. It reports whether WriteByteTimeout has passed.
 func (c *conn) watchWrites(dueOrRearm func(time.Duration) bool) bool {
 	w, o := &c.watch, &c.out
 	w.windowStalled = w.windowShut && (w.windowStalled || dueOrRearm(w.windowShutSince+c.blockWait()))
 	if !o.writing {
+		if o.running && dueOrRearm(o.began+restAfter) {
+			c.dismissWriter()
+		}
 		return false
 	}
 	if !w.blocked && dueOrRearm(o.began+c.blockWait()) {

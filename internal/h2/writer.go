@@ -18,6 +18,9 @@ const (
 	batchSize = 64 << 10
 	// timedWrite is the unit of progress for HTTP2Config.WriteByteTimeout.
 	timedWrite = 4 << 10
+	// restAfter is how long the writer outlives its last write. It is less than
+	// probeFloor, so that the alarm which follows a request serves for both.
+	restAfter = 250 * time.Millisecond
 )
 
 // outbox is the writer's state. Frames go into pending, under conn.mu, in the
@@ -28,8 +31,10 @@ type outbox struct {
 	encoder *hpack.Encoder
 	block   bytes.Buffer // It takes the encoder's output.
 
-	awake  bool      // The writer will look for work before it sleeps.
-	notify []*stream // The head or the end of each of these is in the current write.
+	running   bool      // The writer has a goroutine, or has ended for good.
+	dismissed bool      // It is to end that goroutine when it finds nothing to write.
+	awake     bool      // The writer will look for work before it sleeps.
+	notify    []*stream // The head or the end of each of these is in the current write.
 
 	writing    bool
 	began      time.Duration // The current write began then.
@@ -40,14 +45,31 @@ type outbox struct {
 
 func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
 
+// shrink lets go of the buffers, which must be empty.
+func (o *outbox) shrink() {
+	o.pending, o.framer = new(bytes.Buffer), http2.NewFramer(o, nil)
+	o.block, o.notify = bytes.Buffer{}, nil
+}
+
 func (c *conn) wakeWriter() {
-	if !c.out.awake {
-		c.out.awake = true
+	switch o := &c.out; {
+	case o.awake:
+	case o.running:
+		o.awake = true
 		c.writerWake.raise()
+	default:
+		o.awake, o.running = true, true
+		go c.writeLoop()
 	}
 }
 
-// writeLoop ends when the conn closes or a write fails.
+// dismissWriter has a writer that is not needed end its goroutine.
+func (c *conn) dismissWriter() {
+	c.out.dismissed = true
+	c.wakeWriter()
+}
+
+// writeLoop ends when the conn closes, a write fails, or the writer is dismissed.
 func (c *conn) writeLoop() {
 	batch := new(bytes.Buffer)
 	c.mu.Lock()
@@ -67,6 +89,12 @@ func (c *conn) writeLoop() {
 		}
 		c.openStreams()
 		c.sendBodies()
+		if o := &c.out; o.pending.Len() == 0 && o.dismissed {
+			o.running, o.awake, o.dismissed = false, false, false
+			o.shrink()
+			c.unlock()
+			return
+		}
 		if c.out.pending.Len() == 0 {
 			c.sleep()
 			continue
@@ -167,7 +195,7 @@ func (c *conn) notifyAfterWrite(s *stream) {
 
 func (c *conn) beginWrite() {
 	o := &c.out
-	o.writing, o.began = true, c.now()
+	o.writing, o.began, o.dismissed = true, c.now(), false
 	c.watchBy(o.began + c.blockWait())
 	if limit := c.config.byteTimeout; limit > 0 {
 		c.watchBy(o.began + limit)

@@ -24,14 +24,18 @@ type Conn struct {
 	raw syscall.RawConn
 
 	turning atomic.Bool
+	marked  atomic.Bool // A low-water mark is set.
 
 	// The callbacks for raw are bound once and take their arguments from the
 	// fields beside them, so that no call allocates.
 	onTurn, onRead, onWrite func(fd uintptr) bool
 
-	step func() bool // It belongs to the Turn under way, and is nil once it has been called.
-	fd   uintptr     // It is valid while turning.
-	in   transfer
+	step  func() bool // It belongs to the Turn under way, and is nil once it has been called.
+	fd    uintptr     // It is valid while turning.
+	in    transfer
+	reads uint64
+	// emptied says that the last read left nothing, and the socket has not been asked since.
+	emptied bool
 
 	writing sync.Mutex // It guards out and backlog, and is held across a write.
 	out     transfer
@@ -51,7 +55,7 @@ func wrap(s stream) net.Conn {
 		return s
 	}
 	c := &Conn{stream: s, raw: raw}
-	c.onTurn, c.onRead, c.onWrite = c.turn, c.tryRead, c.tryWrite
+	c.onTurn, c.onRead, c.onWrite = c.turn, c.readAtMark, c.tryWrite
 	return c
 }
 
@@ -98,7 +102,24 @@ func (c *Conn) Read(p []byte) (int, error) {
 	case c.in.n == 0:
 		return 0, io.EOF
 	}
+	c.reads++
+	c.emptied = c.in.n < len(p)
 	return c.in.n, nil
+}
+
+// Reads counts the calls of Read that have given bytes. It is for the reader.
+func (c *Conn) Reads() uint64 { return c.reads }
+
+// readAtMark honours the low-water mark, which the kernel applies to waking but
+// not to a read that does not wait. Without this, a reader would chase bytes that
+// trickle in with one system call after another.
+func (c *Conn) readAtMark(fd uintptr) (done bool) {
+	ask := c.emptied && c.marked.Load()
+	c.emptied = false
+	if ask && belowMark(fd) {
+		return false
+	}
+	return c.tryRead(fd)
 }
 
 func (c *Conn) tryRead(fd uintptr) (done bool) {

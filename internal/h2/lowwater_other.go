@@ -1,7 +1,0 @@
-//go:build !linux
-
-package h2
-
-import "net"
-
-func lowWaterSetter(net.Conn) func(int) { return nil }
