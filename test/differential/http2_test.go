@@ -49,6 +49,8 @@ func drawRequest2(t *rapid.T) request {
 	r.Fields = firstOnly(r.Fields, "Te") // We send it once.
 	// net/http leaves it to the server to notice a short body.
 	r.Length = min(r.Length, int64(len(r.Data)))
+	// net/http sends an address's zone, which means nothing to another host (RFC 6874, section 4).
+	r.Host = strings.Replace(r.Host, "%lo", "", 1)
 	return r
 }
 
