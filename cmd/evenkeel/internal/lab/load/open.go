@@ -2,6 +2,7 @@ package load
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,9 @@ const (
 	minSleep = 250 * time.Microsecond
 	// stallAfter is how late the generator must wake before it asks why.
 	stallAfter = 5 * time.Millisecond
+	// A worker that has had no request for retireAfter ends. One burst would otherwise
+	// leave thousands of stacks for every later garbage collection to scan.
+	retireAfter = 250 * time.Millisecond
 )
 
 // openLoop sends requests on schedule. It returns [Outcome.Stalled].
@@ -45,6 +49,7 @@ func (r *run) openLoop(m *meter) (stalled time.Duration) {
 				workers.assign(n)
 			}
 		}
+		workers.retire(now)
 		wake = max(r.due(n), now+minSleep)
 	}
 	if !m.running() { // At a very low rate, nothing is due in the counted time.
@@ -83,9 +88,11 @@ func (r *run) expired(n int, now time.Duration) bool {
 type workerPool struct {
 	run      *run
 	inFlight sync.WaitGroup
+	retired  time.Duration // The generator last retired workers then.
 
 	mu      sync.Mutex // It guards the fields below.
 	idle    []chan int
+	unused  int // The first so many of idle have had no request since retired.
 	stopped bool
 }
 
@@ -96,6 +103,7 @@ func (c *workerPool) assign(n int) {
 	var jobs chan int
 	if last := len(c.idle) - 1; last >= 0 {
 		jobs, c.idle = c.idle[last], c.idle[:last]
+		c.unused = min(c.unused, last)
 	} else {
 		jobs = make(chan int, 1)
 		go c.work(jobs)
@@ -103,7 +111,20 @@ func (c *workerPool) assign(n int) {
 	jobs <- n // The channel has room, so this never blocks.
 }
 
-// work ends when the pool is stopped.
+func (c *workerPool) retire(now time.Duration) {
+	if now-c.retired < retireAfter {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, jobs := range c.idle[:c.unused] {
+		close(jobs)
+	}
+	c.idle = slices.Delete(c.idle, 0, c.unused)
+	c.retired, c.unused = now, len(c.idle)
+}
+
+// work ends when it is retired, or the pool is stopped.
 func (c *workerPool) work(jobs chan int) {
 	r := c.run
 	call := r.newCall()
