@@ -72,7 +72,11 @@ func (d *dispatcher) arrive(fx *effects, want *Want, lease *Lease, alone bool) *
 	if want.Avoid != nil {
 		l = private
 	}
-	return d.queue.add(fx.ctx, *want, l, fx.now)
+	w := d.queue.add(fx.ctx, *want, l, fx.now)
+	if limit := d.overload.Limit(); limit > 0 && d.queue.superfluous(w, limit/2) {
+		d.shed(fx, w)
+	}
+	return w
 }
 
 func (d *dispatcher) laneFor(fx *effects, want *Want) lane {
@@ -181,12 +185,8 @@ func (d *dispatcher) next(fx *effects, l lane) *waiter {
 			break
 		}
 		if overloaded && !d.config.NoShedding && !w.expired(fx.now) {
-			fx.counts.Shed++
-			fx.notes[aboutQueue] = note{
-				choice: "shedding", reason: "the CPU is overloaded, so requests that could not get their turn in time fail early", until: fx.now.Add(noteLife),
-			}
-			d.overload.Shed()
-			d.fail(fx, w, exchange.CauseTimeout, ErrShed)
+			q.shedAt, q.shedBudget = fx.now, w.budget
+			d.shed(fx, w)
 			continue
 		}
 		if !w.expired(fx.now) {
@@ -199,6 +199,15 @@ func (d *dispatcher) next(fx *effects, l lane) *waiter {
 	w, again := q.next(l, fx.now, overloaded)
 	fx.wake(again)
 	return w
+}
+
+func (d *dispatcher) shed(fx *effects, w *waiter) {
+	fx.counts.Shed++
+	fx.notes[aboutQueue] = note{
+		choice: "shedding", reason: "the CPU is overloaded, so requests that could not get their turn in time fail early", until: fx.now.Add(noteLife),
+	}
+	d.overload.Shed(w.budget)
+	d.fail(fx, w, exchange.CauseTimeout, ErrShed)
 }
 
 // routeUploads moves the bodies that waited to learn about the server.

@@ -124,10 +124,14 @@ func (o *Origin) Acquire(ctx context.Context, want Want, lease *Lease) error {
 // await gives a waiter's result to its request.
 func (o *Origin) await(w *waiter, lease *Lease) error {
 	select {
-	case <-w.ready:
-	case <-w.ctx.Done():
-		o.waiters.leave(o.lock(), w)
-		o.unlock()
+	case <-w.ready: // It was shed as it came, and need not pay for its context's channel.
+	default:
+		select {
+		case <-w.ready:
+		case <-w.ctx.Done():
+			o.waiters.leave(o.lock(), w)
+			o.unlock()
+		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

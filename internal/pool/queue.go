@@ -80,6 +80,10 @@ type waitQueue struct {
 
 	missedAt time.Time // A request last missed its deadline through waiting then.
 	spare    []*waiter
+
+	// A waiter with this budget was last shed after waiting in vain then.
+	shedAt     time.Time
+	shedBudget time.Duration
 }
 
 const (
@@ -193,6 +197,14 @@ func (q *waitQueue) tooLate(now time.Time, reply time.Duration, overloaded bool)
 		return w
 	}
 	return nil
+}
+
+// superfluous reports whether a newcomer could only be served in place of another:
+// waiters about as patient are being shed, and enough remain to keep the conns busy.
+// Failing it at once costs a fraction of the CPU that a wait does.
+func (q *waitQueue) superfluous(w *waiter, enough int) bool {
+	return w.lane == general && q.lines[general].len > enough &&
+		w.budget > 0 && w.budget <= 2*q.shedBudget && w.since.Sub(q.shedAt) < q.shedBudget/2
 }
 
 // passOver lets the waiters behind w go first.

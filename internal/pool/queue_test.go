@@ -59,6 +59,26 @@ func TestWaiterIsTooLateOnlyOnceDeadlinesAreMissed(t *testing.T) {
 	expect(t, "before it has waited long", q.tooLate(epoch.Add(10*ms), time.Second, false), nil)
 }
 
+func TestNewcomerIsSuperfluousOnlyWhileItsLikeAreShed(t *testing.T) {
+	var q waitQueue
+	const enough = 2
+	superfluous := func(after, budget time.Duration) bool {
+		w := join(&q, after, budget)
+		defer q.remove(w)
+		return q.superfluous(w, enough)
+	}
+	join(&q, 0, 100*ms)
+	second := join(&q, 0, 100*ms)
+	expect(t, "before any is shed", superfluous(ms, 100*ms), false)
+	q.shedAt, q.shedBudget = epoch, 100*ms
+	expect(t, "just after one was", superfluous(ms, 100*ms), true)
+	expect(t, "with much more time", superfluous(ms, time.Second), false)
+	expect(t, "with no deadline", superfluous(ms, 0), false)
+	expect(t, "long after", superfluous(60*ms, 100*ms), false)
+	q.remove(second)
+	expect(t, "when few wait", superfluous(ms, 100*ms), false)
+}
+
 func TestWaiterThatIsPassedOverComesLast(t *testing.T) {
 	var q waitQueue
 	late, other := join(&q, 0, 100*ms), join(&q, 50*ms, time.Second)

@@ -75,14 +75,18 @@ func (o *Overload) GaveUp(now time.Time, after time.Duration, inFlight int) {
 	if o.start.IsZero() {
 		o.start, o.period, o.waitedFor, o.gaveUp = now, period{}, 0, 0
 	}
-	o.waitedFor += after
-	o.gaveUp++
-	o.Shed()
+	o.Shed(after)
 	o.period.mostInFlight = max(o.period.mostInFlight, inFlight)
 }
 
-// Shed records a request that was failed because it had no chance.
-func (o *Overload) Shed() { o.period.missed++ }
+// Shed records a request that was failed because it had no chance, and that would
+// have waited so long. Those that are given up would alone make callers seem less
+// patient than they are, since they are the ones that came with least time.
+func (o *Overload) Shed(patience time.Duration) {
+	o.waitedFor += patience
+	o.gaveUp++
+	o.period.missed++
+}
 
 // HeldBack records that the limit made a request wait.
 func (o *Overload) HeldBack() { o.heldBack = true }

@@ -163,6 +163,19 @@ func TestHealthIsJudgedAgainstPeers(t *testing.T) {
 	expect(t, "beside peers that refuse as much", h.Gap(3, 0.9), 0)
 }
 
+func TestPatienceIsNotThatOfLatecomersAlone(t *testing.T) {
+	var o Overload
+	for range 10 {
+		o.GaveUp(epoch, ms, 100)
+	}
+	for range 90 {
+		o.Shed(30 * ms)
+	}
+	if got := o.Patience(); got < 25*ms || got > 30*ms {
+		t.Errorf("callers of whom nine in ten have 30ms seem to have %v", got)
+	}
+}
+
 func TestOverloadNeedsEveryPartOfItsProof(t *testing.T) {
 	type load struct {
 		lag, reply            time.Duration

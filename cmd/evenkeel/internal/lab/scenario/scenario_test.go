@@ -53,7 +53,7 @@ func TestTargetsLieWhereTheyShould(t *testing.T) {
 		{storm(), lab.InTime, 0.951, 0.949, nil},
 		{stormHang(), lab.InTime, 0.951, 0.949, nil},
 		{stormH2(), lab.InTime, 0.951, 0.949, nil},
-		{overload(), goodputInC, 0.5, 0.49, nil},
+		{overload(), goodputInC, 0.8, 0.79, nil},
 		{recovery(), inTimeAfter, 0.98, 0.979, nil},
 		{cost(), lab.CPU, 59, 61, map[string]figures{"tuned": {lab.CPU: 100}}},
 		{cost(), lab.CPU, 50, 51, map[string]figures{"tuned": {lab.CPU: 100}, Fasthttp: {lab.CPU: 50}}},

@@ -55,7 +55,7 @@ func overload() lab.Scenario {
 		"the storm at twice the rate that net/http can carry without faults")
 	sc.Columns = append([]lab.Figure{goodputInC}, sc.Columns...)
 	sc.Judge = func(r *lab.Result) []lab.Check {
-		return []lab.Check{lab.AtLeast("Evenkeel's replies in time, against C", ofEvenkeel(r, goodputInC), 0.5, lab.Ratio)}
+		return []lab.Check{lab.AtLeast("Evenkeel's replies in time, against C", ofEvenkeel(r, goodputInC), 0.8, lab.Ratio)}
 	}
 	return sc
 }
