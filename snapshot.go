@@ -89,6 +89,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 		}
 	}
 	o.addOutcomes(&s.Counts)
+	o.Trouble = cmp.Or(o.Trouble, s.Trouble)
 	known := o.Addresses
 	for _, a := range s.Addresses {
 		i := slices.IndexFunc(known, func(b AddressStats) bool { return b.Addr == a.Addr })

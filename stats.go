@@ -77,6 +77,8 @@ type OriginStats struct {
 
 	// Addresses is empty unless the transport itself resolves the name.
 	Addresses []AddressStats `json:"addresses"`
+	// Trouble is as an address's, for an origin whose addresses are not listed.
+	Trouble string `json:"trouble,omitempty"`
 	// Decisions are the choices now in force.
 	Decisions []Decision `json:"decisions"`
 }

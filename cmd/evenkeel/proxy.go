@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/footprint"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
+	"evenkeel.example/evenkeel/kube"
 )
 
 func newProxyCommand() *cobra.Command {
@@ -45,7 +47,7 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 	f.StringSliceVar(&flags.AuthHeaders, "auth-header", nil, "send the auth reply's header `NAME` upstream; may be repeated")
 	f.StringVar(&flags.Admin, "admin", "", "serve health, metrics and the debug page at `ADDR`")
 	f.StringVar(&file.Name, "config", "", "take all settings from this YAML `FILE`")
-	f.BoolVar(&check, "check", false, "check the settings and the certificates, and exit")
+	f.BoolVar(&check, "check", false, "check that the settings and certificates can start on this host, and exit")
 
 	load := func() (*config.Config, error) {
 		if file.Name == "" && flags.To == "" {
@@ -75,10 +77,19 @@ SIGHUP reloads the config and the certificates. SIGTERM lets requests finish, th
 }
 
 func checkProxy(cmd *cobra.Command, c *config.Config) error {
-	if _, err := c.Certificates(); err != nil {
+	certificates, err := c.Certificates()
+	if err := errors.Join(err, c.CheckHost()); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), c.Outline()+strings.Join(append(upstream.DescribeEgress(c), "ok"), "\n"))
+	for _, lapse := range certificates.Lapses(time.Now()) {
+		cmd.PrintErrln("warning:", lapse)
+	}
+	if c.UsesKubernetes() {
+		if _, err := kube.InCluster(); err != nil {
+			cmd.PrintErrln("warning: an upstream has `kubernetes`, so this can start only in a pod:", err)
+		}
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), c.Outline()+strings.Join(append(upstream.DescribeEgress(c), "ok"), "\n"))
 	return err
 }
 
@@ -90,7 +101,7 @@ func runProxy(cmd *cobra.Command, c *config.Config, file *config.File, load func
 
 	server, err := proxy.Start(c, proxy.Options{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})
 	if err != nil {
-		return err
+		return cmp.Or(c.CheckHost(), err) // The first has the file and line.
 	}
 	defer server.Shutdown()
 	go footprint.Keep(cmd.Context())

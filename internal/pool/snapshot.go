@@ -62,6 +62,7 @@ type Snapshot struct {
 	RTT               time.Duration
 	Loss              float64
 	Addresses         []Address
+	Trouble           string // It is that of the only address, if the pool does not resolve the name.
 	Decisions         []Decision
 }
 
@@ -123,6 +124,8 @@ func (p *path) snapshot(fx *effects) Snapshot {
 		}
 		if a.ip.IsValid() {
 			s.Addresses = append(s.Addresses, Address{a.ip.String(), state, a.conns.total, a.conns.inFlight, a.requests, a.health.Latency(), a.errorRate.Value(fx.now), p.addrs.trouble(a, fx.now)})
+		} else {
+			s.Trouble = p.addrs.trouble(a, fx.now)
 		}
 	}
 	return s

@@ -58,6 +58,7 @@ func TestTroubles(t *testing.T) {
 		{origin{}, origin{Requests: 9, Replies: map[string]uint64{"5xx": 4}, Failures: map[evenkeel.Cause]uint64{"reset": 1, evenkeel.CauseCanceled: 2}}, "5xx replies: 5 for 9 "},
 		{origin{}, origin{Decisions: []evenkeel.Decision{{Topic: "lookup", Reason: "no such host"}}}, "name fails: no such host."},
 		{origin{}, origin{Addresses: []evenkeel.AddressStats{{Addr: "192.0.2.1:80", Trouble: "connecting hangs"}}}, "192.0.2.1:80: connecting hangs."},
+		{origin{}, origin{Trouble: "connecting hangs"}, "The server: connecting hangs."},
 		{origin{}, origin{Loss: 0.03}, "loses 3.0% of packets"},
 		{origin{}, origin{WindowStalls: 1}, "Uploads are waiting"},
 		{origin{}, origin{Addresses: []evenkeel.AddressStats{{Addr: "192.0.2.1:80", State: "silent"}}}, "192.0.2.1:80 is silent"},

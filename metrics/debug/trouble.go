@@ -38,6 +38,7 @@ func troubles(r row) []string {
 	say(r.Loss >= highLoss, "The path loses %s of packets.", percent(r.Loss))
 	say(now.WindowStalls > 0, "Uploads are waiting for the server's window: %d in the last second.", now.WindowStalls)
 	say(now.Failed > 0 && 100*now.Failed >= now.Requests, "Errors and 5xx replies: %s for %s requests in the last second.", count(now.Failed), count(now.Requests))
+	say(r.Trouble != "", "The server: %s.", r.Trouble)
 	for _, d := range r.Decisions {
 		say(d.Topic == "lookup", "The lookup of its name fails: %s.", d.Reason)
 	}

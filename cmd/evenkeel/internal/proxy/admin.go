@@ -70,14 +70,14 @@ func (s *Server) state() telemetry.State {
 	for name, u := range p.upstreams {
 		healthy, unhealthy := u.Health()
 		state.Upstreams = append(state.Upstreams, telemetry.UpstreamState{
-			Name: name, Pending: u.Pending(), Healthy: healthy, Unhealthy: unhealthy, BreakerOpen: u.Guards.Breaker.Open(),
+			Name: name, Pending: u.Pending(), Healthy: healthy, Unhealthy: unhealthy, BreakerOpen: u.Guards.Breaker.State().Open,
 		})
 	}
 	for _, l := range p.listeners {
 		open := map[string]bool{} // Routes may share a name.
 		for _, r := range l.rules {
 			if r.guards.Breaker != nil {
-				open[r.Name] = open[r.Name] || r.guards.Breaker.Open()
+				open[r.Name] = open[r.Name] || r.guards.Breaker.State().Open
 			}
 		}
 		for name := range open {

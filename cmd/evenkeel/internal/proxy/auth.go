@@ -45,6 +45,7 @@ func (x *exchange) authorize() bool {
 		x.refuse(callerGone, 0)
 		return false
 	}
+	x.addr = call.Addr(limited.Addr)
 	x.warn(authFailed, err)
 	x.refuse(authFailed, 0)
 	return false

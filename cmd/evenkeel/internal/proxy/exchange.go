@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -44,7 +45,8 @@ type exchange struct {
 	url           url.URL
 	lane          *lane
 	verbatim      exchanges.Verbatim
-	upstreamErr   error // It is the error of the last attempt.
+	upstreamErr   error          // It is the error of the last attempt.
+	addr          netip.AddrPort // The last attempt went there, unless it is zero.
 	upstreamTimer upstreamTimer
 	body          *requestBody // It is nil unless the body is streamed.
 	buffered      []byte       // It holds the body if that is not streamed.

@@ -53,37 +53,24 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	if !up.Available() {
 		return nil, noneHealthy, time.Second
 	}
-	breakers := [...]*policy.Breaker{x.route.guards.Breaker, up.Guards.Breaker}
-	var tickets [len(breakers)]policy.Ticket
-	allowed, outcome := 0, policy.Unknown
-	defer func() {
-		for i, b := range breakers[:allowed] {
-			if b != nil {
-				b.Report(time.Now(), tickets[i], outcome)
-			}
-		}
-	}()
-	for i, b := range breakers {
-		var ok bool
-		tickets[i], wait, ok = b.Allow(now)
-		if !ok {
-			return nil, breakerOpen, wait
-		}
-		allowed++
+	p := passage{breakers: [...]*policy.Breaker{x.route.guards.Breaker, up.Guards.Breaker}}
+	defer func() { x.leave(&p, res, f) }()
+	if wait, ok := p.enter(now); !ok {
+		return nil, breakerOpen, wait
 	}
 	if wait, ok := x.allow(up.Guards.Limit, now); !ok {
 		return nil, rateLimited, wait
 	}
 
-	res, f = x.send(now, callersDue)
+	res, f = x.send(now, callersDue, &p)
 	switch {
 	case f == tooManyPending:
 		wait = time.Second
 	case f == nil && res.StatusCode != http.StatusInternalServerError && !unavailable(res.StatusCode):
-		outcome = policy.Success
+		p.outcome = policy.Success
 	case !callersDue.IsZero() && !time.Now().Before(callersDue): // Otherwise any caller could open the breaker.
 	case f == nil || f.status >= 500:
-		outcome = policy.Failure
+		p.outcome = policy.Failure
 	}
 	return res, f, wait
 }
@@ -103,7 +90,7 @@ func unavailable(status int) bool {
 }
 
 // send returns the upstream's reply, or why there is none.
-func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *failure) {
+func (x *exchange) send(now, callersDue time.Time, p *passage) (last *http.Response, _ *failure) {
 	up := x.route.upstream
 	if x.upgrade != nil {
 		x.r.Header["Connection"], x.r.Header["Upgrade"] = valueUpgrade, x.upgrade
@@ -122,6 +109,7 @@ func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *fail
 	x.lane.context.Request = proxyctx.Request{
 		Retries: x.route.retries, HeedRefusals: true, Affinity: x.affinityKey(), SendDeadline: up.Config.SendDeadline,
 		Stranger: up.NewCaller(x.conn.ID), Verbatim: &x.verbatim, Trace: &x.lane.trace,
+		Avoid: p.avoid(), MaxUsable: p.maxUsable(),
 	}
 	if x.span != nil || x.listener.zones != nil {
 		x.lane.context.Watcher = (*attemptWatcher)(x)
@@ -137,6 +125,7 @@ func (x *exchange) send(now, callersDue time.Time) (last *http.Response, _ *fail
 	}
 	x.out = *x.out.WithContext(ctx)
 	res, err := call.RoundTrip(&x.out)
+	x.addr = call.Addr(x.lane.context.Addr)
 	if record != nil {
 		x.recordAttempt(record.Summary())
 	}
@@ -198,11 +187,4 @@ func (x *exchange) finishSend(ctx context.Context, res *http.Response, err error
 	}
 	x.warn(f, err)
 	return nil, f
-}
-
-// warn gives the operator the error that the caller is not shown.
-func (x *exchange) warn(f *failure, err error) {
-	x.route.warnings.Do(func() {
-		x.listener.server.log.Warn("request failed", "route", x.route.Name, "upstream", x.route.Upstream, "reason", f.reason, "error", err)
-	})
 }

@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
@@ -56,11 +54,7 @@ type rule struct {
 	timeout        time.Duration
 	attemptTimeout time.Duration // It is zero for none.
 	retries        int
-	warnings       rate.Sometimes
 }
-
-// warningInterval keeps an outage from flooding the log.
-const warningInterval = 5 * time.Second
 
 // newPlan takes from old the pools and the guards whose settings are the same.
 func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old *plan) *plan {
@@ -103,7 +97,6 @@ func (p *plan) newRule(c config.Route) *rule {
 		timeout:        cmp.Or(c.Policy.Timeout, up.Config.Policy.Timeout),
 		attemptTimeout: max(cmp.Or(c.Policy.AttemptTimeout, up.Config.Policy.AttemptTimeout), 0),
 		retries:        *cmp.Or(c.Policy.Retries, up.Config.Policy.Retries, new(0)),
-		warnings:       rate.Sometimes{Interval: warningInterval},
 	}
 	r.rewriter = route.NewRewriter(&r.Route, config.BasePath(up.Config.URL))
 	return r

@@ -3,7 +3,6 @@ package proxy
 import (
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"reflect"
 	"time"
@@ -13,10 +12,6 @@ import (
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 	"evenkeel.example/evenkeel/kube"
 )
-
-// certificateInterval is how often certificate files are looked at, since the
-// tools that renew them seldom send a signal.
-const certificateInterval = 5 * time.Second
 
 // Reload puts the config that load returns in force, and opens the access log
 // again. On any error it logs that, and all stays as it was. It must not be
@@ -37,7 +32,7 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
-	certificates, err := c.Certificates()
+	certificates, err := c.Renew(s.plan.Load().certificates, time.Now())
 	if err != nil {
 		return err
 	}
@@ -57,36 +52,6 @@ func (s *Server) reportReload(what string, err error) {
 	} else {
 		s.log.Info("reloaded the " + what)
 	}
-}
-
-// watchCertificates runs until Shutdown.
-func (s *Server) watchCertificates() {
-	ticker := time.NewTicker(certificateInterval)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-s.stopping:
-			return
-		case <-ticker.C:
-		}
-		changed, err := s.refreshCertificates()
-		if changed || err != nil && !failing {
-			s.reportReload("certificates", err)
-		}
-		failing = err != nil
-	}
-}
-
-func (s *Server) refreshCertificates() (changed bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p := s.plan.Load()
-	certificates, err := p.config.Certificates()
-	if err != nil || maps.EqualFunc(certificates, p.certificates, func(a, b config.Material) bool { return a.Sum == b.Sum }) {
-		return false, err
-	}
-	err = s.apply(p.config, certificates)
-	return err == nil, err
 }
 
 // apply changes the plan. All that can fail comes first.
@@ -127,7 +92,7 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 		u.Stop()
 	}
 	for name, u := range next.upstreams {
-		u.Start(s.log, cluster)
+		u.Start(s.log, s.throttle, cluster)
 		for suffix, t := range u.Client.Transports {
 			s.transports.Set(name+suffix, t)
 		}

@@ -309,9 +309,13 @@ func newIdentity(t *testing.T) identity {
 }
 
 func writeIdentity(t *testing.T, dir string) identity {
+	return writeIdentityFor(t, dir, time.Time{}, time.Now().Add(time.Hour))
+}
+
+func writeIdentityFor(t *testing.T, dir string, from, until time.Time) identity {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		NotBefore: from, NotAfter: until, IsCA: true, BasicConstraintsValid: true,
 		DNSNames: []string{"service.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	template.Subject.CommonName = rand.Text()

@@ -12,13 +12,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
-	"golang.org/x/time/rate"
 
 	"evenkeel.example/evenkeel/admit"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
@@ -45,6 +43,7 @@ type Options struct {
 type Server struct {
 	options    Options
 	log        *slog.Logger
+	throttle   *telemetry.Throttle
 	errorLog   *log.Logger // It is throttled, for the errors that callers can cause at will.
 	admission  http.Handler
 	accessLog  *telemetry.AccessLog
@@ -92,7 +91,7 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 		stopping:  make(chan struct{}),
 		ports:     map[config.Address]*port{},
 	}
-	s.errorLog = log.New(&throttledLog{s.log, rate.NewLimiter(rate.Every(time.Second), 10)}, "", 0)
+	s.throttle, s.errorLog = telemetry.NewThrottle(s.log), log.New(callersLog{s}, "", 0)
 	s.plan.Store(&plan{config: c})
 	defer func() {
 		if err != nil {
@@ -111,9 +110,11 @@ func Start(c *config.Config, o Options) (_ *Server, err error) {
 		}
 	}
 	if c.StatsD.Addr != "" {
-		rarely := &rate.Sometimes{Interval: time.Minute}
+		line := telemetry.Line{Like: "metrics could not be sent to StatsD"}
 		s.statsd, err = telemetry.NewStatsD(c.StatsD, s.metrics, &s.transports, func(err error) {
-			rarely.Do(func() { s.log.Warn("metrics could not be sent to StatsD", "error", err) })
+			if s.throttle.Allow(line, statsdLines) {
+				s.log.Warn(line.Like, "error", err)
+			}
 		})
 		if err != nil {
 			return nil, err
@@ -198,17 +199,5 @@ func (s *Server) release() {
 	if s.admin != nil {
 		s.admin.close()
 	}
-}
-
-// throttledLog passes on a few lines a second.
-type throttledLog struct {
-	log   *slog.Logger
-	limit *rate.Limiter
-}
-
-func (t *throttledLog) Write(line []byte) (int, error) {
-	if t.limit.Allow() {
-		t.log.Warn(strings.TrimSpace(string(line)))
-	}
-	return len(line), nil
+	s.throttle.Flush()
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// docs/proxy.md and docs/routing.md state these defaults.
+// docs/proxy.md, docs/routing.md and docs/operations.md state these defaults.
 const (
 	defaultDrainTimeout   = 25 * time.Second // This fits in Kubernetes' grace period of 30 s.
 	defaultConnectTimeout = 5 * time.Second
@@ -40,6 +40,9 @@ type Config struct {
 
 	Zones map[string][]netip.Prefix
 	Zone  string // It is a key of Zones or a zone of Kubernetes, or empty to go by this host's addresses.
+
+	binds       []bind // These are the listeners' addresses and the admin port's.
+	accessLogAt Place
 }
 
 // Address is a place to listen at.

@@ -36,7 +36,10 @@ func Parse(file string, data []byte) (*Config, error) {
 			n.items(func(n node) { c.Listeners = append(c.Listeners, decodeListener(n, upstreams, bound)) })
 		}),
 		optional("admin", address(&c.Admin, bound)),
-		optional("access_log", value(&c.AccessLog, d.logTarget)),
+		optional("access_log", func(n node) {
+			c.accessLogAt = n.place()
+			value(&c.AccessLog, d.logTarget)(n)
+		}),
 		optional("access_log_headers", func(n node) {
 			list(&c.LoggedHeaders, parseMatchedName)(n)
 			if c.AccessLog == "" {
@@ -67,6 +70,10 @@ func Parse(file string, data []byte) (*Config, error) {
 	if len(d.errs) > 0 {
 		return nil, errors.Join(d.errs...)
 	}
+	for address, line := range bound {
+		c.binds = append(c.binds, bind{address, Place{file, line}})
+	}
+	slices.SortFunc(c.binds, func(a, b bind) int { return cmp.Or(a.place.Line-b.place.Line, cmp.Compare(a.Addr, b.Addr)) })
 	return c, nil
 }
 

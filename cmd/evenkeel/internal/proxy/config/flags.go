@@ -54,6 +54,10 @@ func (f Flags) Config() (*Config, error) {
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
+	c.binds = []bind{{l.Address, Place{Source: "--listen"}}}
+	if f.Admin != "" {
+		c.binds = append(c.binds, bind{c.Admin, Place{Source: "--admin"}})
+	}
 	l.Routes = []Route{r}
 	c.Listeners, c.Upstreams = []Listener{l}, []Upstream{u}
 	return c, nil

@@ -87,7 +87,10 @@ func (t *TLS) Load() (Material, error) {
 type Certificates map[*TLS]Material
 
 // Certificates reads every certificate and key that c names.
-func (c *Config) Certificates() (Certificates, error) {
+func (c *Config) Certificates() (Certificates, error) { return c.loadEach((*TLS).Load) }
+
+// allTLS lists c's TLS settings. Some may be nil, or the same.
+func (c *Config) allTLS() []*TLS {
 	var all []*TLS
 	for _, l := range c.Listeners {
 		all = append(all, l.TLS)
@@ -103,13 +106,17 @@ func (c *Config) Certificates() (Certificates, error) {
 	for _, u := range c.Upstreams {
 		all = append(all, u.TLS)
 	}
+	return all
+}
+
+func (c *Config) loadEach(load func(*TLS) (Material, error)) (Certificates, error) {
 	loaded := Certificates{}
 	var errs []error
-	for _, t := range all {
+	for _, t := range c.allTLS() {
 		if _, done := loaded[t]; done {
 			continue
 		}
-		m, err := t.Load()
+		m, err := load(t)
 		loaded[t] = m
 		if err != nil && len(errs) < maxErrors {
 			errs = append(errs, err)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -20,26 +21,70 @@ func TestBreaker(t *testing.T) {
 	}
 	straggler := ask(true, "new")
 	for _, outcome := range []Outcome{Failure, Success, Failure, Unknown, Failure} {
-		b.Report(now, ask(true, "not yet two in a row"), outcome)
+		b.Report(now, ask(true, "not yet two in a row"), Result{Outcome: outcome})
 	}
-	b.Report(now, straggler, Success)
+	b.Report(now, straggler, Result{Outcome: Success})
 	ask(false, "a success from before it opened")
 
 	now = now.Add(time.Second)
 	trial := ask(true, "cooled down")
 	ask(false, "a trial is under way")
-	b.Report(now, trial, Unknown)
-	b.Report(now, ask(true, "the trial was given up"), Failure)
+	b.Report(now, trial, Result{Outcome: Unknown})
+	b.Report(now, ask(true, "the trial was given up"), Result{Outcome: Failure})
 	ask(false, "the trial failed")
 
 	now = now.Add(time.Second)
 	hung := ask(true, "cooled down again")
 	now = now.Add(time.Second)
-	b.Report(now, ask(true, "the trial hangs"), Success)
-	b.Report(now, hung, Failure)
-	b.Report(now, ask(true, "closed"), Failure)
-	if b.Open() {
+	b.Report(now, ask(true, "the trial hangs"), Result{Outcome: Success})
+	b.Report(now, hung, Result{Outcome: Failure})
+	b.Report(now, ask(true, "closed"), Result{Outcome: Failure})
+	if b.State().Open {
 		t.Error("one failure opened it")
+	}
+}
+
+func TestBreakerTriesOtherAddressesFirst(t *testing.T) {
+	fleet := func(n int) (addrs []netip.AddrPort) {
+		for i := range n {
+			addrs = append(addrs, netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(i)}), 80))
+		}
+		return addrs
+	}
+	for name, c := range map[string]struct {
+		addrs       []netip.AddrPort
+		heeds, quic bool
+		// So many failures open it, and so many trials follow a cooldown.
+		failures, trials int
+	}{
+		"one address":           {fleet(1), true, false, 2, 1},
+		"three":                 {fleet(3), true, false, 4, 3},
+		"three, on HTTP/3":      {fleet(3), true, true, 4, 3},
+		"a large fleet":         {fleet(50), true, false, 1 + MaxAddresses, MaxAddresses},
+		"the rest out of reach": {fleet(3), false, false, 3, 2},
+	} {
+		b := NewGuards(config.Policy{Breaker: config.Breaker{Failures: 2, Cooldown: time.Second}}, Guards{}).Breaker
+		failAll := func(now time.Time) (sent, openings int) {
+			for ticket, _, ok := b.Allow(now); ok && sent < 100; ticket, _, ok = b.Allow(now) {
+				addr := c.addrs[0]
+				if c.heeds {
+					addr = c.addrs[len(ticket.Avoid)]
+				}
+				if c.quic {
+					addr = netip.AddrPortFrom(addr.Addr(), 0)
+				}
+				if b.Report(now, ticket, Result{Failure, addr, c.addrs}) == Opened {
+					openings++
+				}
+				sent++
+			}
+			return sent, openings
+		}
+		failures, opened := failAll(time.Unix(1, 0))
+		trials, again := failAll(time.Unix(2, 0))
+		if failures != c.failures || trials != c.trials || opened != 1 || again != 0 {
+			t.Errorf("%s: %d failures, %d trials, and it opened %d and %d times", name, failures, trials, opened, again)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 
@@ -66,6 +67,15 @@ func (c Call) Target(path, query string) url.URL {
 
 // RoundTrip makes one attempt.
 func (c Call) RoundTrip(req *http.Request) (*http.Response, error) { return c.transport.RoundTrip(req) }
+
+// Addr takes the address that the transport reported. A transport knows of none for
+// a URL that has an IP address, which is then the answer.
+func (c Call) Addr(reported netip.AddrPort) netip.AddrPort {
+	if reported.IsValid() {
+		return reported
+	}
+	return c.client.literal
+}
 
 // End takes the last reply, or nil if there is none. It must come before the
 // caller sees that reply, whose body can still be read afterwards.

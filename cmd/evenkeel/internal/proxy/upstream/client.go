@@ -42,7 +42,8 @@ type Client struct {
 	config   config.Upstream // Only the fields that identity covers are current.
 	tls      config.Material
 	zone     []netip.Prefix
-	host     string // The URLs that the transports are given have this host.
+	host     string         // The URLs that the transports are given have this host.
+	literal  netip.AddrPort // It is the URL's IP address, if that is what is dialled.
 
 	byKind    [3]*evenkeel.Transport
 	tunnelled *evenkeel.Transport // It is nil unless an egress proxy reads the others' requests.
@@ -77,6 +78,9 @@ func NewClient(c config.Upstream, tls config.Material, zone []netip.Prefix, old 
 		client.inheritService(old)
 	} else {
 		client.egress = egressFor(c.URL)
+	}
+	if ip, err := netip.ParseAddr(c.URL.Hostname()); err == nil && host == c.URL.Host && client.egress == (egress{}) {
+		client.literal = netip.AddrPortFrom(ip, config.Endpoint(c.URL).Port)
 	}
 	usual := client.add("", c.Protocol)
 	usual.HTTP3 = http3Of(c.HTTP3, host)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -18,6 +19,7 @@ import (
 // that a change of addresses keeps the connections to those that stay.
 type discovery struct {
 	dns     evenkeel.Resolver
+	log     *slog.Logger
 	service *service // Unless nil, it takes the place of targets. It is set before any use.
 
 	// checked is the latest result of the health checks, or nil if there is none.
@@ -30,7 +32,8 @@ type discovery struct {
 	mu         sync.Mutex // It guards the fields below.
 	targets    []config.HostPort
 	lastGood   map[config.HostPort][]netip.AddrPort
-	answer     []netip.AddrPort // It is the last lookup's for these targets, or nil.
+	failing    map[config.HostPort]error // It has the targets whose last lookup failed.
+	answer     []netip.AddrPort          // It is the last lookup's for these targets, or nil.
 	answeredAt time.Time
 }
 
@@ -41,7 +44,8 @@ const idleAnswerLife = 10 * time.Second
 // healthResult is the outcome of a round of health checks.
 type healthResult struct {
 	healthy  []netip.AddrPort
-	failures map[netip.AddrPort]int // It counts each address's failures in a row.
+	failures map[netip.AddrPort]int   // It counts each address's failures in a row.
+	errs     map[netip.AddrPort]error // It says why each unhealthy address failed its last check.
 }
 
 func (v *healthResult) failing() bool {
@@ -56,7 +60,7 @@ func (v *healthResult) failing() bool {
 var _ evenkeel.EndpointResolver = (*discovery)(nil)
 
 func newDiscovery() *discovery {
-	return &discovery{dns: net.DefaultResolver}
+	return &discovery{dns: net.DefaultResolver, log: slog.New(slog.DiscardHandler)}
 }
 
 // setTargets sets the hosts to look up, and reports whether they changed.
@@ -147,6 +151,9 @@ func (d *discovery) lookUp(ctx context.Context) ([]netip.AddrPort, error) {
 		})
 	}
 	lookups.Wait()
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		d.noteLookups(targets, errs)
+	}
 
 	good := make(map[config.HostPort][]netip.AddrPort, len(targets))
 	for i, target := range targets {
@@ -166,4 +173,25 @@ func (d *discovery) lookUp(ctx context.Context) ([]netip.AddrPort, error) {
 		return nil, errors.Join(errs...)
 	}
 	return slices.Clone(all), nil
+}
+
+// noteLookups keeps the targets' errors, and logs when one begins to fail or works again.
+func (d *discovery) noteLookups(targets []config.HostPort, errs []error) {
+	failing := map[config.HostPort]error{}
+	for i, err := range errs {
+		if err != nil {
+			failing[targets[i]] = err
+		}
+	}
+	d.mu.Lock()
+	before := d.failing
+	d.failing = failing
+	d.mu.Unlock()
+	for i, target := range targets {
+		if errs[i] != nil && before[target] == nil {
+			d.log.Warn(lookupFailed, "name", target.Host, "error", errs[i])
+		} else if errs[i] == nil && before[target] != nil {
+			d.log.Info(lookupOK, "name", target.Host)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -75,7 +76,7 @@ func (k *checker) round(ctx context.Context) bool {
 		return false
 	}
 
-	v := &healthResult{failures: map[netip.AddrPort]int{}}
+	v := &healthResult{failures: map[netip.AddrPort]int{}, errs: map[netip.AddrPort]error{}}
 	for i, addr := range addrs {
 		had, known := before[addr]
 		failures := 0
@@ -88,11 +89,13 @@ func (k *checker) round(ctx context.Context) bool {
 		v.failures[addr] = failures
 		if failures < maxFailures {
 			v.healthy = append(v.healthy, addr)
+		} else {
+			v.errs[addr] = errs[i]
 		}
 		if failures == maxFailures && had < maxFailures {
-			k.log.Warn("address is unhealthy", "upstream", k.config.Name, "address", addr, "error", errs[i])
+			k.log.Warn("address is unhealthy", "upstream", k.config.Name, "address", ShowAddrPort(addr), "error", errs[i])
 		} else if failures == 0 && had == maxFailures {
-			k.log.Info("address is healthy", "upstream", k.config.Name, "address", addr)
+			k.log.Info("address is healthy", "upstream", k.config.Name, "address", ShowAddrPort(addr))
 		}
 	}
 	k.discovery.checked.Store(v)
@@ -109,7 +112,9 @@ func (k *checker) probe(ctx context.Context, addr netip.AddrPort) error {
 	req.URL.Host = addr.String()
 	req.Header.Set("User-Agent", "evenkeel-health")
 	res, err := k.transport.RoundTrip(req)
-	if err != nil {
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("no reply within %v", k.config.Health.Timeout)
+	} else if err != nil {
 		return err
 	}
 	// Reading the body keeps the connection. Only the status counts.

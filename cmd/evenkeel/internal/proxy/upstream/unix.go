@@ -29,6 +29,14 @@ func ShowAddr(addr string) string {
 	return addr
 }
 
+// ShowAddrPort is ShowAddr for an address whose port may be zero, for not known.
+func ShowAddrPort(addr netip.AddrPort) string {
+	if addr.Port() == 0 {
+		return addr.Addr().String()
+	}
+	return ShowAddr(addr.String())
+}
+
 func hasSocket(c config.Upstream) bool {
 	return slices.ContainsFunc(c.Addresses, config.HostPort.IsSocket)
 }

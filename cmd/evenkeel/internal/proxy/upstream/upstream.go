@@ -9,6 +9,7 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/internal/proxyctx"
 	"evenkeel.example/evenkeel/kube"
 )
@@ -43,7 +44,8 @@ func New(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Upstr
 
 // Start puts the addresses in force and begins the health checks. The upstream
 // that u replaces must have been stopped. cluster is needed only for a Service.
-func (u *Upstream) Start(log *slog.Logger, cluster *kube.Cluster) {
+func (u *Upstream) Start(log *slog.Logger, throttle *telemetry.Throttle, cluster *kube.Cluster) {
+	u.Client.logTo(log, throttle)
 	d := u.Client.discovery
 	if d == nil {
 		return

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,6 +41,22 @@ func TestDiscoveryFollowsDNS(t *testing.T) {
 		if addrs, err := d.LookupEndpoints(t.Context(), "", 0); fmt.Sprint(addrs, err != nil) != step[2] {
 			t.Errorf("%q: got %v, %v", step, addrs, err)
 		}
+	}
+}
+
+func TestEachNameIsLoggedWhenItFailsAndWhenItWorksAgain(t *testing.T) {
+	var log strings.Builder
+	d := newDiscovery()
+	d.log = slog.New(slog.NewTextHandler(&log, nil))
+	d.setTargets([]config.HostPort{{Host: "a", Port: 1}, {Host: "b", Port: 2}})
+	for _, b := range []string{"gone", "gone", "127.0.0.2", "127.0.0.2"} {
+		d.dns = zoneFile{"a": "127.0.0.1", "b": b}
+		if _, err := d.lookUp(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if lines := strings.Split(log.String(), "\n"); len(lines) != 3 || !strings.Contains(lines[0], `"lookup failed" name=b`) || !strings.Contains(lines[1], `again" name=b`) {
+		t.Errorf("got %q", lines)
 	}
 }
 
