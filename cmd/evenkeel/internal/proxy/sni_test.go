@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -92,4 +93,14 @@ func TestClientCACannotBeAvoidedByAnotherName(t *testing.T) {
 			t.Errorf("%s on a connection to %q: got %d, want %d", c.host, c.name, got, c.want)
 		}
 	}
+}
+
+func TestHTTP10IsAProtocolOfTheHandshake(t *testing.T) {
+	t.Parallel()
+	id := newIdentity(t)
+	r := start(t, fmt.Sprintf("listeners: [{address: 0, tls: {cert: %q, key: %q}, routes: [{respond: {status: 200}}]}]", id.cert, id.key))
+	trust := id.trust()
+	trust.NextProtos = []string{"http/1.0"}
+	r.connect = func() (net.Conn, error) { return tls.Dial("tcp", r.addr, trust) }
+	r.raw("GET / HTTP/1.0\n\n").want(t, 200, "")
 }

@@ -324,3 +324,17 @@ func TestEarlyReplyArrivesWhileTheCallerIsSilent(t *testing.T) {
 		}
 	})
 }
+
+func TestRefusalOfAnUploadGoesAheadOfTheStreamsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startInMemory(t, simple("http://up.test", "max_body: 1", ""), consuming)
+		for size, ahead := range map[int]bool{100: false, 8 << 20: true} {
+			res := must(r.h2.Do(r.request("PUT", "/", strings.NewReader(strings.Repeat("x", size)))))
+			began := time.Now()
+			r.read(res, nil).want(t, 413, "large_body")
+			if lead := time.Since(began); lead > 0 != ahead {
+				t.Errorf("%d bytes: the head was %v ahead", size, lead)
+			}
+		}
+	})
+}

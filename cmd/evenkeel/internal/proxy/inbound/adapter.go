@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"maps"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -24,7 +26,10 @@ type adapter struct {
 	conn     *Conn
 	scope    *Scope
 	watchdog *writeWatchdog // It is nil if no write needs one.
+	status   int
 	ended    bool
+
+	bodyEnded atomic.Bool
 }
 
 type connKey struct{}
@@ -58,13 +63,42 @@ func adapt(w http.ResponseWriter, r *http.Request, conn *Conn) {
 	if !a.ended {
 		panic(http.ErrAbortHandler) // It is the only way to have the server reset the stream.
 	}
+	a.announceRefusal()
 }
 
-func (a *adapter) Request() *Request          { return &a.head }
-func (a *adapter) Conn() *Conn                { return a.conn }
-func (a *adapter) Scope() *Scope              { return a.scope }
-func (a *adapter) Read(p []byte) (int, error) { return a.r.Body.Read(p) }
-func (a *adapter) Trailer() http.Header       { return a.r.Trailer }
+const (
+	// refusalLead is how far the refusal of an upload goes ahead of the stream's reset.
+	refusalLead = 50 * time.Millisecond
+	// firstWindow is as much of a body as a caller sends in one go (RFC 9113, section 6.9.2).
+	firstWindow = 64 << 10
+)
+
+// announceRefusal lets a caller that is still uploading read why it should stop. The
+// HTTP/2 server resets such a stream when its handler returns, and some callers, such
+// as curl 7.88, drop a reply that arrives together with that reset.
+func (a *adapter) announceRefusal() {
+	long := a.head.Length < 0 || a.head.Length >= firstWindow
+	if a.head.Major != 2 || a.status < http.StatusMultipleChoices || !long || a.bodyEnded.Load() || a.Flush() != nil {
+		return
+	}
+	select {
+	case <-time.After(refusalLead):
+	case <-a.r.Context().Done():
+	}
+}
+
+func (a *adapter) Request() *Request    { return &a.head }
+func (a *adapter) Conn() *Conn          { return a.conn }
+func (a *adapter) Scope() *Scope        { return a.scope }
+func (a *adapter) Trailer() http.Header { return a.r.Trailer }
+
+func (a *adapter) Read(p []byte) (int, error) {
+	n, err := a.r.Body.Read(p)
+	if err == io.EOF {
+		a.bodyEnded.Store(true)
+	}
+	return n, err
+}
 
 // Gather cannot see into the servers' buffers.
 func (a *adapter) Gather(time.Duration) bool { return false }
@@ -114,6 +148,7 @@ func (a *adapter) Reply(r Reply) {
 	if (r.Length < 0 || r.Length > bufferedReply) && !r.Patient {
 		a.watchdog = &writeWatchdog{w: a.w}
 	}
+	a.status = r.Status
 	a.w.WriteHeader(r.Status)
 	for _, name := range declared {
 		delete(h, name) // Otherwise a header of that name would be repeated as a trailer.

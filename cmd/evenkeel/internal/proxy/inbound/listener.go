@@ -69,7 +69,7 @@ type security struct {
 	sites              *sites // It is nil unless there are several certificates.
 }
 
-var protocols = []string{"h2", "http/1.1"}
+var protocols = []string{"h2", "http/1.1", "http/1.0"}
 
 // Serve starts to serve on socket, which it closes in Drain.
 func Serve(socket net.Listener, material config.Material, handler Handler, errorLog *log.Logger) *Listener {
