@@ -37,7 +37,7 @@ func (p *path) maintain(fx *effects, limits dialView) {
 		s.ask(fx, ctx, lookupTimeout, p.order.Route, p.quic())
 	}
 	s.review(fx)
-	if p.config.NoKeepAlive || process.short() {
+	if p.config.NoKeepAlive || p.closing || process.short() {
 		return
 	}
 	demand := aheadDemand{requests: p.overlapping.Sum(now, spreadSpan)}

@@ -31,6 +31,7 @@ type path struct {
 
 	overlapping tune.WindowedSum
 	usedAt      time.Time
+	closing     bool // The latest request asked for its conn to be closed, and so wants none made ahead.
 	maintainAt  time.Time
 	yieldedAt   time.Time
 	sweepAt     time.Time // It is zero if there is nothing to sweep.
@@ -79,7 +80,7 @@ func (p *path) use(fx *effects, want *Want, alone bool) {
 			s.expire()
 		}
 	}
-	p.usedAt = now
+	p.usedAt, p.closing = now, want.Last
 	p.sweepSoon(fx, p.conns.inFlight > 0)
 	if want.GRPC {
 		p.mux.grpc.Set(now, grpcLife, true)

@@ -167,3 +167,22 @@ func TestAFewTimeoutsOfOnePathCloseNoIdleConn(t *testing.T) {
 		Within(w, "conns", h.Conns.Load(), 20, 35)
 	})
 }
+
+func TestRequestThatClosesItsConnGetsNoneDialledAhead(t *testing.T) {
+	InBothProtocols(t, func(w *World, http2 bool) {
+		h := w.Serve("10.0.0.1", http2, After(100*ms))
+		w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			time.Sleep(100 * ms) // The pool looks ahead again by the time that this ends.
+			return w.Dial(ctx, network, addr)
+		}
+		for sent := int64(1); sent <= 5; sent++ {
+			req := NewRequest(w.Context(), "GET", SecureURL, nil)
+			req.Close = true
+			if _, _, err := Fetch(w, req); err != nil {
+				w.Fatal(err)
+			}
+			time.Sleep(500 * ms)
+			Within(w, "conns", h.Conns.Load(), sent, sent)
+		}
+	})
+}
