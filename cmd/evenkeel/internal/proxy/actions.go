@@ -37,7 +37,7 @@ func (p *plan) addBranches(r *rule) {
 		c := r.Route
 		c.Upstream, c.Split = share.Upstream, nil
 		b := p.newRule(c)
-		b.guards, b.authService, b.protected = r.guards, r.authService, r.protected
+		b.guards, b.authService, b.protected, b.tally = r.guards, r.authService, r.protected, r.tally
 		total += share.Weight
 		r.branches = append(r.branches, branch{b, total})
 	}

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/status"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 	"evenkeel.example/evenkeel/metrics/debug"
 )
 
@@ -58,7 +60,8 @@ func (s *Server) adminHandler() http.Handler {
 		}
 	})
 	mux.Handle("GET /metrics", s.metrics.Handler(&s.transports))
-	mux.Handle("GET /debug", debug.GroupHandler(&s.transports))
+	mux.Handle("GET /debug", status.Handler(s.view, upstream.ShowAddrPort))
+	mux.Handle("GET /debug/pools", debug.GroupHandler(&s.transports))
 	mux.Handle("GET /{$}", http.RedirectHandler("/debug", http.StatusFound))
 	return mux
 }

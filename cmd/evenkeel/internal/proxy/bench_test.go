@@ -15,9 +15,12 @@ import (
 // proxy's, and the time is the proxy's and the kernel's.
 func BenchmarkForward(b *testing.B) {
 	for _, size := range []int{100, 1 << 20} {
-		b.Run(fmt.Sprint(size, " bytes"), func(b *testing.B) { benchForward(b, size, "upstream: up") })
+		b.Run(fmt.Sprint(size, " bytes"), func(b *testing.B) { benchForward(b, size, "", "upstream: up") })
 	}
 }
+
+// BenchmarkCounted is BenchmarkForward with the metrics and the debug page.
+func BenchmarkCounted(b *testing.B) { benchForward(b, 100, "admin: 'localhost:0'", "upstream: up") }
 
 // BenchmarkRoutes is BenchmarkForward with more prefixes to choose from.
 func BenchmarkRoutes(b *testing.B) {
@@ -26,14 +29,14 @@ func BenchmarkRoutes(b *testing.B) {
 		for i := range routes {
 			routes[i] = fmt.Sprint("upstream: up, path: /things/", count-i)
 		}
-		b.Run(fmt.Sprint(count), func(b *testing.B) { benchForward(b, 100, routes...) })
+		b.Run(fmt.Sprint(count), func(b *testing.B) { benchForward(b, 100, "", routes...) })
 	}
 }
 
-func benchForward(b *testing.B, size int, routes ...string) {
+func benchForward(b *testing.B, size int, more string, routes ...string) {
 	const request = "GET /things/1?a=b HTTP/1.1\r\nHost: a\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n"
 	reply := []byte(fmt.Sprintf("HTTP/1.1 200 OK\r\nDate: now\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("x", size)))
-	c := must(parse("%s", gateway("http://"+parrot(b, reply), "", routes...)))
+	c := must(parse("%s", gateway("http://"+parrot(b, reply), "", routes...)+more))
 	s := must(Start(c, Options{Stdout: io.Discard, Stderr: io.Discard}))
 	defer s.Shutdown()
 	addr := s.Addr(config.Address{Network: "tcp", Addr: "127.0.0.1:0"}).String()

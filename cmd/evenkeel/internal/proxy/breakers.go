@@ -1,10 +1,10 @@
 package proxy
 
 import (
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
@@ -53,10 +53,14 @@ func (x *exchange) leave(p *passage, res *http.Response, f *failure) {
 			continue
 		}
 		var now time.Time
+		result := policy.Result{Outcome: p.outcome, Addr: x.addr}
 		if p.outcome != policy.Success {
 			now = time.Now()
 		}
-		change := b.Report(now, p.tickets[i], policy.Result{Outcome: p.outcome, Addr: x.addr, Usable: x.lane.context.Usable})
+		if p.outcome == policy.Failure {
+			result.Usable, result.Why = x.lane.context.Usable, describeFailure(res, f)
+		}
+		change := b.Report(now, p.tickets[i], result)
 		if change == policy.Unchanged {
 			continue
 		}
@@ -65,13 +69,18 @@ func (x *exchange) leave(p *passage, res *http.Response, f *failure) {
 			log = log.With("route", x.route.Name)
 		}
 		log = log.With("upstream", x.route.Upstream, x.addressAttr())
-		switch {
-		case change == policy.Closed:
+		if change == policy.Closed {
 			log.Info("breaker closed")
-		case f != nil:
-			log.Warn("breaker opened", slog.String("reason", f.reason))
-		default:
-			log.Warn("breaker opened", slog.Int("status", res.StatusCode))
+		} else {
+			log.Warn("breaker opened", "reason", result.Why)
 		}
 	}
+}
+
+// describeFailure takes a reply, or why there is none.
+func describeFailure(res *http.Response, f *failure) string {
+	if f != nil {
+		return f.reason
+	}
+	return "status " + strconv.Itoa(res.StatusCode)
 }

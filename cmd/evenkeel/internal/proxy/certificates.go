@@ -17,7 +17,7 @@ func (s *Server) watchCertificates() {
 	ticker := time.NewTicker(certificateInterval)
 	defer ticker.Stop()
 	var told map[string]bool
-	for lastErr := error(nil); ; {
+	for {
 		told = s.logLapses(told)
 		select {
 		case <-s.stopping:
@@ -28,10 +28,10 @@ func (s *Server) watchCertificates() {
 		if changed {
 			s.reportReload("certificates", nil)
 		}
-		if err != nil && fmt.Sprint(err) != fmt.Sprint(lastErr) {
+		if err != nil && fmt.Sprint(err) != fmt.Sprint(s.renewalErr.get()) {
 			s.reportReload("certificates", err)
 		}
-		lastErr = err
+		s.renewalErr.set(err)
 	}
 }
 

@@ -75,6 +75,7 @@ func hasAuthority(rest, authority string) bool {
 func (x *exchange) connect() {
 	up, ctx := x.route.upstream, x.stream.Scope().Context()
 	began := time.Now()
+	x.forwarded = true
 	back, err := up.Connect(ctx, x.r.Host)
 	if e := x.entry; e != nil {
 		e.Upstream, e.Attempts, e.ConnectTime = x.route.Upstream, 1, telemetry.Millis(time.Since(began))

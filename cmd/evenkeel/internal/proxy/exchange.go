@@ -59,6 +59,8 @@ type exchange struct {
 	ownHeader http.Header // Unless nil, it has fields for an answer of the proxy's own.
 	status    int
 	failure   *failure
+	warned    error // It is what the operator was told of the failure, or nil.
+	forwarded bool  // The request has got as far as its upstream's guards.
 	sent      int64
 	received  int64
 	entry     *telemetry.Entry // It is nil unless the request is logged or traced.
@@ -258,7 +260,7 @@ func (x *exchange) finish() {
 	}
 	took := time.Since(x.r.Began)
 	if s.metrics != nil {
-		s.metrics.Count(x.listener.name, name, x.status, reason, took)
+		x.count(reason, took)
 	}
 	if s.statsd != nil {
 		s.statsd.Count(x.listener.name, name, x.status, reason, took)

@@ -50,12 +50,14 @@ func (x *exchange) guardedSend() (res *http.Response, f *failure, wait time.Dura
 	if !callersDue.IsZero() && !now.Before(callersDue) {
 		return nil, deadlinePassed, 0
 	}
+	x.forwarded = true
 	if !up.Available() {
 		return nil, noneHealthy, time.Second
 	}
 	p := passage{breakers: [...]*policy.Breaker{x.route.guards.Breaker, up.Guards.Breaker}}
 	defer func() { x.leave(&p, res, f) }()
 	if wait, ok := p.enter(now); !ok {
+		x.forwarded = p.passed > 0
 		return nil, breakerOpen, wait
 	}
 	if wait, ok := x.allow(up.Guards.Limit, now); !ok {

@@ -138,7 +138,7 @@ func TestBreakerOpensWhenEveryReplicaFails(t *testing.T) {
 		if got := r.load("/", 1, 10); got[503] > 0 {
 			t.Errorf("with one replica back: %v", got)
 		}
-		r.wantLines(`"breaker opened" route=shop upstream=up address=10\.0\.0\.\d:80 status=500`, 1)
+		r.wantLines(`"breaker opened" route=shop upstream=up address=10\.0\.0\.\d:80 reason="status 500"`, 1)
 		r.wantLines(`"breaker closed" route=shop upstream=up address=10\.0\.0\.3:80`, 1)
 	})
 }

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/egress"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/route"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/status"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/upstream"
 )
@@ -23,16 +26,18 @@ type plan struct {
 	listeners    map[config.Address]*listener
 	upstreams    map[string]*upstream.Upstream // It has the auth services too, under "auth/...".
 	guards       map[string]policy.Guards      // It has each route's guards, keyed by what the route matches.
+	recent       map[string]*status.Recent     // It has the same keys.
 }
 
 // listener is the handler of one address under one plan.
 type listener struct {
-	server  *Server
-	name    string
-	trusted config.Peers
-	logged  bool
-	table   *route.Table
-	rules   []*rule
+	server   *Server
+	name     string
+	trusted  config.Peers
+	logged   bool
+	table    *route.Table
+	rules    []*rule
+	unrouted *tally
 
 	zones          *telemetry.Zones   // It is nil unless requests are counted by zone.
 	destinations   egress.List[*rule] // It is nil unless this is an egress listener.
@@ -51,6 +56,7 @@ type rule struct {
 	authService    *upstream.Upstream
 	protected      []string
 	guards         policy.Guards
+	tally          *tally
 	timeout        time.Duration
 	attemptTimeout time.Duration // It is zero for none.
 	retries        int
@@ -58,7 +64,7 @@ type rule struct {
 
 // newPlan takes from old the pools and the guards whose settings are the same.
 func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old *plan) *plan {
-	p := &plan{c, certificates, map[config.Address]*listener{}, map[string]*upstream.Upstream{}, map[string]policy.Guards{}}
+	p := &plan{c, certificates, map[config.Address]*listener{}, map[string]*upstream.Upstream{}, map[string]policy.Guards{}, map[string]*status.Recent{}}
 	ownZone := upstream.OwnZone(c)
 	zone, zones := c.Zones[ownZone], s.metrics.Zones(c.Zones, ownZone)
 	for _, u := range c.Upstreams {
@@ -73,6 +79,7 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 			key := fmt.Sprintf("%q %q %q %q", l.name, rc.Hosts, rc.Pattern(), rc.Methods)
 			r.guards = policy.NewGuards(rc.Policy, old.guards[key])
 			p.guards[key] = r.guards
+			r.tally = p.newTally(l.name, r.Name, key, old)
 			if rc.Auth != nil {
 				r.authService = p.authService(rc.Auth, zone, old)
 			}
@@ -80,6 +87,10 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 		}
 		l.zones = zones
 		l.destinations = p.newDestinations(lc.Egress, old)
+		for _, r := range l.destinations {
+			r.tally = p.newTally(l.name, r.Name, l.name+" "+r.Name, old)
+		}
+		l.unrouted = p.newTally(l.name, "", l.name, old)
 		l.protected = listProtectedHeaders(l.rules)
 		for _, r := range l.rules {
 			p.addBranches(r)
@@ -87,6 +98,22 @@ func (s *Server) newPlan(c *config.Config, certificates config.Certificates, old
 		p.listeners[lc.Address] = l
 	}
 	return p
+}
+
+// allRules are those of the routes, or of an egress listener's list.
+func (l *listener) allRules() []*rule {
+	return slices.AppendSeq(slices.Clip(l.rules), maps.Values(l.destinations))
+}
+
+// routeNames are the labels that the plan's requests may have.
+func (p *plan) routeNames() map[telemetry.RouteName]bool {
+	names := map[telemetry.RouteName]bool{}
+	for _, l := range p.listeners {
+		for _, r := range l.allRules() {
+			names[telemetry.RouteName{Listener: l.name, Name: r.Name}] = true
+		}
+	}
+	return names
 }
 
 func (p *plan) newRule(c config.Route) *rule {

@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
@@ -20,6 +22,7 @@ func (s *Server) Reload(load func() (*config.Config, error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.reload(load)
+	s.configErr.set(err)
 	s.reportReload("config", err)
 	return err
 }
@@ -100,6 +103,9 @@ func (s *Server) apply(c *config.Config, certificates config.Certificates) error
 	s.plan.Store(next)
 	s.switchPorts(next, bound)
 	s.retire(old, next)
+	if s.metrics != nil {
+		s.metrics.KeepRoutes(next.routeNames())
+	}
 	return nil
 }
 
@@ -171,3 +177,9 @@ func (s *Server) openAccessLog(target string) (io.WriteCloser, error) {
 type unclosed struct{ io.Writer }
 
 func (unclosed) Close() error { return nil }
+
+// lastError is an error, or nil, that other goroutines may read.
+type lastError struct{ err atomic.Pointer[error] }
+
+func (l *lastError) set(err error) { l.err.Store(&err) }
+func (l *lastError) get() error    { return *cmp.Or(l.err.Load(), new(error)) }

@@ -91,7 +91,12 @@ func startOptions(t *testing.T, yaml string, options Options, socket *memnet.Lis
 	r := &rig{t: t}
 	options.Stdout, options.Stderr = &r.stdout, &r.stderr
 	if socket != nil {
-		options.bind = func(config.Address) (net.Listener, error) { return socket, nil }
+		options.bind = func(a config.Address) (net.Listener, error) {
+			if a == c.Admin {
+				return memnet.Listen(), nil
+			}
+			return socket, nil
+		}
 	}
 	r.Server, err = Start(c, options)
 	if err != nil {

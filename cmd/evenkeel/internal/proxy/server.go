@@ -53,10 +53,11 @@ type Server struct {
 	statsd     *telemetry.StatsD   // It is nil without StatsD.
 	admin      *adminPort          // It is nil without an admin port.
 
-	plan     atomic.Pointer[plan]
-	stopping chan struct{}
-	watching sync.WaitGroup
-	drains   sync.WaitGroup // It also counts the drains of listeners that a reload removed.
+	plan                  atomic.Pointer[plan]
+	configErr, renewalErr lastError // They are of the last reload, and the last look at the certificates.
+	stopping              chan struct{}
+	watching              sync.WaitGroup
+	drains                sync.WaitGroup // It also counts the drains of listeners that a reload removed.
 
 	mu    sync.Mutex // It guards ports, and is held through a change of plan.
 	ports map[config.Address]*port

@@ -116,8 +116,10 @@ func TestAdminPort(t *testing.T) {
 			t.Errorf("no %s in:\n%s", want, metrics)
 		}
 	}
-	if page := admin("/debug").want(t, 200, "").body; !strings.Contains(page, up.Listener.Addr().String()) {
-		t.Errorf("the debug page lacks the upstream:\n%s", page)
+	for _, path := range []string{"/debug", "/debug/pools"} {
+		if page := admin(path).want(t, 200, "").body; !strings.Contains(page, up.Listener.Addr().String()) {
+			t.Errorf("%s lacks the upstream:\n%s", path, page)
+		}
 	}
 
 	w := r.dial("GET /a/held HTTP/1.1\nHost: a\n\n")

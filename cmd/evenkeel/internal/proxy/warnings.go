@@ -19,6 +19,7 @@ var (
 
 // warn gives the operator the error that the caller is not shown.
 func (x *exchange) warn(f *failure, err error) {
+	x.warned = err
 	s := x.listener.server
 	line := telemetry.Line{Like: "request failed", Route: x.route.Name, Upstream: x.route.Upstream, Reason: f.reason}
 	if s.throttle.Allow(line, failureLines) {

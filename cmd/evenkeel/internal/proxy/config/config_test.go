@@ -49,7 +49,7 @@ func TestSample(t *testing.T) {
 	if r.Name != "orders" || !r.Admission || r.Policy.Timeout != 2*time.Second || c.Admin != (Address{}) || c.AccessLog != "" || c.OTLP != nil {
 		t.Errorf("got %+v in %+v", r, c)
 	}
-	if got := fmt.Sprint(u.Addresses, u.Policy.RateLimit); got != "[{a.example.com 443} {::1 8443}] {2.5 3 false }" {
+	if got := fmt.Sprint(u.Addresses, u.Policy.RateLimit); got != "[a.example.com:443 [::1]:8443] {2.5 3 false }" {
 		t.Errorf("got %s", got)
 	}
 }

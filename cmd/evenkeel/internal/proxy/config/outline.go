@@ -37,6 +37,11 @@ func (c *Config) Outline() string {
 	return out.String()
 }
 
+// DescribeRequests says in short which requests a route takes.
+func (r *Route) DescribeRequests() string {
+	return strings.Join(strings.Fields(strings.Join(r.Methods, ",")+" "+strings.Join(r.Hosts, ",")+" "+r.describeMatch()), " ")
+}
+
 func (r *Route) describeMatch() string {
 	match := cmp.Or(r.Path, "/")
 	if r.Regex != nil {

@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -12,6 +14,13 @@ const maxSocketPath = 107
 
 // IsSocket reports whether h is a Unix socket. Host is then "unix:" and its path.
 func (h HostPort) IsSocket() bool { return strings.HasPrefix(h.Host, "unix:") }
+
+func (h HostPort) String() string {
+	if h.IsSocket() {
+		return h.Host
+	}
+	return net.JoinHostPort(h.Host, strconv.Itoa(int(h.Port)))
+}
 
 // upstreamAddress reads an item of addresses. "unix:8080" is a host and a port.
 func (d *decoder) upstreamAddress(s string) (HostPort, error) {

@@ -23,6 +23,7 @@ type Breaker struct {
 	// failedAt has the addresses of the run, or of this round of trials. Tickets share it.
 	failedAt   []netip.AddrPort
 	openedAt   time.Time
+	why        string    // It is that of the last failure.
 	until      time.Time // It is the time of the next trial, or zero while the breaker is closed.
 	generation uint64    // It changes at each opening, trial and closing.
 }
@@ -50,6 +51,7 @@ type Result struct {
 	Outcome Outcome
 	Addr    netip.AddrPort   // It is zero if it is not known. A port of zero stands for any.
 	Usable  []netip.AddrPort // After a failure, the next request could go to these.
+	Why     string           // It says how a request failed.
 }
 
 // Change is what a report did to a breaker.
@@ -117,6 +119,7 @@ func (b *Breaker) Report(now time.Time, t Ticket, r Result) Change {
 // countFailure adds to the run, and reports whether that is now reason to refuse requests.
 func (b *Breaker) countFailure(t Ticket, r Result) bool {
 	b.failures++
+	b.why = r.Why
 	if r.Addr.IsValid() && len(b.failedAt) < MaxAddresses && !among(b.failedAt, r.Addr) {
 		b.failedAt = append(slices.Clip(b.failedAt), r.Addr)
 	}
@@ -134,6 +137,7 @@ func among(addrs []netip.AddrPort, a netip.AddrPort) bool {
 type BreakerState struct {
 	Open             bool
 	Since, NextTrial time.Time
+	Why              string
 }
 
 // State says whether the breaker has tripped and not yet closed again.
@@ -146,5 +150,5 @@ func (b *Breaker) State() BreakerState {
 	if b.until.IsZero() {
 		return BreakerState{}
 	}
-	return BreakerState{true, b.openedAt, b.until}
+	return BreakerState{true, b.openedAt, b.until, b.why}
 }

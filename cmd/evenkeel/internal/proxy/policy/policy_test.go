@@ -73,7 +73,7 @@ func TestBreakerTriesOtherAddressesFirst(t *testing.T) {
 				if c.quic {
 					addr = netip.AddrPortFrom(addr.Addr(), 0)
 				}
-				if b.Report(now, ticket, Result{Failure, addr, c.addrs}) == Opened {
+				if b.Report(now, ticket, Result{Outcome: Failure, Addr: addr, Usable: c.addrs}) == Opened {
 					openings++
 				}
 				sent++

@@ -2,9 +2,7 @@ package telemetry
 
 import (
 	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,26 +12,6 @@ import (
 	"evenkeel.example/evenkeel/metrics/prom"
 )
 
-// State is the proxy at one moment.
-type State struct {
-	Upstreams []UpstreamState
-	Routes    []RouteState
-	Expiry    map[string]time.Time // It says when each file of certificates stops working.
-}
-
-// UpstreamState is one upstream at one moment.
-type UpstreamState struct {
-	Name                        string
-	Pending, Healthy, Unhealthy int
-	BreakerOpen                 bool
-}
-
-// RouteState is the routes of one name at one moment.
-type RouteState struct {
-	Listener, Name string
-	BreakerOpen    bool
-}
-
 // Metrics are the proxy's own. Every label's values come from the config or
 // from a fixed set, never from a caller.
 type Metrics struct {
@@ -42,12 +20,16 @@ type Metrics struct {
 	durations *prometheus.HistogramVec
 	reloads   *prometheus.CounterVec
 	zoned     *prometheus.CounterVec
+
+	mu     sync.Mutex         // It guards placed.
+	placed map[RouteName]bool // These routes have series of their own.
 }
 
 // NewMetrics returns metrics that call state at each collection.
 func NewMetrics(state func() State, log *AccessLog) *Metrics {
 	m := &Metrics{
 		registry: prometheus.NewRegistry(),
+		placed:   map[RouteName]bool{},
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "evenkeel_proxy_requests_total",
 			Help: "Finished requests. The reason is set when the proxy answered by itself, or the exchange broke.",
@@ -76,12 +58,6 @@ func NewMetrics(state func() State, log *AccessLog) *Metrics {
 	return m
 }
 
-// Count adds a finished request.
-func (m *Metrics) Count(listener, route string, status int, reason string, took time.Duration) {
-	m.requests.WithLabelValues(listener, route, strconv.Itoa(status), reason).Inc()
-	m.durations.WithLabelValues(listener, route).Observe(took.Seconds())
-}
-
 // CountReload adds a reload that ended with err.
 func (m *Metrics) CountReload(err error) {
 	result := "ok"
@@ -93,55 +69,12 @@ func (m *Metrics) CountReload(err error) {
 
 // Handler serves these metrics with the transports' and the process's.
 func (m *Metrics) Handler(transports *metrics.Group) http.Handler {
-	others := prometheus.NewRegistry()
-	others.MustRegister(
+	rest := prometheus.NewRegistry()
+	rest.MustRegister(
 		prom.NewGroupCollector(transports),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	// A compressor would hold a megabyte, which a sidecar has better uses for.
-	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, others}, promhttp.HandlerOpts{DisableCompression: true})
-}
-
-type stateCollector func() State
-
-var (
-	pendingDesc = prometheus.NewDesc("evenkeel_proxy_upstream_pending",
-		"Requests that wait for the head of a reply.", []string{"upstream"}, nil)
-	addressesDesc = prometheus.NewDesc("evenkeel_proxy_upstream_addresses",
-		"Addresses by the result of their health checks.", []string{"upstream", "health"}, nil)
-	upstreamBreakerDesc = prometheus.NewDesc("evenkeel_proxy_upstream_breaker_open",
-		"1 while the upstream's breaker is open.", []string{"upstream"}, nil)
-	expiryDesc = prometheus.NewDesc("evenkeel_proxy_certificate_expiry_timestamp_seconds",
-		"When the certificates in use from a file stop working, in Unix time.", []string{"file"}, nil)
-	routeBreakerDesc = prometheus.NewDesc("evenkeel_proxy_route_breaker_open",
-		"1 while the route's breaker is open.", []string{"listener", "route"}, nil)
-)
-
-func (stateCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{pendingDesc, addressesDesc, upstreamBreakerDesc, routeBreakerDesc, expiryDesc} {
-		descs <- d
-	}
-}
-
-func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(d *prometheus.Desc, value int, labels ...string) {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
-	}
-	asInt := map[bool]int{true: 1}
-	state := c()
-	for _, u := range state.Upstreams {
-		gauge(pendingDesc, u.Pending, u.Name)
-		gauge(upstreamBreakerDesc, asInt[u.BreakerOpen], u.Name)
-		if u.Healthy+u.Unhealthy > 0 {
-			gauge(addressesDesc, u.Healthy, u.Name, "healthy")
-			gauge(addressesDesc, u.Unhealthy, u.Name, "unhealthy")
-		}
-	}
-	for file, at := range state.Expiry {
-		out <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(at.Unix()), strings.ToValidUTF8(file, "?"))
-	}
-	for _, r := range state.Routes {
-		gauge(routeBreakerDesc, asInt[r.BreakerOpen], r.Listener, r.Name)
-	}
+	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, rest}, promhttp.HandlerOpts{DisableCompression: true})
 }

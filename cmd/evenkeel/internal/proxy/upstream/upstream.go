@@ -9,6 +9,7 @@ import (
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/policy"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/status"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 	"evenkeel.example/evenkeel/internal/proxyctx"
 	"evenkeel.example/evenkeel/kube"
@@ -19,6 +20,7 @@ type Upstream struct {
 	Config config.Upstream
 	Client *Client
 	Guards policy.Guards
+	Recent *status.Recent
 
 	tls     config.Material
 	pending *atomic.Int64
@@ -31,12 +33,13 @@ type Upstream struct {
 // that c leaves unchanged, and has no effect on it until Start.
 func New(c config.Upstream, tls config.Material, zone []netip.Prefix, old *Upstream) *Upstream {
 	if old == nil {
-		old = &Upstream{pending: new(atomic.Int64)}
+		old = &Upstream{pending: new(atomic.Int64), Recent: new(status.Recent)}
 	}
 	return &Upstream{
 		Config:  c,
 		Client:  NewClient(c, tls, zone, old.Client),
 		Guards:  policy.NewGuards(c.Policy, old.Guards),
+		Recent:  old.Recent,
 		tls:     tls,
 		pending: old.pending,
 	}

@@ -117,3 +117,17 @@ func TestOwnZoneIsFoundFromTheHostsAddresses(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestMisspeltNameStaysListed(t *testing.T) {
+	c := config.NewUpstream("up")
+	c.URL, c.Addresses = &url.URL{Scheme: "http", Host: "up.test"}, []config.HostPort{{Host: "a", Port: 1}, {Host: "typo", Port: 1}}
+	u := New(c, config.Material{}, nil, nil)
+	u.Start(slog.New(slog.DiscardHandler), nil, nil)
+	u.Client.discovery.dns = zoneFile{"a": "127.0.0.1", "typo": "gone"}
+	if _, err := u.Client.discovery.lookUp(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got := u.Describe(time.Now()).Addresses; len(got) != 2 || got[0].Name != "127.0.0.1:1" || got[1].Name != "typo:1" || got[1].State != "cannot be looked up" {
+		t.Errorf("got %+v", got)
+	}
+}
