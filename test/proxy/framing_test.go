@@ -134,11 +134,11 @@ func send(addr string, writes []string) error {
 }
 
 // A witness starts an upstream. What it returns stops that, and gives a line for
-// each request that it saw, with the method, the target, and the Via field.
+// each request that it saw, with its first line and its Via field.
 type witness func(*testing.T) (addr string, stop func() string)
 
 func nginxWitness(t *testing.T) (string, func() string) {
-	s := peer.Nginx(t, peer.Loopback, `log_format seen '$request_method $request_uri $http_via';
+	s := peer.Nginx(t, peer.Loopback, `log_format seen '$request $http_via';
 		server { listen {addr}; access_log {dir}/seen seen; underscores_in_headers on; return 200 ok; }`)
 	return s.Addr, func() string {
 		s.Stop()
@@ -155,7 +155,7 @@ func goWitness(t *testing.T) (string, func() string) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		mu.Lock()
 		defer mu.Unlock()
-		fmt.Fprintln(&seen, r.Method, r.RequestURI, r.Header.Get("Via"))
+		fmt.Fprintln(&seen, r.Method, r.RequestURI, r.Proto, r.Header.Get("Via"))
 	}))
 	t.Cleanup(s.Close)
 	return s.Listener.Addr().String(), func() string {
@@ -230,7 +230,10 @@ func readAccessLog(t *testing.T, path string) (routed map[string]bool, malformed
 			via = "1.0 evenkeel"
 		}
 		if line.Route != "" && strings.HasPrefix(line.Path, "/open/") {
-			routed[line.Method+" "+line.Path+" "+via] = true
+			first := line.Method + " " + line.Path + " HTTP/1.1 "
+			routed[first+via] = true
+			// nginx refuses a method that is not all capitals, such as xGET, before it reads any field.
+			routed[first+"-"] = strings.ContainsFunc(line.Method, func(c rune) bool { return c < 'A' || c > 'Z' })
 		}
 		if line.Status == http.StatusBadRequest {
 			malformed++

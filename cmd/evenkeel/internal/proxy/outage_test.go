@@ -123,7 +123,7 @@ func TestBreakerOpensWhenEveryReplicaFails(t *testing.T) {
 		}
 		// Another route's successes keep the pool from leaving any address.
 		failures := 0
-		for ; r.get("/").StatusCode == 500 && failures < 50; failures++ {
+		for ; r.get("/").StatusCode == http.StatusInternalServerError && failures < 50; failures++ {
 			r.load("/well", 1, 3)
 		}
 		if failures < 5 || failures > 7 {

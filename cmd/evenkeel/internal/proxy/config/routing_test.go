@@ -97,7 +97,7 @@ func TestRegexRouteMustOwnUpToBypassingAuth(t *testing.T) {
 		`{G, hosts: a.test}, {U, path_regex: '^/a', hosts: a.test, match_headers: {A: b}}`: `"/a"`,
 	} {
 		_, err := parseRoutes(strings.NewReplacer("{G", "{upstream: u, auth: {url: a.test}", "{U", "{upstream: u").Replace(routes))
-		if text := fmt.Sprint(err); example == "" && err != nil || example != "" && !(strings.Contains(text, example) && strings.Contains(text, "auth: none")) {
+		if text := fmt.Sprint(err); example == "" && err != nil || example != "" && (!strings.Contains(text, example) || !strings.Contains(text, "auth: none")) {
 			t.Errorf("%s: got %v, want %s", routes, err, example)
 		}
 	}

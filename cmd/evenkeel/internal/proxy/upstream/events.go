@@ -75,7 +75,8 @@ func (e *events) Handle(ctx context.Context, r slog.Record) error {
 			attrs = append(attrs, a)
 		}
 	}
-	level, news := r.Level, false
+	level := r.Level
+	var news bool
 	switch r.Message {
 	case ejected, silent, unreachable:
 		level, news = slog.LevelWarn, e.changes(addr, r.Message)

@@ -78,7 +78,7 @@ func TestIdleUpstreamIsLookedUpSeldom(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		call := c.Begin(nil, new(inbound.Request), new(http.Request), Ordinary)
-		if !fresh() || !fresh() {
+		if first, second := fresh(), fresh(); !first || !second {
 			t.Error("a request under way got an old answer")
 		}
 		call.End(nil)
