@@ -69,6 +69,12 @@ func grpcCalls(t *testing.T, viaProxy func(*testing.T, string) string) {
 		}
 	}
 
+	refused, err := client.HalfDuplexCall(t.Context())
+	check(t, err)
+	if _, err := refused.Recv(); status.Code(err) != codes.Unimplemented {
+		t.Errorf("the refusal of a stream that was still open came as %v", err)
+	}
+
 	converse := func(ctx context.Context) service.TestService_FullDuplexCallClient {
 		stream, err := client.FullDuplexCall(ctx)
 		check(t, err)
