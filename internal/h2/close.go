@@ -36,6 +36,7 @@ func (c *conn) closeWithError(reason exchange.Reason, err error) {
 	c.watch.alarm.stop()
 	c.nudges.alarm.stop()
 	c.gathering.alarm.stop()
+	c.rounds.alarm.stop()
 	c.peer.settleAlarm.stop()
 	c.out.pending.Reset()
 	if violated {

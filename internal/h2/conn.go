@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"evenkeel.example/evenkeel/internal/exchange"
 )
@@ -52,6 +51,7 @@ type conn struct {
 	peer        peerSettings
 	out         outbox
 	gathering   gathering
+	rounds      rounds
 	outflow     outflow
 	inflow      inflow
 	floodBudget floodBudget
@@ -85,8 +85,7 @@ func New(link exchange.Link, keeper exchange.Keeper, settings *exchange.Settings
 	c.source.init(c, link.Raw)
 	c.inflow.window = window{size: c.config.connWindow, open: c.config.connWindow}
 	c.out.shrink()
-	c.out.encoder = hpack.NewEncoder(&c.out.block)
-	c.out.encoder.SetMaxDynamicTableSizeLimit(c.config.encoderTable)
+	c.out.encoder.init(c.config.encoderTable)
 
 	c.mu.Lock()
 	c.sendPreface()

@@ -55,7 +55,7 @@ func (c *conn) onSettings(frame *http2.SettingsFrame) error {
 		case http2.SettingInitialWindowSize:
 			window = int64(setting.Val)
 		case http2.SettingHeaderTableSize:
-			c.out.encoder.SetMaxDynamicTableSize(setting.Val)
+			c.out.encoder.resizeTable(setting.Val)
 		}
 	}
 	if err := c.resizeStreamWindows(window); err != nil {

@@ -1,11 +1,16 @@
 package h2
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// A conn is busy while sampleReplies come within busySample: 5,000 a second.
 	sampleReplies = 256
 	busySample    = 50 * time.Millisecond
+	// firstSampleReplies at that rate make it busy, so that most of a burst is gathered.
+	firstSampleReplies = 64
 	// maxGathered requests share a write well enough (lab scenario cost-h2).
 	maxGathered = 8
 	// gatherShare keeps the mean wait under an eighth of a reply's usual time,
@@ -33,33 +38,45 @@ type gathering struct {
 	headAlarm alarm
 }
 
-// replied notes the head of a reply that took some time, and reports
-// whether that ends a sample.
-func (g *gathering) replied(now, took time.Duration) (sampleEnded bool) {
+// replied notes the head of a reply that took some time. If that ends a sample, it
+// returns the sample's number of replies.
+func (g *gathering) replied(now, took time.Duration) (sampled int) {
 	g.answered++
-	g.waited += min(took, now-g.sampleStart) // Only the part within this sample counts.
 	g.replies++
-	if g.replies < sampleReplies {
-		return false
+	sample := now - g.sampleStart
+	g.waited += min(took, sample) // Only the part within this sample counts.
+	enough := sampleReplies
+	if g.target <= 1 {
+		enough = firstSampleReplies
+	}
+	// A sample that is too slow ends early, so that a pause does not hide the burst after it.
+	quick := sample < busySample*time.Duration(enough)/sampleReplies
+	if quick && g.replies < enough {
+		return 0
 	}
 	g.target = 0
-	if sample := now - g.sampleStart; sample > 0 && sample < busySample {
+	if quick && sample > 0 {
 		// By Little's law. Unlike a count of streams, it leaves out long polls.
 		inFlight := int(g.waited / sample)
 		g.target = min(inFlight/gatherShare, maxGathered)
 	}
+	sampled = g.replies
 	g.sampleStart, g.replies, g.waited = now, 0, 0
-	return true
+	return sampled
+}
+
+func (g *gathering) busy(now time.Duration) bool {
+	return g.target > 1 && now < g.sampleStart+busySample
 }
 
 // gatherReplies is called for each final head. It reports whether the conn is
 // busy, and has enough streams open for more replies to be near.
 func (c *conn) gatherReplies(now, took time.Duration) bool {
 	g := &c.gathering
-	if g.replied(now, took) {
-		c.source.water.endSample()
+	if sampled := g.replied(now, took); sampled > 0 {
+		c.source.water.endSample(sampled)
 	}
-	busy := g.target > 1 && len(c.streams) >= 2*g.target && now < g.sampleStart+busySample
+	busy := g.busy(now) && len(c.streams) >= 2*g.target
 	if busy {
 		c.source.water.plan(g.target)
 	} else {
@@ -89,11 +106,16 @@ func (c *conn) releaseHeads() {
 	defer c.unlock()
 	g := &c.gathering
 	g.headAlarm.fired()
+	now, due := c.now(), 0
 	for _, s := range g.heads {
+		if at := s.recvWindow.sampleStart + maxGatherWait; at > now { // The sample began with the head.
+			g.headAlarm.fireBy(c, at, (*conn).releaseHeads)
+			break
+		}
 		s.wake.raise()
+		due++
 	}
-	clear(g.heads)
-	g.heads = g.heads[:0]
+	g.heads = slices.Delete(g.heads, 0, due)
 }
 
 // gatherRequests holds queued requests back for a moment if more are expected,

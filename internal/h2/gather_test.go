@@ -37,6 +37,21 @@ func TestGatheringTarget(t *testing.T) {
 	}
 }
 
+func TestGatheringBeginsSoonInABurstAndEndsWithIt(t *testing.T) {
+	var g gathering
+	now := time.Duration(0)
+	for range 2 {
+		now += time.Second
+		for i := range 3 * sampleReplies {
+			now += 50 * time.Microsecond
+			g.replied(now, 1200*time.Microsecond)
+			if busy := g.busy(now); busy != (i >= firstSampleReplies) {
+				t.Fatalf("at reply %d of a burst, busy is %t", i, busy)
+			}
+		}
+	}
+}
+
 func TestBusyConnGathersRequestsBriefly(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		for range 10 {
@@ -86,6 +101,24 @@ func TestBusyConnLetsAShortBodyCatchUp(t *testing.T) {
 	})
 }
 
+func TestEachWithheldHeadHasItsOwnWait(t *testing.T) {
+	play(t, exchange.Settings{}, func(s *script) {
+		first, second := s.get(), s.get()
+		s.get()
+		s.makeBusy()
+		began := time.Now()
+		s.peer.Head(first.id, false, 200, "content-length", "2")
+		time.Sleep(maxGatherWait / 2)
+		s.peer.Head(second.id, false, 200, "content-length", "2")
+		for i, c := range []*call{first, second} {
+			c.response()
+			if got, want := time.Since(began), maxGatherWait+time.Duration(i)*maxGatherWait/2; got != want {
+				s.Errorf("head %d came after %v, want %v", i, got, want)
+			}
+		}
+	})
+}
+
 func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var marks []int
@@ -101,7 +134,7 @@ func TestLowWaterLastsWhileReadsKeepComing(t *testing.T) {
 		}
 		lap := func(replySize, target int) {
 			w.sampleBytes = int64(replySize * sampleReplies)
-			w.endSample()
+			w.endSample(sampleReplies)
 			w.plan(target)
 			w.beforeRead()
 		}

@@ -31,7 +31,9 @@ type lowWater struct {
 }
 
 // endSample takes the mean size of the sample's replies.
-func (w *lowWater) endSample() { w.replySize, w.sampleBytes = w.sampleBytes/sampleReplies, 0 }
+func (w *lowWater) endSample(replies int) {
+	w.replySize, w.sampleBytes = w.sampleBytes/int64(replies), 0
+}
 
 // plan chooses a mark for so many replies.
 func (w *lowWater) plan(replies int) {

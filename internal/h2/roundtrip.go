@@ -23,9 +23,9 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 	}()
 
 	a.TraceGotConn(s.conn.link.Conn)
-	failure := s.submit(a, d, headerLimit)
+	inRounds, failure := s.submit(a, d, headerLimit)
 	if failure == nil {
-		failure = s.await(a)
+		failure = s.await(a, inRounds)
 	}
 	err = failure
 	if err != nil {
@@ -37,48 +37,58 @@ func (s *stream) roundTrip(a *exchange.Attempt, headerLimit int64) (*http.Respon
 	return s.deliver(a, d), exchange.Answered, nil
 }
 
-// submit gives the request to the writer, with its body if that is small.
-func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) error {
+// prepare drafts the request, with its body unless that needs a pump.
+func (s *stream) prepare(a *exchange.Attempt, d *draft, headerLimit int64) (pumped bool, err error) {
 	c := s.conn
 	if err := d.head.Write(a); err != nil {
-		return err
+		return false, err
 	}
 	if fields.Size(d.head.List) > headerLimit {
-		return errRequestHeaders
+		return false, errRequestHeaders
 	}
 	fields.Trace(a.Tracer(), d.head.List)
-	pumped := a.Body != nil && (!a.Body.FitsIn(fields.InlineLimit) || c.waitsForContinue(a))
+	pumped = a.Body != nil && (!a.Body.FitsIn(fields.InlineLimit) || c.waitsForContinue(a))
 	if !pumped {
 		err := d.readBody(a.Body)
 		if err == nil {
 			d.trailers, err = trailerFields(a.Request.Trailer, headerLimit)
 		}
 		if err != nil {
-			return err
+			return false, err
 		}
 		fields.Trace(a.Tracer(), d.trailers)
 	}
 	if a.Context.Err() != nil {
-		return message.ContextError(a.Context)
+		return false, message.ContextError(a.Context)
 	}
+	return pumped, nil
+}
 
+// submit gives the request to the writer.
+func (s *stream) submit(a *exchange.Attempt, d *draft, headerLimit int64) (inRounds bool, err error) {
+	pumped, err := s.prepare(a, d, headerLimit)
+	if err != nil {
+		return false, err
+	}
+	c := s.conn
 	c.mu.Lock()
 	defer c.unlock()
 	if c.retired != 0 && c.retired != exchange.MaxAge || c.closed { // At MaxAge, begin has set a stream id aside.
 		s.end(exchange.Unsent, c.refusal)
-		return c.refusal
+		return false, c.refusal
 	}
 	if c.watch.blocked { // It has become blocked since the pool chose it.
 		s.end(exchange.Unsent, errWriteBlocked)
-		return errWriteBlocked
+		return false, errWriteBlocked
 	}
 	s.fields, s.unsent, s.trailers, s.last = d.head.List, d.body, d.trailers, !pumped
 	if pumped {
 		s.upload, s.pumpWake = a.Body, newSignal()
 	}
 	c.queue = append(c.queue, s)
+	c.joinRounds(s)
 	c.wakeWriter()
-	return nil
+	return s.inRounds, nil
 }
 
 func (c *conn) waitsForContinue(a *exchange.Attempt) bool {
@@ -89,15 +99,19 @@ func (c *conn) waitsForContinue(a *exchange.Attempt) bool {
 type progress struct {
 	headWritten, written bool
 	replyBegun, answered bool
+	inRounds             bool
 	interim              []interim
 	err                  error
 }
 
 // await returns when the final head has come, or cannot.
-func (s *stream) await(a *exchange.Attempt) error {
-	var before progress
-	cancelled := a.Context.Done()
+func (s *stream) await(a *exchange.Attempt, inRounds bool) error {
+	before := progress{inRounds: inRounds}
 	for {
+		var cancelled <-chan struct{}
+		if !before.inRounds {
+			cancelled = a.Context.Done()
+		}
 		if cancelled == nil {
 			<-s.wake
 		} else {
@@ -130,6 +144,7 @@ func (s *stream) takeProgress() progress {
 		written:     s.written || s.replyBegun && s.sentEnd,
 		replyBegun:  s.replyBegun,
 		answered:    s.answered,
+		inRounds:    s.inRounds,
 		interim:     s.interim,
 		err:         s.err,
 	}
@@ -199,13 +214,14 @@ func (s *stream) deliver(a *exchange.Attempt, d *draft) *http.Response {
 	c := s.conn
 	s.response.Request = a.Request
 	c.mu.Lock()
-	ended, lent := s.ended, len(s.unsent) > 0
+	s.delivered = true
+	ended, lent, inRounds := s.ended, len(s.unsent) > 0, s.inRounds
 	c.mu.Unlock()
 	if !lent {
 		d.recycle()
 	}
-	if !ended && a.Context.Done() != nil {
-		s.watchContext(a.Context)
+	if !ended && !inRounds && a.Context.Done() != nil {
+		s.watchContext()
 	}
 	if ended {
 		s.release()
@@ -216,19 +232,21 @@ func (s *stream) deliver(a *exchange.Attempt, d *draft) *http.Response {
 	return &s.response
 }
 
-func (s *stream) watchContext(ctx context.Context) {
+func (s *stream) contextEnded() {
+	c, err := s.conn, message.ContextError(s.ctx)
+	c.mu.Lock()
+	defer c.unlock()
+	switch {
+	case s.replyEnded: // Only the upload is left.
+		s.reset(http2.ErrCodeCancel, err)
+	case !s.ended && !s.lingering:
+		s.abandon(err)
+	}
+}
+
+func (s *stream) watchContext() {
 	c := s.conn
-	unwatch := context.AfterFunc(ctx, func() {
-		err := message.ContextError(ctx)
-		c.mu.Lock()
-		defer c.unlock()
-		switch {
-		case s.replyEnded: // Only the upload is left.
-			s.reset(http2.ErrCodeCancel, err)
-		case !s.ended && !s.lingering:
-			s.abandon(err)
-		}
-	})
+	unwatch := context.AfterFunc(s.ctx, s.contextEnded)
 	c.mu.Lock()
 	ended := s.ended
 	if !ended {

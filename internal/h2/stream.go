@@ -28,10 +28,13 @@ type stream struct {
 	borrowed    *message.Reader // It is the caller's memory, which closing the response gives back.
 
 	// The rest is guarded by conn.mu.
-	id        uint32 // It is zero until the writer opens the stream.
 	openedAt  time.Duration
-	ended     bool // Its slot is free, and no frame concerns it any more.
+	id        uint32 // It is zero until the writer opens the stream.
+	ended     bool   // Its slot is free, and no frame concerns it any more.
 	outcome   exchange.Outcome
+	delivered bool  // RoundTrip has returned the response.
+	inRounds  bool  // Nothing but the rounds watches its context.
+	visits    uint8 // It counts those rounds.
 	err       error // It follows the buffered reply, and is io.EOF if that is whole.
 	nextEnded *stream
 	unwatch   func() bool // It stops watching the context.

@@ -28,8 +28,7 @@ const (
 type outbox struct {
 	pending *bytes.Buffer
 	framer  *http2.Framer
-	encoder *hpack.Encoder
-	block   bytes.Buffer // It takes the encoder's output.
+	encoder encoder
 
 	running   bool      // The writer has a goroutine, or has ended for good.
 	dismissed bool      // It is to end that goroutine when it finds nothing to write.
@@ -48,7 +47,8 @@ func (o *outbox) Write(p []byte) (int, error) { return o.pending.Write(p) }
 // shrink lets go of the buffers, which must be empty.
 func (o *outbox) shrink() {
 	o.pending, o.framer = new(bytes.Buffer), http2.NewFramer(o, nil)
-	o.block, o.notify = bytes.Buffer{}, nil
+	o.notify = nil
+	o.encoder.shrink()
 }
 
 func (c *conn) wakeWriter() {
@@ -166,21 +166,21 @@ func (c *conn) open(s *stream, now time.Duration) {
 }
 
 func (c *conn) sendFields(id uint32, fields []hpack.HeaderField, endStream bool) {
-	o := &c.out
+	o, block := &c.out, &c.out.encoder.block
 	for _, f := range fields {
-		_ = o.encoder.WriteField(f)
+		o.encoder.write(f)
 	}
-	first := o.block.Next(c.peer.maxFrame)
+	first := block.Next(c.peer.maxFrame)
 	_ = o.framer.WriteHeaders(http2.HeadersFrameParam{
-		StreamID: id, BlockFragment: first, EndStream: endStream, EndHeaders: o.block.Len() == 0,
+		StreamID: id, BlockFragment: first, EndStream: endStream, EndHeaders: block.Len() == 0,
 	})
-	for o.block.Len() > 0 {
-		fragment := o.block.Next(c.peer.maxFrame)
-		_ = o.framer.WriteContinuation(id, o.block.Len() == 0, fragment)
+	for block.Len() > 0 {
+		fragment := block.Next(c.peer.maxFrame)
+		_ = o.framer.WriteContinuation(id, block.Len() == 0, fragment)
 	}
-	o.block.Reset()
-	if o.block.Cap() > batchSize {
-		o.block = bytes.Buffer{}
+	block.Reset()
+	if block.Cap() > batchSize {
+		o.encoder.shrink()
 	}
 	c.floodBudget.earn()
 }
