@@ -21,7 +21,7 @@ import (
 
 const idleConns = 500
 
-// BenchmarkIdleHTTP2 shows the heap and the stacks that a conn holds, a second after
+// BenchmarkIdleHTTP2 shows the heap and the stacks that a conn holds, six seconds after
 // its one request. They include its share of what is kept for the origin, and the
 // server's bare socket, which is the same for both clients.
 func BenchmarkIdleHTTP2(b *testing.B) {
@@ -42,9 +42,9 @@ func BenchmarkIdleHTTP2(b *testing.B) {
 				var heap, stacks float64
 				for b.Loop() {
 					client := idleClient(name, roots)
-					heapBefore, stacksBefore := memoryAtRest()
+					heapBefore, stacksBefore := memoryAfter(time.Second)
 					sockets := leaveIdle(b, client.Transport, listeners, config, make([]byte, c.reply))
-					heapAfter, stacksAfter := memoryAtRest()
+					heapAfter, stacksAfter := memoryAfter(6 * time.Second)
 					heap, stacks = heap+heapAfter-heapBefore, stacks+stacksAfter-stacksBefore
 					client.CloseIdleConnections()
 					for _, socket := range sockets {
@@ -67,8 +67,8 @@ func idleClient(name string, roots *x509.CertPool) *http.Client {
 	return &http.Client{Transport: &evenkeel.Transport{TLSClientConfig: config}}
 }
 
-func memoryAtRest() (heap, stacks float64) {
-	time.Sleep(time.Second)
+func memoryAfter(wait time.Duration) (heap, stacks float64) {
+	time.Sleep(wait)
 	for range 4 { // It takes several collections to empty each sync.Pool, and to shrink stacks.
 		runtime.GC()
 	}

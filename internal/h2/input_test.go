@@ -68,7 +68,7 @@ func TestIdleWriterEndsAndComesBack(t *testing.T) {
 	play(t, exchange.Settings{}, func(s *script) {
 		rests := func() {
 			s.Helper()
-			time.Sleep(2 * time.Second)
+			time.Sleep(restAfter + time.Millisecond)
 			s.conn.mu.Lock()
 			defer s.conn.mu.Unlock()
 			if o := &s.conn.out; o.running || o.pending.Cap() > 0 {

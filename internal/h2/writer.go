@@ -18,9 +18,9 @@ const (
 	batchSize = 64 << 10
 	// timedWrite is the unit of progress for HTTP2Config.WriteByteTimeout.
 	timedWrite = 4 << 10
-	// restAfter is how long the writer outlives its last write. It is less than
-	// probeFloor, so that the alarm which follows a request serves for both.
-	restAfter = 250 * time.Millisecond
+	// restAfter is how long the writer outlives its last write. A new one costs some
+	// microseconds, which a conn in regular use should not pay.
+	restAfter = 5 * time.Second
 )
 
 // outbox is the writer's state. Frames go into pending, under conn.mu, in the
