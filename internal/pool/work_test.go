@@ -96,27 +96,61 @@ func TestOneCancelDoesNotPaceRequestsWithoutDeadlines(t *testing.T) {
 	}
 }
 
+// instantFleet is an origin of so many addresses, whose dials take no time.
+func instantFleet(b *testing.B, addresses, maxConns int) *Origin {
+	p, config := new(Pool), &Config{
+		Dial: func(context.Context, dial.Order) (dial.Result, exchange.Cause, error) {
+			raw, _ := net.Pipe()
+			return dial.Result{Link: exchange.Link{Conn: raw, Raw: raw}, Protocol: exchange.HTTP1}, 0, nil
+		},
+		Start: func(_ dial.Result, keeper exchange.Keeper) exchange.Conn { return modelConn{keeper: keeper} },
+		Lookup: func(context.Context, string, string) (ips []netip.AddrPort, err error) {
+			for i := range addresses {
+				ips = append(ips, netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), 80))
+			}
+			return ips, nil
+		},
+		Unresolved: func(dial.Route) string { return "" },
+		MaxConns:   maxConns,
+	}
+	b.Cleanup(p.Close)
+	return p.Origin(Key{Config: config, Host: "svc.test", Port: "80", Protocols: exchange.HTTP1}, nil)
+}
+
+// BenchmarkSpread is the pool's work for one request of 32 in flight, once each
+// address has a conn.
+func BenchmarkSpread(b *testing.B) {
+	for _, addresses := range []int{1, 10, 100, 1000} {
+		b.Run(fmt.Sprint(addresses), func(b *testing.B) {
+			o, leases, sent := instantFleet(b, addresses, 0), make([]Lease, 32), 0
+			request := func() *address {
+				lease := &leases[sent%len(leases)]
+				sent++
+				if lease.Conn != nil {
+					lease.Report(Result{Outcome: exchange.Answered, Status: 200})
+					_ = keeper{o, lease.Conn}.Release(exchange.NoHint)
+				}
+				*lease = Lease{}
+				if err := o.Acquire(b.Context(), Want{}, lease); err != nil {
+					b.Fatal(err)
+				}
+				return lease.Conn.addr
+			}
+			for used := map[*address]bool{}; len(used) < addresses; runtime.Gosched() {
+				used[request()] = true
+			}
+			for b.Loop() {
+				request()
+			}
+		})
+	}
+}
+
 // BenchmarkFullPool is one request in a pool whose waiters cannot dial.
 func BenchmarkFullPool(b *testing.B) {
 	for _, addresses := range []int{2, 1000} {
 		b.Run(fmt.Sprint(addresses), func(b *testing.B) {
-			p, config := new(Pool), &Config{
-				Dial: func(context.Context, dial.Order) (dial.Result, exchange.Cause, error) {
-					raw, _ := net.Pipe()
-					return dial.Result{Link: exchange.Link{Conn: raw, Raw: raw}, Protocol: exchange.HTTP1}, 0, nil
-				},
-				Start: func(_ dial.Result, keeper exchange.Keeper) exchange.Conn { return modelConn{keeper: keeper} },
-				Lookup: func(context.Context, string, string) (ips []netip.AddrPort, err error) {
-					for i := range addresses {
-						ips = append(ips, netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), 80))
-					}
-					return ips, nil
-				},
-				Unresolved: func(dial.Route) string { return "" },
-				MaxConns:   4,
-			}
-			defer p.Close()
-			o := p.Origin(Key{Config: config, Host: "svc.test", Port: "80", Protocols: exchange.HTTP1}, nil)
+			o := instantFleet(b, addresses, 4)
 			b.SetParallelism(16)
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {
