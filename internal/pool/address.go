@@ -36,6 +36,9 @@ type address struct {
 	owed     int       // So many attempts have been sent since heardAt.
 	owedFrom time.Time // The first of them was sent then.
 	timeouts int       // So many of them have timed out.
+	missedAt time.Time // The last of them did so then, unless this is before heardAt.
+	lostAt   time.Time // The last loss that counted against it came then.
+	servedAt time.Time // The attempt that got the latest reply was sent then.
 
 	connectedAt  time.Time
 	setup        time.Duration // Its last successful dial took so long.
@@ -75,6 +78,8 @@ const (
 	fullFor = time.Second
 	// A few long polls seldom explain leastOwed attempts in a row with no reply.
 	leastOwed = 4
+	// Attempts that are lost within oneBlow of each other have one cause.
+	oneBlow = 10 * time.Millisecond
 	// deadAfter is longer than a pause of the server after which all is well again.
 	deadAfter = 1200 * time.Millisecond
 )
@@ -85,6 +90,25 @@ func (a *address) hanging() bool  { return a.hung && a.dials.overdue > 0 }
 // suspect reports whether a dial to the address is likely to fail or hang.
 func (a *address) suspect(now time.Time) bool {
 	return a.hanging() || (a.hung || a.dialFailures > 0) && now.Sub(a.troubleAt) < troubleLife
+}
+
+// mute reports whether the last thing known of the address is a timeout, and a
+// request would need a new conn there.
+func (a *address) mute(now time.Time) bool {
+	return a.missedAt.After(a.heardAt) && now.Sub(a.missedAt) < troubleLife && len(a.conns.shared)+a.conns.idle[general].len == 0
+}
+
+// load weighs the address's attempts and dials, for a comparison with peer. An
+// address that has stopped answering has no more in flight than one that is
+// working, so those that the peer would long have answered count for more.
+func (a *address) load(peer *address, now time.Time) int {
+	load := a.conns.inFlight + a.dials.pending
+	if owed := min(a.owed, a.heads); owed > 0 {
+		if reply := peer.health.Likely(); reply > 0 && now.Sub(a.owedFrom) > 2*reply {
+			load += (leastOwed - 1) * owed
+		}
+	}
+	return load
 }
 
 func (a *address) full(now time.Time) bool { return a.preferred && now.Before(a.fullTill) }
@@ -126,6 +150,7 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 	switch e.kind {
 	case replied:
 		s.hear(fx, a)
+		a.servedAt = began
 		failed := a.health.Replied(now, e.status, e.took)
 		a.errorRate.Add(now, failed)
 		if failed {
@@ -153,19 +178,26 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 			break // An address that still answers is at most busy, and its load shows that.
 		}
 		a.timeouts++
+		a.missedAt = now
 		// The host may be gone, or a NAT may have forgotten the conns. A dial will tell.
 		if a.timeouts >= 2 && s.heardAt.After(a.owedFrom) || a.timeouts > leastOwed && now.Sub(a.owedFrom) >= deadAfter {
 			deadSince, a.timeouts = a.owedFrom, 0
 		}
-		// A peer that is new has had no time to show its own timeouts.
-		if a.owed > s.manyOwed() && now.Sub(s.joinedAt) > 2*e.took {
+		// One slow request can hold up all that came with it, until its own deadline.
+		// And a peer that is new has had no time to show its own timeouts.
+		if a.owed > s.manyOwed() && min(now.Sub(a.owedFrom), now.Sub(s.joinedAt)) > 2*e.took {
 			s.judge(fx, a, tune.Timeouts)
 		}
 	case lost:
-		a.health.Lost(now)
 		a.errorRate.Add(now, true)
-		s.failed(fx, a)
 		s.markFull(a, now)
+		// What a broken conn or a restart takes with it is one failure, however
+		// much was in flight. The peers may be about to show the same.
+		if !began.Before(a.lostAt) || now.Sub(a.lostAt) >= oneBlow || a.heardAt.After(a.lostAt) {
+			a.lostAt = now
+			a.health.Lost(now)
+		}
+		s.failed(fx, a)
 	case outOfStreams:
 		s.markFull(a, now)
 	case connected:

@@ -133,8 +133,8 @@ func (s *addressSet) home(now time.Time) *address {
 	if a == nil || a.setAside() || a.full(now) || !a.among(s.choiceRank, now) || a.conns.total == 0 && a.suspect(now) {
 		return nil
 	}
-	if now.Sub(s.overlapAt) < spreadSpan && s.barred(a, now) {
-		return nil // Requests overlap, except where they are refused at once.
+	if now.Sub(s.overlapAt) < spreadSpan && (s.barred(a, now) || a.mute(now)) {
+		return nil // Requests overlap now and then, so they cannot depend on one address.
 	}
 	return a
 }
@@ -168,6 +168,13 @@ func (s *addressSet) unreachable() error {
 // the choices that are barred.
 func (s *addressSet) barred(a *address, now time.Time) bool {
 	return len(s.choices) > 1 && s.hadShare(a, now) && slices.ContainsFunc(s.choices, func(b *address) bool { return !s.hadShare(b, now) })
+}
+
+// mayHoldUpOthers reports whether the server's work on an attempt, which has waited
+// at a since then and is still counted, may be at the cost of other requests. It
+// is not if a has answered one that was sent much later.
+func (s *addressSet) mayHoldUpOthers(a *address, then, now time.Time) bool {
+	return s.heads > 1 && a.servedAt.Sub(then) <= now.Sub(then)/2
 }
 
 // manyOwed is how many attempts in a row with no reply are too many for chance.
@@ -218,7 +225,7 @@ func (s *addressSet) overlooked(a *address, now time.Time) bool {
 
 // lighter reports whether a request would be served sooner at a than at b.
 func lighter(a, b *address, now time.Time) bool {
-	loadA, loadB := a.conns.inFlight+a.dials.pending, b.conns.inFlight+b.dials.pending
+	loadA, loadB := a.load(b, now), b.load(a, now)
 	if a.health.Slower(&b.health) || b.health.Slower(&a.health) {
 		// Replicas serve many requests at once, so each one in flight is taken
 		// to add only a quarter to the time of the next.
@@ -285,7 +292,7 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 			continue
 		}
 		unproven := len(w.dials) > 0 && !a.connectedAt.After(w.dials[0].steps[Connect])
-		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now))
+		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now) || a.mute(now))
 		if best == nil || cost < least || cost == least && !s.single && lighter(a, best, now) {
 			best, least = a, cost
 		}

@@ -166,3 +166,84 @@ func TestLookupIsDue(t *testing.T) {
 	expect(t, "at once in trouble", f.lookupDue(epoch, 0), false)
 	expect(t, "after a second in trouble", f.lookupDue(second, 0), true)
 }
+
+// sendTo starts so many attempts at a, and leaves them waiting.
+func (f *fleet) sendTo(n int, a *address) {
+	for range n {
+		f.used(a, f.fx.now)
+		a.conns.inFlight++
+	}
+}
+
+// endAt ends so many of the attempts that wait at a.
+func (f *fleet) endAt(n int, a *address, end evidence) {
+	for range n {
+		a.conns.inFlight--
+		f.reported(a, false)
+		f.observe(&f.fx, a, end)
+	}
+}
+
+func TestAttemptsThatAreLostTogetherAreOneFailure(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a := f.all[0]
+	for blow := 1; blow <= 5; blow++ {
+		f.sendTo(20, a)
+		f.pass(100 * ms)
+		f.endAt(20, a, evidence{kind: lost, took: 100 * ms})
+		expect(t, "ejected", a.state == ejected, blow == 5)
+	}
+}
+
+func TestOneStallEjectsNobody(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a := f.all[0]
+	f.attempts(1, a, reply(200, ms))
+	f.pass(time.Minute)
+	for round := 1; round <= 3; round++ {
+		f.sendTo(20, a)
+		f.pass(time.Second)
+		f.endAt(20, a, evidence{kind: timedOut, took: time.Second})
+		expect(t, "ejected", a.state == ejected, round == 3)
+	}
+}
+
+func TestLateAttemptsWeighMoreThanThoseThatAreAnswered(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	hung, busy := f.all[0], f.all[1]
+	f.sendTo(6, busy)
+	f.attempts(8, hung, reply(200, 100*ms))
+	f.attempts(8, busy, reply(200, 100*ms))
+	f.sendTo(2, hung)
+	f.pass(150 * ms)
+	expect(t, "while their replies may yet come", f.pick(f.fx.now, nil), hung)
+	f.pass(100 * ms)
+	expect(t, "once they are late", f.pick(f.fx.now, nil), busy)
+	f.endAt(1, hung, reply(200, 250*ms))
+	expect(t, "after a reply", f.pick(f.fx.now, nil), hung)
+}
+
+func TestConnThatATimeoutCostIsReplacedAtAPeer(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	a, peer := f.all[0], f.all[1]
+	f.last, peer.conns.inFlight = a, 1
+	f.attempts(1, a, evidence{kind: timedOut, took: time.Second})
+	expect(t, "for a serial caller", f.target(f.fx.now, new(waiter), true), a)
+	f.overlapAt = f.fx.now
+	expect(t, "where requests overlap", f.target(f.fx.now, new(waiter), true), peer)
+	f.pass(troubleLife)
+	expect(t, "long afterwards", f.target(f.fx.now, new(waiter), false), a)
+}
+
+func TestAddressThatAnswersSomeAndLetsMostTimeOutGetsLess(t *testing.T) {
+	f := newFleet("10.0.0.1", "10.0.0.2")
+	slow, peer := f.all[0], f.all[1]
+	for range 20 {
+		f.attempts(1, slow, reply(200, 10*ms))
+		f.attempts(2, slow, evidence{kind: timedOut, took: 20 * ms})
+		f.attempts(1, peer, reply(200, 10*ms))
+	}
+	expect(t, "barred after one request to its peer", f.barred(slow, f.fx.now), true)
+	f.attempts(2, peer, reply(200, 10*ms))
+	expect(t, "after three", f.barred(slow, f.fx.now), false)
+}

@@ -93,6 +93,10 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 		return 0
 	}
 	costly := p.secure() && o.pool.storm.raging(fx.now)
+	if at == exchange.BeforeHead && !costly && !c.hedged && p.addrs.mayHoldUpOthers(c.addr, c.since, fx.now) {
+		fx.notes[aboutSalvage] = note{choice: "off", reason: "other requests may be waiting for the server's workers"}
+		return 0
+	}
 	// Without the hedge, the server would have finished the first copy too.
 	grace := o.salvages[at].Begin(p.dials.quickest.Value(), costly || c.hedged)
 	switch {

@@ -228,7 +228,7 @@ func (l *Lease) Report(r Result) {
 		p.keepAlive.hangUp.Closed(fx.now, l.IdleTime)
 	case l.rested && (r.Outcome == exchange.Unsent || r.Outcome == exchange.Unanswered): // The conn had died unseen.
 	case r.Lost && (r.Outcome != exchange.Refused || !l.guessed):
-		p.observe(fx, c.addr, evidence{kind: lost})
+		p.observe(fx, c.addr, evidence{kind: lost, took: took})
 	}
 	if o.alt != nil {
 		o.alt.judge(fx, l, r, took)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -95,6 +96,33 @@ func TestServerSoonHearsOfACancel(t *testing.T) {
 				time.Sleep(time.Second)
 			}
 			Within(w, "work past 34 deadlines", time.Duration(worked.Load()), 60*ms, 120*ms)
+		})
+	}
+}
+
+// A request that would take 10 ms more is given up, while another waits for its reply.
+func TestShortSalvageHoldsUpNoOtherRequest(t *testing.T) {
+	for workers, salvages := range map[int]uint64{1: 0, 3: 1} {
+		InWorld(t, func(w *World) {
+			busy := make(chan struct{}, workers)
+			w.Serve("10.0.0.1", false, func(rw http.ResponseWriter, r *http.Request) {
+				busy <- struct{}{}
+				work(rw, r)
+				<-busy
+			})
+			var others sync.WaitGroup
+			for _, c := range []struct{ at, work time.Duration }{{80 * ms, ms}, {90 * ms, 15 * ms}} {
+				others.Go(func() {
+					time.Sleep(c.at)
+					if err := w.Try("GET", SecureURL+"?"+c.work.String(), 28*ms); err != nil {
+						w.Errorf("with %d workers: %v", workers, err)
+					}
+				})
+			}
+			_ = w.Try("GET", SecureURL+"?110ms", 100*ms)
+			others.Wait()
+			time.Sleep(time.Second)
+			Within(w, "salvages", w.Origin().Salvages, salvages, salvages)
 		})
 	}
 }

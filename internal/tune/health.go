@@ -11,8 +11,8 @@ type Health struct {
 	// Errors and timeouts are kept apart, so that long polls, which time out
 	// everywhere, do not hide an address that answers with errors.
 	faults [Faults]share
-	// refused is the share of attempts that ended in an error or in any status
-	// from 400, which is often quicker than the real work.
+	// refused is the share of attempts that ended in an error, a timeout or any
+	// status from 400. None of them need leave much in flight.
 	refused   float64
 	sampledAt time.Time
 	latency   Latency
@@ -76,7 +76,7 @@ func (h *Health) Replied(now time.Time, status int, took time.Duration) (failed 
 func (h *Health) Lost(now time.Time) { h.count(now, Errors, true) }
 
 // TimedOut records an attempt that was given up.
-func (h *Health) TimedOut(now time.Time) { h.count(now, Timeouts, false) }
+func (h *Health) TimedOut(now time.Time) { h.count(now, Timeouts, true) }
 
 // Share is the share of attempts with a fault, as a yardstick for a peer.
 func (h *Health) Share(now time.Time, f Fault) float64 {
@@ -120,6 +120,9 @@ func (h *Health) Gap(n int, best float64) float64 {
 
 // Latency is the recent time to a successful reply's head, or zero.
 func (h *Health) Latency() time.Duration { return h.latency.Usual() }
+
+// Likely is Latency for the quicker kind of reply, where there are long polls too.
+func (h *Health) Likely() time.Duration { return h.latency.Likely() }
 
 // Slower reports whether even the quickest of the address's last replies took
 // twice as long as a peer's usually do. Long polls and outliers cannot cause
