@@ -150,3 +150,39 @@ func BenchmarkHTTP2(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkHTTP2Replies is one caller's time for a reply, Go's server included.
+func BenchmarkHTTP2Replies(b *testing.B) {
+	for _, scheme := range []string{"https", "http"} {
+		for _, size := range []int{256, 8 << 10, 1 << 20} {
+			b.Run(fmt.Sprint(scheme, "/reply=", size), func(b *testing.B) {
+				reply := make([]byte, size)
+				server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(reply) }))
+				transport := new(evenkeel.Transport)
+				if scheme == "https" {
+					server.EnableHTTP2 = true
+					server.StartTLS()
+					transport = evenkeel.From(server.Client().Transport.(*http.Transport))
+				} else {
+					transport.Protocols = new(http.Protocols)
+					transport.Protocols.SetUnencryptedHTTP2(true)
+					server.Config.Protocols = transport.Protocols
+					server.Start()
+				}
+				defer server.Close()
+				defer transport.Close()
+				req := simtest.NewRequest(b.Context(), http.MethodGet, server.URL, nil)
+				for b.Loop() {
+					resp, err := transport.RoundTrip(req)
+					if err != nil {
+						b.Fatal(err)
+					}
+					if n, err := io.Copy(io.Discard, resp.Body); err != nil || int(n) != size || resp.ProtoMajor != 2 {
+						b.Fatal(n, err, resp.Proto)
+					}
+					resp.Body.Close()
+				}
+			})
+		}
+	}
+}
