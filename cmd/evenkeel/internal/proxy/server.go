@@ -1,5 +1,5 @@
 // Package proxy is `evenkeel proxy`: a sidecar and gateway that forwards
-// requests over Evenkeel transports. docs/proxy.md is its manual.
+// requests over Evenkeel transports. docs/proxy.md and docs/operations.md are its manual.
 //
 // A request is matched to a route, admitted, rate-limited, authorized and then
 // forwarded; exchange.go follows it from end to end.
