@@ -243,12 +243,13 @@ func (k keeper) measure() {
 	switch {
 	case c.state == closed:
 	case known:
+		p.mux.guessing = false
 		// QUIC does not count the loss of what it receives, and TCP sees both ways.
 		p.measure(fx, c, sample, p.quic() && o.tcp.mux.loss.Lossy)
-	case c.shared && p.conns.inFlight > 1 && p.mux.mayNudge(fx.now) && c.addr.heardAt.After(c.pingedAt):
+	case c.shared && p.conns.inFlight > 1 && p.mux.mayPing(fx.now) && c.addr.heardAt.After(c.pingedAt):
 		// Without the kernel's counts, PINGs have to show loss. Spreading needs
 		// a few requests in flight to be of any use.
-		c.pingedAt = fx.now
+		c.pingedAt, p.mux.guessing = fx.now, true
 		fx.afterUnlock(c.muxed.Ping)
 	}
 }

@@ -129,7 +129,7 @@ func (p *path) sharedWanted(fx *effects) int {
 		rate = max(rate, m.loss.SmallRequestRate(now, rtt, p.conns.inFlight))
 		conns = tune.QUICConns(rate, rtt, m.loss.Lossy, p.conns.inFlight, m.streams)
 	case m.loss.Lossy:
-		conns = tune.LossConns(rate, rtt, m.mayNudge(now))
+		conns = tune.LossConns(rate, rtt, m.nudging(now))
 	}
 	n := max(len(p.addrs.choices), 1)
 	p.spread = (conns + n - 1) / n

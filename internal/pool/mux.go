@@ -15,6 +15,8 @@ type muxing struct {
 	nudges  tune.Budget
 	quota   tune.Quota
 
+	guessing bool // Loss is judged by the time of PINGs.
+
 	grpc       tune.Expiring[bool] // It has carried gRPC, whose servers punish PINGs.
 	pingBan    tune.Expiring[bool] // The server has objected to PINGs.
 	silent     tune.Expiring[bool] // A conn has stalled, or has been closed on suspicion.
@@ -39,8 +41,11 @@ func (m *muxing) arrive(now time.Time) {
 	m.nudges.Earn(tune.Nudges, 0)
 }
 
-func (m *muxing) mayNudge(now time.Time) bool { return !m.grpc.Get(now) && !m.pingBan.Get(now) }
-func (m *muxing) nudging(now time.Time) bool  { return m.loss.Lossy && m.mayNudge(now) }
+func (m *muxing) mayPing(now time.Time) bool { return !m.grpc.Get(now) && !m.pingBan.Get(now) }
+
+// nudging needs the kernel's word for the loss. A late PING may only be a busy CPU,
+// and a server that objects to nudges fails the requests on their conn.
+func (m *muxing) nudging(now time.Time) bool { return m.loss.Lossy && !m.guessing && m.mayPing(now) }
 
 // objected records a GOAWAY that blames our behaviour.
 func (m *muxing) objected(now time.Time, pings, resets int) {

@@ -36,15 +36,15 @@ func TestChoiceAmongMultiplexedConns(t *testing.T) {
 func TestWhatAServerObjectedToExpires(t *testing.T) {
 	var m muxing
 	m.grpc.Set(epoch, grpcLife, true)
-	expect(t, "nudges after gRPC", m.mayNudge(epoch), false)
+	expect(t, "nudges after gRPC", m.mayPing(epoch), false)
 	later := epoch.Add(grpcLife + time.Second)
-	expect(t, "nudges later", m.mayNudge(later), true)
+	expect(t, "nudges later", m.mayPing(later), true)
 
 	m.objected(later, 3, 100)
 	resetting := exchange.Status{Resets: 50}
-	expect(t, "nudges after an objection", m.mayNudge(later), false)
+	expect(t, "nudges after an objection", m.mayPing(later), false)
 	expect(t, "a conn with half as many resets", m.wornOut(new(Conn), resetting, later), true)
 	later = later.Add(2 * objectionLife)
-	expect(t, "nudges in the end", m.mayNudge(later), true)
+	expect(t, "nudges in the end", m.mayPing(later), true)
 	expect(t, "that conn in the end", m.wornOut(new(Conn), resetting, later), false)
 }

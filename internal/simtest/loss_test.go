@@ -16,12 +16,13 @@ import (
 	"golang.org/x/net/http2"
 
 	"evenkeel.example/evenkeel/internal/h2/h2test"
+	"evenkeel.example/evenkeel/internal/sock"
 )
 
 // lossyPath delays what the client writes by a round trip. While it loses, some
 // writes take a retransmission's time longer, and hold up those behind them.
-// It has no descriptor, so the transport must learn of loss from PINGs.
 type lossyPath struct {
+	hidden bool // Its conns do not count their packets, so PINGs have to show loss.
 	losing atomic.Bool
 	writes atomic.Int64
 }
@@ -36,12 +37,20 @@ type lossyConn struct {
 	path *lossyPath
 	rtt  time.Duration
 	line chan delayedWrite
+
+	sent, resent *atomic.Uint32
+}
+
+func (c lossyConn) Path() sock.Path {
+	return sock.Path{RTT: c.rtt, Sent: c.sent.Load(), Resent: c.resent.Load()}
 }
 
 func (c lossyConn) Write(p []byte) (int, error) {
 	delay := c.rtt
+	c.sent.Add(1)
 	if c.path.losing.Load() && c.path.writes.Add(1)%16 == 0 {
 		delay += 200 * time.Millisecond
+		c.resent.Add(1)
 	}
 	c.line <- delayedWrite{slices.Clone(p), time.Now().Add(delay)}
 	return len(p), nil
@@ -54,7 +63,7 @@ func (w *World) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath 
 		if err != nil {
 			return nil, err
 		}
-		c := lossyConn{conn, path, rttTo(addr), make(chan delayedWrite, 256)}
+		c := lossyConn{conn, path, rttTo(addr), make(chan delayedWrite, 256), new(atomic.Uint32), new(atomic.Uint32)}
 		go func() {
 			for {
 				select {
@@ -66,6 +75,9 @@ func (w *World) overLossyPath(rttTo func(addr string) time.Duration) *lossyPath 
 				}
 			}
 		}()
+		if path.hidden {
+			return struct{ net.Conn }{c}, nil
+		}
 		return c, nil
 	}
 	return path
@@ -94,6 +106,24 @@ func TestLossSpreadsRequestsUntilItEnds(t *testing.T) {
 	})
 }
 
+// A busy CPU at either end makes PINGs late too, and some servers punish nudges.
+func TestLatePingsSpreadRequestsButBringNoNudge(t *testing.T) {
+	InWorld(t, func(w *World) {
+		path := w.overLossyPath(func(string) time.Duration { return 40 * time.Millisecond })
+		path.hidden = true
+		path.losing.Store(true)
+		h := w.Serve("10.0.0.1", true, SayOK)
+		failed := w.Load(200, time.Minute, time.Minute)
+		Within(w, "conns under loss", h.Open.Load(), 4, 8)
+		Within(w, "nudges", w.Origin().Nudges, 0, 0)
+
+		path.losing.Store(false)
+		failed += w.Load(50, 70*time.Second, time.Minute)
+		Within(w, "conns afterwards", h.Open.Load(), 1, 1)
+		Within(w, "failures", failed, 0, 0)
+	})
+}
+
 func TestDistantAddressIsNoSignOfLoss(t *testing.T) {
 	InWorld(t, func(w *World) {
 		w.overLossyPath(func(addr string) time.Duration {
@@ -101,7 +131,7 @@ func TestDistantAddressIsNoSignOfLoss(t *testing.T) {
 				return 10 * time.Millisecond
 			}
 			return 40 * time.Millisecond
-		})
+		}).hidden = true
 		w.Answer("10.0.0.1", "10.0.0.2")
 		w.Serve("10.0.0.1", true, After(100*time.Millisecond))
 		far := w.Serve("10.0.0.2", true, After(100*time.Millisecond))

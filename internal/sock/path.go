@@ -24,8 +24,11 @@ type Path struct {
 }
 
 // PathOf asks the kernel about c. It fails where the system does not tell, and
-// for a conn that is not TCP or hides its descriptor.
+// for a conn that is not TCP or hides its descriptor. A simulated conn answers for itself.
 func PathOf(c net.Conn) (p Path, ok bool) {
+	if simulated, is := c.(interface{ Path() Path }); is {
+		return simulated.Path(), true
+	}
 	control(c, func(fd uintptr) { p, ok = pathOf(fd) })
 	return p, ok
 }

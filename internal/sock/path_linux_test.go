@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"io"
 	"net"
 	"testing"
 	"time"
@@ -61,7 +60,7 @@ func TestARealShutWindowIsSeenWithoutItsField(t *testing.T) {
 	}
 	go func() { // Nobody reads, so it ends when c is closed.
 		for err := error(nil); err == nil; {
-			_, err = io.WriteString(c, string(make([]byte, 1<<20)))
+			_, err = c.Write(make([]byte, 1<<20))
 		}
 	}()
 	var p Path
