@@ -36,7 +36,7 @@ type address struct {
 	owed     int       // So many attempts have been sent since heardAt.
 	owedFrom time.Time // The first of them was sent then.
 	timeouts int       // So many of them have timed out.
-	missedAt time.Time // The last of them did so then, unless this is before heardAt.
+	missedAt time.Time // An attempt last timed out then, with nothing heard for half of its time.
 	lostAt   time.Time // The last loss that counted against it came then.
 	servedAt time.Time // The attempt that got the latest reply was sent then.
 
@@ -173,12 +173,14 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 	case timedOut:
 		a.health.TimedOut(now)
 		a.errorRate.Add(now, true)
+		if now.Sub(a.heardAt) > e.took/2 { // Its last replies may have been on their way when it stopped.
+			a.missedAt = now
+		}
 		if a.heardAt.After(began) {
 			s.polls += (1 - s.polls) / 32
 			break // An address that still answers is at most busy, and its load shows that.
 		}
 		a.timeouts++
-		a.missedAt = now
 		// The host may be gone, or a NAT may have forgotten the conns. A dial will tell.
 		if a.timeouts >= 2 && s.heardAt.After(a.owedFrom) || a.timeouts > leastOwed && now.Sub(a.owedFrom) >= deadAfter {
 			deadSince, a.timeouts = a.owedFrom, 0

@@ -227,7 +227,10 @@ func TestConnThatATimeoutCostIsReplacedAtAPeer(t *testing.T) {
 	f := newFleet("10.0.0.1", "10.0.0.2")
 	a, peer := f.all[0], f.all[1]
 	f.last, peer.conns.inFlight = a, 1
-	f.attempts(1, a, evidence{kind: timedOut, took: time.Second})
+	f.sendTo(1, a)
+	f.attempts(1, a, reply(200, 10*ms))
+	f.pass(990 * ms)
+	f.endAt(1, a, evidence{kind: timedOut, took: time.Second})
 	expect(t, "for a serial caller", f.target(f.fx.now, new(waiter), true), a)
 	f.overlapAt = f.fx.now
 	expect(t, "where requests overlap", f.target(f.fx.now, new(waiter), true), peer)
