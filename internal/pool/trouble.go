@@ -13,9 +13,9 @@ const leastHang = 2 * time.Second
 
 // trouble says in plain words what is wrong with an address, if anything is.
 func (s *addressSet) trouble(a *address, now time.Time) string {
-	// Of a few attempts, the first may have been given up long before the last was sent.
+	// If one of a few attempts has been given up, that may have been long before the last was sent.
 	many, since := a.owed >= s.manyOwed(), a.usedAt
-	if many {
+	if many || a.heads >= a.owed {
 		since = a.owedFrom
 	}
 	hung := a.owed > 0 && now.Sub(since) > max(4*s.latency.Likely(), leastHang)
