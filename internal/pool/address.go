@@ -98,12 +98,23 @@ func (a *address) mute(now time.Time) bool {
 	return a.missedAt.After(a.heardAt) && now.Sub(a.missedAt) < troubleLife && len(a.conns.shared)+a.conns.idle[general].len == 0
 }
 
+// slower reports whether a's replies take much longer than peer's. A peer that has
+// now owed a reply for as long as a's take is not known to be quicker any more.
+func (a *address) slower(peer *address, now time.Time) bool {
+	return a.health.Slower(&peer.health) && (min(peer.owed, peer.heads) <= 0 || now.Sub(peer.owedFrom) < a.health.Likely())
+}
+
 // load weighs the address's attempts and dials, for a comparison with peer. An
 // address that has stopped answering has no more in flight than one that is
-// working, so those that the peer would long have answered count for more.
+// working, so those that the peer would long have answered count for more, and
+// after a timeout all do. Long polls look the same, so neither holds against a
+// peer that fails more.
 func (a *address) load(peer *address, now time.Time) int {
 	load := a.conns.inFlight + a.dials.pending
-	if owed := min(a.owed, a.heads); owed > 0 {
+	if a.mute(now) && a.health.Refusals() > peer.health.Refusals() {
+		return leastOwed * (load + 1)
+	}
+	if owed := min(a.owed, a.heads); owed > 0 && !peer.health.RefusesMore(a.health.Refusals()) {
 		if reply := peer.health.Likely(); reply > 0 && now.Sub(a.owedFrom) > 2*reply {
 			load += (leastOwed - 1) * owed
 		}

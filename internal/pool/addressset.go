@@ -226,7 +226,7 @@ func (s *addressSet) overlooked(a *address, now time.Time) bool {
 // lighter reports whether a request would be served sooner at a than at b.
 func lighter(a, b *address, now time.Time) bool {
 	loadA, loadB := a.load(b, now), b.load(a, now)
-	if a.health.Slower(&b.health) || b.health.Slower(&a.health) {
+	if a.slower(b, now) || b.slower(a, now) {
 		// Replicas serve many requests at once, so each one in flight is taken
 		// to add only a quarter to the time of the next.
 		return time.Duration(loadA+4)*a.health.Latency() < time.Duration(loadB+4)*b.health.Latency()
@@ -292,7 +292,7 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 			continue
 		}
 		unproven := len(w.dials) > 0 && !a.connectedAt.After(w.dials[0].steps[Connect])
-		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now) || a.mute(now))
+		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now))
 		if best == nil || cost < least || cost == least && !s.single && lighter(a, best, now) {
 			best, least = a, cost
 		}

@@ -234,6 +234,12 @@ func TestConnThatATimeoutCostIsReplacedAtAPeer(t *testing.T) {
 	expect(t, "for a serial caller", f.target(f.fx.now, new(waiter), true), a)
 	f.overlapAt = f.fx.now
 	expect(t, "where requests overlap", f.target(f.fx.now, new(waiter), true), peer)
+	peer.conns.inFlight = 5
+	expect(t, "beside a much busier peer", f.target(f.fx.now, new(waiter), false), a)
+	peer.conns.inFlight = 1
+	f.attempts(3, peer, reply(404, 0))
+	expect(t, "beside a peer that fails more", f.target(f.fx.now, new(waiter), false), a)
+	f.attempts(100, peer, reply(200, 0))
 	f.pass(troubleLife)
 	expect(t, "long afterwards", f.target(f.fx.now, new(waiter), false), a)
 }
@@ -249,4 +255,25 @@ func TestAddressThatAnswersSomeAndLetsMostTimeOutGetsLess(t *testing.T) {
 	expect(t, "barred after one request to its peer", f.barred(slow, f.fx.now), true)
 	f.attempts(2, peer, reply(200, 10*ms))
 	expect(t, "after three", f.barred(slow, f.fx.now), false)
+}
+
+// The whole fleet slows down, but one address has no reply that would show it.
+func TestFailingMakesNoAddressLookQuick(t *testing.T) {
+	for name, fail := range map[string]func(*fleet, *address){
+		"refusing": func(f *fleet, a *address) {
+			f.attempts(10, a, reply(404, ms))
+			f.sendTo(1, a)
+		},
+		"silent": func(f *fleet, a *address) {
+			f.sendTo(1, a)
+			f.pass(150 * ms)
+		},
+	} {
+		f := newFleet("10.0.0.1", "10.0.0.2")
+		bad, good := f.all[0], f.all[1]
+		f.attempts(8, bad, reply(200, 10*ms))
+		f.attempts(8, good, reply(200, 100*ms))
+		fail(f, bad)
+		expect(t, name+" address is lighter", lighter(bad, good, f.fx.now), false)
+	}
 }

@@ -149,7 +149,7 @@ func (p *path) take(fx *effects, l lane, want *Want, alone, full bool) *Conn {
 	from := rand.IntN(len(s.choices))
 	for i := range s.choices {
 		a := s.choices[(from+i)%len(s.choices)]
-		if a == first || s.barred(a, now) || !full && !first.suspect(now) && a.health.Slower(&first.health) {
+		if a == first || s.barred(a, now) || !full && !first.suspect(now) && a.slower(first, now) {
 			continue
 		}
 		if c := p.takeAt(fx, a, l, want.Avoid, full); c != nil {

@@ -107,12 +107,15 @@ func (h *Health) OnTrial() {
 // Refusals is the share of attempts that are refused, as a yardstick for a peer.
 func (h *Health) Refusals() float64 { return h.refused }
 
+// RefusesMore reports whether the address refuses clearly more than the given share.
+func (h *Health) RefusesMore(than float64) bool { return h.refused > 2*than+0.1 }
+
 // Gap is how many requests the origin must have had before the address gets
 // another, or zero for none. n addresses share them, and the best refuses the
 // given share. One that refuses clearly more has few requests in flight, and yet
 // no room to spare: it gets between an even share and a quarter of that.
 func (h *Health) Gap(n int, best float64) float64 {
-	if h.refused <= 2*best+0.1 {
+	if !h.RefusesMore(best) {
 		return 0
 	}
 	return float64(n) / (1 - 0.75*(h.refused-best))
@@ -126,8 +129,9 @@ func (h *Health) Likely() time.Duration { return h.latency.Likely() }
 
 // Slower reports whether even the quickest of the address's last replies took
 // twice as long as a peer's usually do. Long polls and outliers cannot cause
-// that, and one quick reply ends it.
+// that, and one quick reply ends it. A peer that refuses clearly more is no
+// yardstick: its times are from before it began to.
 func (h *Health) Slower(peer *Health) bool {
 	usual := peer.Latency()
-	return usual > 0 && h.latency.Quickest() > 2*usual+500*time.Microsecond
+	return usual > 0 && h.latency.Quickest() > 2*usual+500*time.Microsecond && !peer.RefusesMore(h.refused)
 }
