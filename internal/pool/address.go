@@ -302,7 +302,7 @@ func (s *addressSet) failed(fx *effects, a *address) {
 }
 
 // judge ejects an address that fails more than its peers. Failures everywhere are
-// the requests' doing or the fleet's, so they never eject more than half, or than the preferred zone.
+// the requests' doing or the fleet's, so under load they never eject more than half, or than the preferred zone.
 func (s *addressSet) judge(fx *effects, a *address, fault tune.Fault) {
 	if len(s.all) == 1 || a.setAside() || !a.health.Failing(fault, 0) {
 		return
@@ -321,7 +321,9 @@ func (s *addressSet) judge(fx *effects, a *address, fault tune.Fault) {
 			failures += b.health.Share(fx.now, fault)
 		}
 	}
-	if peers > out && a.health.Failing(fault, failures/float64(peers)) {
+	// Requests that come one at a time cannot overload the peers that are left.
+	spare := peers > out || peers > 0 && fx.now.Sub(s.overlapAt) >= spreadSpan
+	if spare && a.health.Failing(fault, failures/float64(peers)) {
 		s.troubled = true
 		s.eject(fx, a, ejected, "its requests fail more than its peers' do")
 	}

@@ -76,6 +76,7 @@ func TestEjectionsLengthenAndTheReturnIsOnTrial(t *testing.T) {
 
 func TestFailingRequestsEjectAtMostHalf(t *testing.T) {
 	f := newFleet("10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4")
+	f.overlapAt = f.fx.now
 	for _, a := range f.all {
 		f.attempts(20, a, evidence{kind: lost})
 	}

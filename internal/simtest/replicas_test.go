@@ -143,6 +143,18 @@ func TestSerialCallerStaysWhileItsAddressIsListedAndWell(t *testing.T) {
 	})
 }
 
+func TestSerialCallerFindsTheOneReplicaThatWorks(t *testing.T) {
+	InBothProtocols(t, func(w *World, http2 bool) {
+		hosts, _ := w.Fleet(4, http2, func(rw http.ResponseWriter, r *http.Request) {
+			time.Sleep(2 * ms)
+			if r.Context().Value(http.LocalAddrContextKey).(fmt.Stringer).String() != "10.0.0.4:443" {
+				rw.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		Within(w, "requests at the replica that works", w.servedBy(250, 0, hosts)[3], 230, 250)
+	})
+}
+
 func TestSerialCallerStaysWhereConnsToOtherAddressesAreIdle(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		hosts, _ := w.Fleet(3, http2, After(30*ms))
