@@ -78,6 +78,8 @@ const (
 	fullFor = time.Second
 	// A few long polls seldom explain leastOwed attempts in a row with no reply.
 	leastOwed = 4
+	// At an address that fails every attempt where its peer fails none, each counts as failingWeight.
+	failingWeight = 32
 	// Attempts that are lost within oneBlow of each other have one cause.
 	oneBlow = 10 * time.Millisecond
 	// deadAfter is longer than a pause of the server after which all is well again.
@@ -111,6 +113,11 @@ func (a *address) slower(peer *address, now time.Time) bool {
 // peer that fails more.
 func (a *address) load(peer *address, now time.Time) int {
 	load := a.conns.inFlight + a.dials.pending
+	if share := peer.health.Refusals(); a.health.RefusesMore(share) && load > 0 {
+		// Its failures end attempts early, and leave only its quickest replies to be
+		// timed. When idle it competes as usual, so that it can show that it is well.
+		return int(float64(load) * failingWeight * (a.health.Refusals() - share))
+	}
 	if a.mute(now) && a.health.Refusals() > peer.health.Refusals() {
 		return leastOwed * (load + 1)
 	}

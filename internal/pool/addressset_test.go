@@ -256,6 +256,11 @@ func TestAddressThatAnswersSomeAndLetsMostTimeOutGetsLess(t *testing.T) {
 	expect(t, "barred after one request to its peer", f.barred(slow, f.fx.now), true)
 	f.attempts(2, peer, reply(200, 10*ms))
 	expect(t, "after three", f.barred(slow, f.fx.now), false)
+	peer.conns.inFlight = 10
+	f.attempts(1, slow, reply(200, 10*ms))
+	expect(t, "lighter while it is idle", lighter(slow, peer, f.fx.now), true)
+	slow.conns.inFlight = 1
+	expect(t, "lighter with one in flight against ten", lighter(slow, peer, f.fx.now), false)
 }
 
 // The whole fleet slows down, but one address has no reply that would show it.
