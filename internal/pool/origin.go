@@ -115,8 +115,9 @@ func (o *Origin) pathOf(quic bool) *path {
 // lock begins an event.
 func (o *Origin) lock() *effects {
 	o.mu.Lock()
-	// The steady clock alone is half the price of time.Now.
-	if since := time.Since(o.clockRead); since < time.Second {
+	// The steady clock alone is half the price of time.Now. It misses a sleep of
+	// the machine, though, which Conn.expiry must see at the first request after it.
+	if since := time.Since(o.clockRead); since < time.Millisecond {
 		o.fx.now = o.clockRead.Add(since)
 	} else {
 		o.clockRead = time.Now()

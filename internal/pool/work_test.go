@@ -165,3 +165,18 @@ func BenchmarkFullPool(b *testing.B) {
 		})
 	}
 }
+
+// Only a new reading of the wall clock shows that the machine has slept, and so that idle conns are old.
+func TestTheWallClockIsReadAfterAnyPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newServer().origin(t, func(*Config) {})
+		for range 2 {
+			time.Sleep(time.Millisecond)
+			o.lock()
+			o.mu.Unlock()
+			if age := time.Since(o.clockRead); age != 0 {
+				t.Errorf("the reading is %v old", age)
+			}
+		}
+	})
+}
