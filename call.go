@@ -63,7 +63,7 @@ func (c *call) do() (*http.Response, error) {
 	if c.trace == nil {
 		c.trace = httptrace.ContextClientTrace(c.ctx)
 	}
-	c.guard = newGuard(c.ctx, req, cmp.Or(c.BodyIdleTimeout, c.bodyIdleTimeout), &c.clientTimer)
+	c.guard = newGuard(c.ctx, req, cmp.Or(c.BodyIdleTimeout, c.bodyIdleTimeout))
 	if c.guard != nil {
 		c.ctx = &c.guard.ctx
 	}
@@ -86,6 +86,7 @@ func (c *call) do() (*http.Response, error) {
 	if c.recorder != nil || c.guard != nil || release != nil {
 		watchBody(resp, &watchedBody{
 			ctx: c.ctx, engine: c.conn.Engine(), request: c.body, recorder: c.recorder, guard: c.guard, release: release,
+			req: req, client: &c.clientTimer,
 		})
 	}
 	if !c.noGzip && message.WantsGzip(req, resp.ProtoMajor < 2) {

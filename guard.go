@@ -17,22 +17,23 @@ const (
 
 // guard folds Request.Cancel and BodyIdleTimeout into a context, which is the
 // only signal that the pool and the engines know. A nil guard does nothing.
+//
+// A conn may keep the context of its dial, and with it the whole guard. So once
+// the exchange is over, a guard must not lead to the request or the transport.
 type guard struct {
-	ctx    cancelContext
-	req    *http.Request
-	client *clientTimer
+	ctx cancelContext
 
 	idleTimeout time.Duration
 	download    *time.Timer // It runs during each Read of the response body.
 	upload      atomic.Pointer[message.Reader]
 }
 
-func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration, client *clientTimer) *guard {
+func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration) *guard {
 	cancelled := req.Cancel //nolint:staticcheck // An http.Client sets it for every request with a Timeout.
 	if cancelled == nil && idleTimeout <= 0 {
 		return nil
 	}
-	g := &guard{ctx: cancelContext{parent: ctx, signal: cancelled}, req: req, client: client, idleTimeout: idleTimeout}
+	g := &guard{ctx: cancelContext{parent: ctx, signal: cancelled}, idleTimeout: idleTimeout}
 	if idleTimeout > 0 {
 		g.download = time.AfterFunc(math.MaxInt64, func() { g.ctx.abort(errDownloadIdle) })
 		g.download.Stop()
@@ -44,13 +45,6 @@ func newGuard(ctx context.Context, req *http.Request, idleTimeout time.Duration,
 func (g *guard) stop() {
 	if g != nil {
 		g.ctx.stop()
-	}
-}
-
-// failed is called before a Read of the response body returns an error.
-func (g *guard) failed() {
-	if g != nil {
-		g.client.await(g.req)
 	}
 }
 
@@ -74,6 +68,7 @@ func (g *guard) sampleUpload() {
 	for since := time.Now(); time.Since(since) < g.idleTimeout; {
 		select {
 		case <-g.ctx.Done():
+			g.upload.Store(nil)
 			return
 		case <-ticker.C:
 		}
@@ -86,6 +81,7 @@ func (g *guard) sampleUpload() {
 		}
 	}
 	g.ctx.abort(errUploadIdle)
+	g.upload.Store(nil)
 }
 
 // reading brackets a Read of the response body.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"runtime"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"evenkeel.example/evenkeel/internal/simtest"
 )
@@ -146,6 +148,43 @@ func TestDroppedTransportsLeaveNothing(t *testing.T) {
 			return runtime.NumGoroutine() <= goroutines && openDescriptors() <= sockets
 		})
 	})
+}
+
+// A QUIC conn keeps the context of its dial, as may a user's tunnel.
+func TestADialsContextKeepsNeitherRequestNorTransport(t *testing.T) {
+	url := serveLocally(t, overCleartext, simtest.SayOK).URL
+	dials := make(chan context.Context, 8)
+	var closed atomic.Bool
+	rt := newLocalTransport()
+	rt.BodyIdleTimeout = time.Minute
+	rt.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		dials <- ctx
+		c, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return closeNoter{c, &closed}, err
+	}
+	body := strings.NewReader("data")
+	sent := weak.Make(body)
+	resp, err := (&http.Client{Transport: rt, Timeout: time.Minute}).Post(url, "text/plain", struct{ io.Reader }{body})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = io.Copy(io.Discard, resp.Body)
+	resp.Body.Close()
+	eventually(t, "the body is collected and the conn closed", func() bool {
+		runtime.GC()
+		return sent.Value() == nil && closed.Load()
+	})
+	runtime.KeepAlive(<-dials)
+}
+
+type closeNoter struct {
+	net.Conn
+	closed *atomic.Bool
+}
+
+func (c closeNoter) Close() error {
+	c.closed.Store(true)
+	return c.Conn.Close()
 }
 
 // golang/go#51109

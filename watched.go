@@ -18,6 +18,8 @@ type watchedBody struct {
 	engine   exchange.Conn
 	recorder *recorder
 	guard    *guard
+	req      *http.Request
+	client   *clientTimer
 	release  func()
 	request  *message.Body
 	once     sync.Once
@@ -37,8 +39,8 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	w.guard.reading(false)
 	if err != nil {
 		w.end(err)
-		if err != io.EOF {
-			w.guard.failed()
+		if err != io.EOF && w.guard != nil {
+			w.client.await(w.req)
 		}
 	}
 	return n, err
