@@ -5,7 +5,7 @@
 //	client := &http.Client{Transport: &evenkeel.Transport{}}
 //
 // and [From] converts a transport that is already configured. Make one for the
-// program and share it, since what it learns about each origin is its value.
+// program and share it, since it learns about each origin.
 // Where a library insists on an [*net/http.Transport], use package shim.
 //
 // # What it does unasked
@@ -16,12 +16,12 @@
 // therefore do not grow into a storm of handshakes.
 //
 // HTTP/2 uses one connection while the path is clean, and spreads over more
-// when it loses packets. A large body that the server's window would throttle
-// goes on HTTP/1.1.
+// when it loses packets. A large one-way upload that the server's window would
+// throttle goes on HTTP/1.1.
 //
 // Connections belong to addresses. Names are resolved again in the background,
-// requests that overlap are spread over the answers, and an address that fails or falls silent is
-// left until it works again.
+// requests that overlap are spread over the answers, and an address that fails
+// or falls silent is left until it works again.
 //
 // # Errors and retries
 //

@@ -1,6 +1,6 @@
 // Package simtest tests the whole transport in fake time, through its public
-// API. Its exports are the rig, which the root package's tests use too. It has two kinds of test: scripted faults, and generated workloads that
-// are judged against net/http.
+// API. It has two kinds of test: scripted faults, and generated workloads that are
+// judged against net/http. The root package's tests use its exports too.
 //
 // A few dozen workloads run with the other tests. To judge any range of them:
 //
