@@ -17,8 +17,8 @@ const (
 	IdleTimeout                     // The conn was unused for the user's limit or the server's.
 	Surplus                         // Demand needs fewer conns, or descriptors are short.
 	MaxAge                          // The conn is too old, or out of stream ids.
-	AddressGone                     // Its address was removed or ejected.
-	Rotated                         // Its client certificate was replaced.
+	AddressGone                     // Its address was removed, or set aside.
+	Rotated                         // Its client certificate or its roots were replaced.
 	Shutdown                        // CloseIdleConnections or Close was called.
 
 	// Reasons is the length of an array indexed by Reason.

@@ -190,6 +190,8 @@ func (s *addressSet) observe(fx *effects, a *address, e evidence) (deadSince tim
 		s.hear(fx, a)
 	case timedOut:
 		a.health.TimedOut(now)
+		s.patience.Add(e.took)
+		s.timedOutAt = now
 		a.errorRate.Add(now, true)
 		if now.Sub(a.heardAt) > e.took/2 { // Its last replies may have been on their way when it stopped.
 			a.missedAt = now

@@ -30,14 +30,16 @@ type addressSet struct {
 	version     uint64  // They have been worked out so many times.
 	minRefusals float64 // This is the least share that a choice refuses.
 
-	last      *address     // It got the latest request.
-	turns     uint64       // So many requests have been given out.
-	heads     int          // So many attempts wait for the head of their reply.
-	latency   tune.Latency // This is the time to a successful reply, at any address.
-	heardAt   time.Time
-	polls     float64   // This share of attempts time out while their address answers others.
-	joinedAt  time.Time // An address last got its first request then.
-	overlapAt time.Time // A request last came while another was waiting then.
+	last       *address     // It got the latest request.
+	turns      uint64       // So many requests have been given out.
+	heads      int          // So many attempts wait for the head of their reply.
+	latency    tune.Latency // This is the time to a successful reply, at any address.
+	heardAt    time.Time
+	polls      float64   // This share of attempts time out while their address answers others.
+	joinedAt   time.Time // An address last got its first request then.
+	patience   tune.EWMA // Attempts are given up after so long.
+	timedOutAt time.Time // The latest was given up then.
+	overlapAt  time.Time // A request last came while another was waiting then.
 }
 
 // rank orders addresses, best first. Only the best rank that has any is used, so
@@ -191,7 +193,18 @@ func (s *addressSet) hadShare(a *address, now time.Time) bool {
 	if a.state == returning && a.conns.inFlight > 0 {
 		return true
 	}
-	return float64(s.turns-a.turn+1) < a.health.Gap(len(s.choices), s.minRefusals)
+	gap := a.health.Gap(len(s.choices), s.minRefusals)
+	if gap > 0 && s.crowded(now) {
+		gap = float64(len(s.choices))
+	}
+	return float64(s.turns-a.turn+1) < gap
+}
+
+// crowded reports whether attempts time out, and even the quickest replies of any
+// address take much of their time. No peer then has room for more than its share,
+// and to favour the one that looks best would only make that one time out next.
+func (s *addressSet) crowded(now time.Time) bool {
+	return !s.timedOutAt.IsZero() && s.latency.Likely() > s.patience.Value()/2 && now.Sub(s.timedOutAt) < 4*s.patience.Value()
 }
 
 // pick is the better of two choices drawn at random, or nil if there is none.
@@ -210,7 +223,7 @@ func (s *addressSet) pick(now time.Time, avoid *address) *address {
 		return b
 	case b == avoid || s.barred(b, now) || s.overlooked(a, now):
 		return a
-	case lighter(b, a, now):
+	case s.lighter(b, a, now):
 		return b
 	}
 	return a
@@ -224,7 +237,10 @@ func (s *addressSet) overlooked(a *address, now time.Time) bool {
 }
 
 // lighter reports whether a request would be served sooner at a than at b.
-func lighter(a, b *address, now time.Time) bool {
+func (s *addressSet) lighter(a, b *address, now time.Time) bool {
+	if s.crowded(now) {
+		return a.conns.inFlight+a.dials.pending < b.conns.inFlight+b.dials.pending
+	}
 	loadA, loadB := a.load(b, now), b.load(a, now)
 	if a.slower(b, now) || b.slower(a, now) {
 		// Replicas serve many requests at once, so each one in flight is taken
@@ -293,7 +309,7 @@ func (s *addressSet) target(now time.Time, w *waiter, alone bool) (best *address
 		}
 		unproven := len(w.dials) > 0 && !a.connectedAt.After(w.dials[0].steps[Connect])
 		cost := bits(a.hanging(), r == rankFailing || a.suspect(now), unproven, r > rankListed, r > rankPreferred, a.ip.Addr().Is4() != is4, s.barred(a, now))
-		if best == nil || cost < least || cost == least && !s.single && lighter(a, best, now) {
+		if best == nil || cost < least || cost == least && !s.single && s.lighter(a, best, now) {
 			best, least = a, cost
 		}
 	}

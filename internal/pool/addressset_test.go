@@ -258,9 +258,9 @@ func TestAddressThatAnswersSomeAndLetsMostTimeOutGetsLess(t *testing.T) {
 	expect(t, "after three", f.barred(slow, f.fx.now), false)
 	peer.conns.inFlight = 10
 	f.attempts(1, slow, reply(200, 10*ms))
-	expect(t, "lighter while it is idle", lighter(slow, peer, f.fx.now), true)
+	expect(t, "lighter while it is idle", f.lighter(slow, peer, f.fx.now), true)
 	slow.conns.inFlight = 1
-	expect(t, "lighter with one in flight against ten", lighter(slow, peer, f.fx.now), false)
+	expect(t, "lighter with one in flight against ten", f.lighter(slow, peer, f.fx.now), false)
 }
 
 // The whole fleet slows down, but one address has no reply that would show it.
@@ -280,6 +280,6 @@ func TestFailingMakesNoAddressLookQuick(t *testing.T) {
 		f.attempts(8, bad, reply(200, 10*ms))
 		f.attempts(8, good, reply(200, 100*ms))
 		fail(f, bad)
-		expect(t, name+" address is lighter", lighter(bad, good, f.fx.now), false)
+		expect(t, name+" address is lighter", f.lighter(bad, good, f.fx.now), false)
 	}
 }

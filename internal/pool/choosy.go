@@ -113,7 +113,7 @@ func (s *addressSet) choose(now time.Time, want *Want, w *waiter) (best *address
 		case keyed && score > high:
 		case keyed || w != nil && best == w.at:
 			continue
-		case (w == nil || a != w.at) && !lighter(a, best, now):
+		case (w == nil || a != w.at) && !s.lighter(a, best, now):
 			continue
 		}
 		best, least, high = a, d, score

@@ -173,3 +173,41 @@ func TestTrafficLeavesAnAddressAfterARollback(t *testing.T) {
 		Within(w, "requests at the withdrawn address", w.Steady(5*time.Second, hosts[1])[0], 0, 0)
 	})
 }
+
+// With so many callers, an even share of them keeps each replica at the edge of the
+// deadline. Any that one is spared for its timeouts would push the other past it.
+func TestTimeoutsOfACrowdedFleetMoveNoLoad(t *testing.T) {
+	InWorld(t, func(w *World) {
+		const callers, work, deadline = 96, 10 * ms, 125 * ms
+		var workers [2]chan struct{}
+		var served atomic.Int64
+		w.Fleet(2, false, func(_ http.ResponseWriter, r *http.Request) {
+			at := workers[0]
+			if r.Context().Value(http.LocalAddrContextKey).(fmt.Stringer).String() == "10.0.0.2:443" {
+				at = workers[1]
+			}
+			select {
+			case at <- struct{}{}:
+			case <-r.Context().Done():
+				return
+			}
+			defer func() { <-at }()
+			select {
+			case <-time.After(work/2 + time.Duration(served.Add(1)*7919%100)*work/100):
+			case <-r.Context().Done():
+			}
+		})
+		workers = [2]chan struct{}{make(chan struct{}, 4), make(chan struct{}, 4)}
+		var sent, failed atomic.Int64
+		began := time.Now()
+		Together(callers, func() {
+			for time.Since(began) < 5*time.Second {
+				sent.Add(1)
+				if w.Try("GET", SecureURL, deadline) != nil {
+					failed.Add(1)
+				}
+			}
+		})
+		Within(w, "failures", failed.Load(), 0, sent.Load()*3/10) // Moving the load makes it over four in ten.
+	})
+}
