@@ -198,6 +198,9 @@ func (l *Lease) Report(r Result) {
 	p, took := o.pathOf(c.protocol == exchange.HTTP3), fx.now.Sub(l.at)
 	p.addrs.reported(c.addr, r.Outcome.Unprocessed())
 	idleHTTP1 := l.WasIdle && c.answered && c.protocol == exchange.HTTP1
+	if idleHTTP1 && !r.GaveUp && r.Outcome != exchange.Stale {
+		p.reused(fx, l.at.Add(-l.IdleTime), r.Outcome == exchange.Unsent || r.Outcome == exchange.Unanswered)
+	}
 	switch {
 	case r.Outcome == exchange.Answered:
 		if !c.answered {

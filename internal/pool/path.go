@@ -25,6 +25,8 @@ type path struct {
 	mux       muxing
 	keepAlive keepAlive
 
+	lastReusedDead bool // The idle HTTP/1.1 conn that was last tried had died unseen.
+
 	rtt     tune.WindowedMin // This is the kernel's, to the first hop.
 	echo    tune.WindowedMin // This is the time of PINGs, to the server.
 	replies tune.Recent      // These times to a reply's head are kept only for nudges and hedges.
@@ -242,6 +244,18 @@ func (p *path) observe(fx *effects, a *address, e evidence) {
 	if !deadSince.IsZero() {
 		p.closeDead(fx, a, deadSince)
 	}
+}
+
+// reused takes the fate of an HTTP/1.1 conn that had been idle since then. If two
+// in a row prove dead, as when a NAT forgets them, so are those that have been idle
+// longer. A request that cannot be replayed would be lost on each.
+func (p *path) reused(fx *effects, then time.Time, dead bool) {
+	if dead && p.lastReusedDead {
+		for _, a := range p.addrs.all {
+			p.closeDead(fx, a, then)
+		}
+	}
+	p.lastReusedDead = dead
 }
 
 // closeDead closes an address's conns that have been idle since then.

@@ -251,6 +251,29 @@ func TestDeadIdleConnsAreDropped(t *testing.T) {
 	})
 }
 
+// This NAT answers for a conn that it has forgotten with a reset.
+func TestReplayOverDeadConnsSparesLaterRequestsThem(t *testing.T) {
+	InWorld(t, func(w *World) {
+		forgottenAt := time.Now().Add(time.Second)
+		w.Script(func(p *Peer) {
+			made := time.Now()
+			for p.Next() != nil && (made.After(forgottenAt) || time.Now().Before(forgottenAt)) {
+				time.Sleep(990 * time.Millisecond)
+				p.Say(OKReply)
+			}
+		})
+		Together(50, func() { w.Get(PlainURL) })
+		time.Sleep(20 * time.Millisecond)
+		go w.Get(PlainURL)
+		time.Sleep(10 * time.Millisecond)
+		Together(50, func() {
+			if err := w.Try("POST", PlainURL, 5*time.Second); err != nil {
+				w.Error(err)
+			}
+		})
+	})
+}
+
 func TestReplicaThatResetsEveryStreamIsLeft(t *testing.T) {
 	InWorld(t, func(w *World) {
 		w.Serve("10.0.0.1", true, After(20*time.Millisecond))

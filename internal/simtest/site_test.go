@@ -143,7 +143,10 @@ func (s *site) dial(ctx context.Context, network, addr string) (net.Conn, error)
 	s.mu.Lock()
 	s.open[far] = true
 	s.mu.Unlock()
-	r.backlog <- far
+	select {
+	case r.backlog <- far:
+	case <-r.closed: // The backlog was full to the end.
+	}
 	if s.Wrapped {
 		return struct{ net.Conn }{near}, nil
 	}
