@@ -33,7 +33,20 @@ func (d *dispatcher) limits(fx *effects, p *path) dialView {
 	if limit := d.overload.Limit(); limit > 0 {
 		v.overloaded, v.headroom = true, limit-p.conns.inFlight
 	}
+	if d.pausedAt > 0 && d.queue.len > 0 {
+		v.paused, v.replacements = true, d.pausedAt-p.conns.all.len-p.dials.timely.len
+	}
 	return v
+}
+
+// reviewGrowth pauses it while, in a storm, set-ups queue for the CPU at either end.
+// Waiters then lack CPU and not conns, and each handshake would leave them less.
+func (d *dispatcher) reviewGrowth(now time.Time) {
+	if d.storm.raging(now) && d.overload.SetUpsQueue() {
+		d.pausedAt = max(d.pausedAt, d.path.conns.all.len+d.path.dials.timely.len)
+	} else {
+		d.pausedAt = 0
+	}
 }
 
 // dialForWaiters starts as many dials as the waiters need and the planner allows.
@@ -44,6 +57,7 @@ func (d *dispatcher) dialForWaiters(fx *effects) {
 		fx.wake(d.heldTill)
 		return // The last plan stands, as it does for nearly every event of an overload.
 	}
+	d.reviewGrowth(fx.now)
 	switch {
 	case s.query != nil:
 	case len(s.all) == 0:

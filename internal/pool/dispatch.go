@@ -22,6 +22,7 @@ type dispatcher struct {
 	overload               tune.Overload
 	reply                  tune.Latency
 	givingUpFrom, gaveUpAt time.Time // Callers have kept giving up between these times.
+	pausedAt               int       // While a storm pauses growth, conns are only replaced up to this number.
 	held                   hold      // This was the last reason not to dial for a waiter.
 	heldTill               time.Time
 }

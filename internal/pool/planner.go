@@ -36,6 +36,9 @@ type dialView struct {
 	// In an overload, headroom is how many more requests may be in flight.
 	overloaded bool
 	headroom   int
+
+	paused       bool // A storm allows no growth, but only so many replacements.
+	replacements int
 }
 
 // waiterDemand describes the waiters of one lane.
@@ -112,6 +115,8 @@ const (
 	descriptorPause = 100 * time.Millisecond
 	// In an overload a dial every probeEvery shows whether set-ups still queue.
 	probeEvery = 250 * time.Millisecond
+	// While a storm pauses growth, a dial every growEvery shows when that can end.
+	growEvery = 20 * time.Millisecond
 	// While callers are giving up, the handshakes under way may take one part in stormShare of the
 	// callers' patience, and leastWindow of them keep both ends busy in any case.
 	stormShare, leastWindow = 8, 4
@@ -162,6 +167,9 @@ func planDials(v *dialView) dialPlan {
 	}
 	if v.overloaded {
 		spaced(v.headroom-v.allPending, holdOverload, v.lastStartedAt, probeEvery)
+	}
+	if v.paused {
+		spaced(v.replacements, holdStorm, v.lastStartedAt, growEvery)
 	}
 	// Handshakes share the CPU with each other and with requests, so too many at
 	// once make all of them late. They may take half of a waiter's time, or a small

@@ -31,6 +31,12 @@ func TestPlanDials(t *testing.T) {
 		"an overload": {
 			func(v *dialView) { v.overloaded, v.lastStartedAt = true, epoch }, dialPlan{0, holdOverload, epoch.Add(probeEvery)},
 		},
+		"a pause in growth": {
+			func(v *dialView) { v.paused, v.lastStartedAt = true, epoch }, dialPlan{0, holdStorm, epoch.Add(growEvery)},
+		},
+		"conns that are lost during it": {
+			func(v *dialView) { v.paused, v.replacements, v.lastStartedAt = true, 9, epoch }, dialPlan{9, holdStorm, epoch.Add(growEvery)},
+		},
 		"handshakes with no deadline": {func(v *dialView) { v.handshakeCPU = ms }, dialPlan{dials: 100}},
 		"handshakes that would take a deadline's time": {
 			func(v *dialView) { v.handshakeCPU, v.waiters.budget = ms, 40*ms }, dialPlan{40, holdStorm, epoch.Add(8 * ms)},
@@ -49,6 +55,27 @@ func TestPlanDials(t *testing.T) {
 		c.change(&v)
 		expect(t, name, planDials(&v), c.want)
 	}
+}
+
+func TestGrowthPausesOnlyInAStormWhoseSetUpsQueue(t *testing.T) {
+	pausedAt := func(handshake, lag time.Duration) int {
+		d := dispatcher{path: new(path), storm: new(storm)}
+		d.path.conns.all.len = 80
+		d.overload.SetUp(epoch, 20*ms)
+		d.overload.SetUp(epoch, 20*ms+lag)
+		d.overload.SetUp(epoch, 20*ms+lag)
+		for range 200 {
+			d.overload.GaveUp(epoch, 30*ms, 80)
+			d.storm.gaveUp(epoch, handshake)
+		}
+		d.reviewGrowth(epoch)
+		d.path.conns.all.len -= 5
+		d.reviewGrowth(epoch)
+		return d.pausedAt
+	}
+	expect(t, "with both", pausedAt(ms, 5*ms), 80)
+	expect(t, "with set-ups as slow as ever", pausedAt(ms, 0), 0)
+	expect(t, "with cheap handshakes", pausedAt(ms/1000, 5*ms), 0)
 }
 
 func TestPlanDialsAhead(t *testing.T) {

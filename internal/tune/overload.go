@@ -49,6 +49,8 @@ const (
 	leastPeriod = 100 * time.Millisecond
 	// Less lag than leastLag is the noise of a scheduler that is not busy.
 	leastLag = time.Millisecond
+	// Set-ups queue once they lag by one part in lagShare of the patience (lab scenario storm).
+	lagShare = 24
 	// Replies are slow when they take one part in replyShare of the callers'
 	// patience. A stall of either end then makes many of them late (lab scenario overload).
 	replyShare = 5
@@ -97,6 +99,12 @@ func (o *Overload) Limit() int { return o.limit }
 // Patience is how long the callers that gave up lately had waited.
 func (o *Overload) Patience() time.Duration {
 	return time.Duration(float64(o.waitedFor) / max(o.gaveUp, 1))
+}
+
+// SetUpsQueue reports whether set-ups, which run no handler, now take a real part of
+// the callers' patience longer than they have been seen to.
+func (o *Overload) SetUpsQueue() bool {
+	return o.gaveUp > 0 && o.excess.Value()-o.leastExcess.Value() > max(leastLag, o.Patience()/lagShare)
 }
 
 // Review ends the period if it is over.
