@@ -224,3 +224,68 @@ func TestSlowSetUpsAndTimeoutsAreNoOverload(t *testing.T) {
 		})
 	}
 }
+
+// Each request that hangs holds one of a few workers until its conn is closed. The
+// handshakes that this takes are a storm by their cost, and yet the CPU keeps up.
+func TestLongSalvagesLeaveASmallServerItsWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer()
+		s.handshake = ms / 10
+		o, workers := s.origin(t, nil), make(chan struct{}, 12)
+		const requests = 8000
+		var inTime atomic.Int64
+		var all sync.WaitGroup
+		for i := range requests {
+			time.Sleep(ms / 2)
+			all.Go(func() {
+				if callWorker(o, workers, map[bool]time.Duration{true: 2 * time.Second, false: ms}[i%12 == 0]) {
+					inTime.Add(1)
+				}
+			})
+		}
+		all.Wait()
+		if got := inTime.Load(); got < requests*8/10 {
+			t.Errorf("%d of %d were in time", got, requests)
+		}
+	})
+}
+
+// callWorker makes a request that needs a worker for so long, and may take 30 ms.
+func callWorker(o *Origin, workers chan struct{}, work time.Duration) (inTime bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*ms)
+	defer cancel()
+	var lease Lease
+	if o.Acquire(ctx, Want{}, &lease) != nil {
+		return false
+	}
+	keeper := lease.Conn.Engine().(modelConn).keeper
+	defer keeper.Release(exchange.NoHint) //nolint:errcheck // The conn's fate shows in the counts.
+	replied, hungUp := make(chan struct{}), make(chan struct{})
+	defer close(hungUp)
+	go func() {
+		select {
+		case workers <- struct{}{}:
+			defer func() { <-workers }()
+		case <-hungUp:
+			return
+		}
+		select {
+		case <-time.After(work):
+			close(replied)
+		case <-hungUp:
+		}
+	}()
+	select {
+	case <-replied:
+		lease.Report(Result{Outcome: exchange.Answered, Status: 200})
+		return true
+	case <-ctx.Done():
+	}
+	lease.Report(Result{Outcome: exchange.Failed, GaveUp: true, TimedOut: true})
+	select {
+	case <-replied:
+	case <-time.After(keeper.Salvage(exchange.BeforeHead)):
+		keeper.Closed(exchange.SalvageFailed)
+	}
+	return false
+}

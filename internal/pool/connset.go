@@ -38,6 +38,7 @@ type Conn struct {
 	salvaging      bool               // A salvage has begun, and has not yet released it.
 	salvaged       bool               // It would have been closed, but for a salvage.
 	abandoned      exchange.Abandoned // This is what the salvage under way is of.
+	queuedAtServer bool               // When it was abandoned, no later request had been answered.
 	draining       bool               // It counts in connSet.draining.
 	replaceReason  exchange.Reason    // It is to be replaced, and is used until then.
 	retireReason   exchange.Reason    // It takes no new exchange.

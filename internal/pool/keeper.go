@@ -93,9 +93,14 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 		return 0
 	}
 	costly := p.secure() && o.pool.storm.raging(fx.now)
-	if at == exchange.BeforeHead && !costly && !c.hedged && p.addrs.mayHoldUpOthers(c.addr, c.since, fx.now) {
+	working := at == exchange.BeforeHead && !c.hedged // The server may spend a worker on it.
+	c.queuedAtServer = working && p.addrs.mayHoldUpOthers(c.addr, c.since, fx.now)
+	if c.queuedAtServer && !costly {
 		fx.notes[aboutSalvage] = note{choice: "off", reason: "other requests may be waiting for the server's workers"}
 		return 0
+	}
+	if working && costly && !o.salvages[at].Pays(costly) && p.conns.salvages.len > 0 && !o.waiters.overload.SetUpsQueue() {
+		return 0 // While the CPU keeps up, one at a time is enough to learn that they pay again.
 	}
 	// Without the hedge, the server would have finished the first copy too.
 	grace := o.salvages[at].Begin(p.dials.quickest.Value(), costly || c.hedged)
@@ -124,7 +129,11 @@ func (k keeper) endSalvage(fx *effects, p *path) {
 	switch c.closeReason {
 	case 0:
 		fx.counts.Salvages++
-		policy.Saved(fx.now.Sub(c.since), costly)
+		// It may have been late only because other salvages held the server's workers.
+		// That speaks for salvage only if it is the CPU that is short.
+		if !c.queuedAtServer || k.origin.waiters.overload.SetUpsQueue() {
+			policy.Saved(fx.now.Sub(c.since), costly)
+		}
 		c.answered, c.salvaged, c.rested = true, true, false
 		p.observe(fx, c.addr, evidence{kind: heard})
 	case exchange.Shutdown, exchange.Surplus: // That was our doing, and teaches nothing.
