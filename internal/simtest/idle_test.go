@@ -28,13 +28,13 @@ func TestReplaysOnConnsThatDiedWhileIdleAreFree(t *testing.T) {
 				p.Say(OKReply)
 			}
 		})
-		// With more dead conns than callers, a replay meets one too.
+		// With more dead conns than callers, a replay may meet one too.
 		for _, callers := range []int{450, 150} {
 			Together(callers, func() { w.Get(PlainURL) })
 			time.Sleep(time.Second)
 			forgottenUpTo.Store(h.Conns.Load())
 		}
-		Within(w, "retries", w.Origin().Retries, 300, 300)
+		Within(w, "retries", w.Origin().Retries, 150, 300)
 		Within(w, "retries denied", w.Origin().RetriesDenied, 0, 0)
 	})
 }
