@@ -71,6 +71,8 @@ func TestRoundsTellOfACancelWithinOneRound(t *testing.T) {
 			if len(to) > 0 {
 				t.Error("it was told twice")
 			}
+			u.Rounds.mu.Lock()
+			defer u.Rounds.mu.Unlock()
 			if u.Rounds.going {
 				t.Error("the rounds go on with nothing to look at")
 			}
