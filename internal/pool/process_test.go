@@ -12,7 +12,7 @@ func TestPoolsOfAProcessGiveUpTheirLongestIdleConns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		share := process.share
 		defer func() { process.share = share }()
-		process.share = func() int64 { return 16 }
+		process.share, process.restTill = func() int64 { return 16 }, time.Time{} // Each bubble has its own clock.
 		s := newServer()
 		var origins []*Origin
 		for range 40 {

@@ -91,6 +91,7 @@ func (r *rig) load(path string, callers, each int) map[int]int {
 
 func (r *rig) wantLines(pattern string, want int) {
 	r.t.Helper()
+	r.settle()
 	if got := regexp.MustCompile(pattern).FindAllString(r.stderr.String(), -1); len(got) != want {
 		r.t.Errorf("%d lines have %s, want %d", len(got), pattern, want)
 	}

@@ -22,6 +22,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
@@ -37,6 +38,15 @@ type rig struct {
 	connect        func() (net.Conn, error)
 	stdout, stderr output
 	stop           func()
+	inBubble       bool
+}
+
+// settle waits until the proxy has done what it does after a reply is sent, such
+// as counting and logging it. On real sockets a test must stop the proxy instead.
+func (r *rig) settle() {
+	if r.inBubble {
+		synctest.Wait()
+	}
 }
 
 type output struct {
@@ -88,7 +98,7 @@ func startOptions(t *testing.T, yaml string, options Options, socket *memnet.Lis
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t}
+	r := &rig{t: t, inBubble: socket != nil}
 	options.Stdout, options.Stderr = &r.stdout, &r.stderr
 	if socket != nil {
 		options.bind = func(a config.Address) (net.Listener, error) {

@@ -17,6 +17,7 @@ import (
 )
 
 func (r *rig) adminPage(path string) string {
+	r.settle()
 	w := httptest.NewRecorder()
 	r.adminHandler().ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 	return html.UnescapeString(w.Body.String())
@@ -121,7 +122,6 @@ func TestScrapeIsBounded(t *testing.T) {
 		for i := range 300 {
 			r.get(fmt.Sprint("/", i))
 		}
-		synctest.Wait()
 		scrape := r.adminPage("/metrics")
 		for text, want := range map[string]int{
 			"\nevenkeel_proxy_requests_total{": 251, `reason="",route="(other)"} 50`: 1,
