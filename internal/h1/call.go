@@ -24,21 +24,11 @@ const idleCloseRace = time.Second
 // comes late finds it ended and cannot touch the conn's next user.
 //
 // A call has one owner at a time: the caller's goroutine while reading is set,
-// and afterwards whoever sets err. Only the owner may use the fields above mu.
+// and afterwards whoever sets err. Only the owner may use the fields above readOrder.
 type call struct {
 	resp  http.Response // It shares the allocation.
-	conn  *conn
-	ctx   context.Context
-	watch message.Watch // It is on ctx.
-	trace message.Tracer
-	reply decoder
-
-	written      bool // Some of the request has been written inline.
-	gotFirstByte bool // Some of the reply has come.
-	last         bool // The conn is to carry nothing more.
-	eventStream  bool // The reply is an event stream.
-	noSalvage    bool
-	ended        bool // The conn has been released, or left to a salvage.
+	*work               // It is the conn's, and is nil once that has been released.
+	ended bool          // The conn has been released, or left to a salvage.
 
 	readOrder sync.Mutex // It orders the caller's concurrent Reads.
 
@@ -55,21 +45,33 @@ type call struct {
 	upload *upload
 }
 
+// work is the part of a call that nobody needs after its end. It lives in the conn,
+// which halves the memory that a call allocates, and is empty between calls.
+type work struct {
+	conn  *conn
+	ctx   context.Context
+	watch message.Watch // It is on ctx.
+	trace message.Tracer
+	reply decoder
+
+	written      bool // Some of the request has been written inline.
+	gotFirstByte bool // Some of the reply has come.
+	last         bool // The conn is to carry nothing more.
+	eventStream  bool // The reply is an event stream.
+	noSalvage    bool
+}
+
 // RoundTrip implements exchange.Conn.
 func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {
 	req := a.Request
-	x := &call{
-		conn: c, ctx: a.Context, trace: a.Tracer(), reading: true, noSalvage: a.NoSalvage,
-		// What follows a CONNECT is a tunnel or, if the server refuses, bytes that
-		// it may take for another request.
-		last: a.Close || message.WantsClose(req) || req.Method == http.MethodConnect,
-		reply: decoder{
-			Decoder:   h1wire.Decoder{In: h1wire.Input{Size: c.wire.readSize}},
-			verbatim:  a.Verbatim,
-			bodyless:  req.Method == http.MethodHead,
-			headLimit: message.HeadLimit(c.settings.MaxResponseHeaderBytes),
-		},
-	}
+	x := &call{work: &c.work, reading: true}
+	x.conn, x.ctx, x.trace, x.noSalvage = c, a.Context, a.Tracer(), a.NoSalvage
+	// What follows a CONNECT is a tunnel or, if the server refuses, bytes that
+	// it may take for another request.
+	x.last = a.Close || message.WantsClose(req) || req.Method == http.MethodConnect
+	x.reply.verbatim, x.reply.bodyless = a.Verbatim, req.Method == http.MethodHead
+	x.reply.headLimit = message.HeadLimit(c.settings.MaxResponseHeaderBytes)
+	x.reply.In.Size = c.wire.readSize
 	x.reply.In.Source = (*replySource)(x)
 	returned := false
 	defer func() {

@@ -154,10 +154,13 @@ func (x *call) quit(err error, reason exchange.Reason) {
 	}
 }
 
+// release gives the conn up, and with it the call's work.
 func (x *call) release(reason exchange.Reason) (offered bool, err error) {
+	c := x.conn
 	x.reply.In.Free()
 	if reason != 0 && x.reply.Stage == h1wire.AtEnd && x.upload.state().whole {
-		x.conn.markIdle(true) // A conn that is not busy can close TLS in good order.
+		c.markIdle(true) // A conn that is not busy can close TLS in good order.
 	}
-	return x.conn.release(reason)
+	x.work, c.work = nil, work{}
+	return c.release(reason)
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"reflect"
 	"regexp"
 	"runtime"
 	"strings"
@@ -152,8 +153,8 @@ func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			}
 		}
 		c, x := r.conn.(*conn), resp.Body.(*body)
-		if x.reply.In.Unread() != nil || c.inline.out != nil || c.inline.call != nil || x.ctx != nil {
-			r.Errorf("still held: %+v, %+v", x, c.inline)
+		if x.work != nil || !reflect.ValueOf(c.work).IsZero() || c.inline.out != nil || c.inline.call != nil {
+			r.Errorf("still held: %+v, %+v, %+v", x, c.work, c.inline)
 		}
 	})
 }

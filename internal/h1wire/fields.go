@@ -85,6 +85,7 @@ func ParseFields(text string, rules Rules, header http.Header, spelling *Spellin
 	}
 	spare := make([]string, count)
 	var seen FieldSet
+	var keys keyFilter
 	for {
 		line, rest := CutLine(text)
 		if rules == Strict && len(line)+len("\r\n")+len(rest) != len(text) {
@@ -115,8 +116,10 @@ func ParseFields(text string, rules Rules, header http.Header, spelling *Spellin
 			return nil, 0, Malformed("malformed MIME header line:", line)
 		}
 		seen |= fieldBit(key)
-		before := header[key]
-		var values []string
+		var before, values []string
+		if keys.add(key) {
+			before = header[key]
+		}
 		if before != nil || len(spare) == 0 {
 			values = append(before, value)
 		} else {
@@ -132,6 +135,17 @@ func ParseFields(text string, rules Rules, header http.Header, spelling *Spellin
 			spelling.add(name, &values[0], count)
 		}
 	}
+}
+
+// A keyFilter spares most fields a look for an earlier one of their name.
+type keyFilter uint64
+
+// add reports whether the key may have been added before.
+func (f *keyFilter) add(key string) (again bool) {
+	bit := keyFilter(1) << ((uint(len(key))*7 + uint(key[len(key)-1])) % 64)
+	again = *f&bit != 0
+	*f |= bit
+	return again
 }
 
 // unfold joins the continuation lines at the start of text to value (RFC 9112,
@@ -172,7 +186,10 @@ func canonicalKey(name string) (key string, spaced bool) {
 
 // CutLine takes a line that ends with LF or CRLF.
 func CutLine(text string) (line, rest string) {
-	line, rest, _ = strings.Cut(text, "\n")
+	line = text
+	if i := strings.IndexByte(text, '\n'); i >= 0 {
+		line, rest = text[:i], text[i+1:]
+	}
 	return strings.TrimSuffix(line, "\r"), rest
 }
 
