@@ -138,6 +138,27 @@ func TestReplyHiddenInsideTLSIsFound(t *testing.T) {
 	equal(r, (<-r.start(r.get())).outcome, exchange.Stale)
 }
 
+func TestRecordThatCameWithTheReplyIsFound(t *testing.T) {
+	r := newRig(t, media[5])
+	if r.conn.(*conn).wire.socket == nil {
+		t.Skip("sockets cannot be polled on this OS")
+	}
+	r.warm()
+	a := attempt(r.get())
+	// Both records are in the socket before the first is read, so TLS takes both.
+	a.Trace = &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
+		r.say("HTTP/1.1 204 No Content\r\n\r\n")
+		r.say(okReply)
+	}}
+	equal(r, r.answered(<-r.startAttempt(a)).StatusCode, http.StatusNoContent)
+	<-r.released
+	for began := time.Now(); r.conn.Alive(); runtime.Gosched() { // A write to loopback may still be on its way.
+		if time.Since(began) > 30*time.Second {
+			t.Fatal("the second reply was not found")
+		}
+	}
+}
+
 func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 	on(t, media[:1], func(r *rig) {
 		resp := r.answered(r.ask(request(r.Context(), http.MethodPost, strings.NewReader("a")), okReply))

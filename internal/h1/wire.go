@@ -25,6 +25,9 @@ type wire struct {
 	expired  atomic.Bool // We have set that deadline.
 	readSize int
 
+	underTLS *sock.Conn // Unless nil, it is a socket of our own with conn's TLS directly on it.
+	drained  bool       // The last read left nothing in conn that it had decrypted.
+
 	first [16]byte // It takes what arrives unasked, and is enough to recognise a 408.
 }
 
@@ -33,6 +36,8 @@ func (w *wire) init(link exchange.Link, readSize int) {
 	w.socket, _ = link.Raw.(sock.Poller)
 	if w.socket == nil || !link.Ours {
 		w.reader = newReader(w.conn, w.socket)
+	} else if secure, ok := w.conn.(*tls.Conn); ok {
+		w.underTLS, _ = secure.NetConn().(*sock.Conn)
 	}
 }
 
@@ -65,6 +70,9 @@ func (w *wire) poll() exchange.Reason {
 
 // pollInTurn is poll for a socket whose Turn is under way.
 func (w *wire) pollInTurn() exchange.Reason {
+	if w.drained && w.underTLS != nil && w.underTLS.SilentAfterRecord() {
+		return 0 // Asking TLS would cost half as much again, and an allocation.
+	}
 	n, err := w.conn.Read(w.first[:])
 	if n == 0 && err == sock.ErrWouldBlock {
 		return 0
@@ -90,6 +98,7 @@ func unsolicitedReason(b []byte) exchange.Reason {
 // readOwn reads a socket of our own. It returns bytes, an error or both.
 func (w *wire) readOwn(b []byte) (int, error) {
 	n, err := readSome(w.conn, b)
+	w.drained = err == nil && n < len(b)
 	if err != nil && w.expired.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
 		err = sock.ErrWouldBlock
 	}

@@ -36,6 +36,8 @@ type Conn struct {
 	reads uint64
 	// emptied says that the last read left nothing, and the socket has not been asked since.
 	emptied bool
+	// oneRecord says that the last read gave exactly one record of TLS.
+	oneRecord bool
 
 	writing sync.Mutex // It guards out and backlog, and is held across a write.
 	out     transfer
@@ -103,7 +105,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	c.reads++
-	c.emptied = c.in.n < len(p)
+	c.emptied, c.oneRecord = c.in.n < len(p), isOneRecord(p[:c.in.n])
 	return c.in.n, nil
 }
 

@@ -29,6 +29,12 @@ func send(fd uintptr, p []byte) (int, error) {
 	return rawTransfer(syscall.SYS_SENDTO, fd, p, syscall.MSG_DONTWAIT|syscall.MSG_NOSIGNAL)
 }
 
+func peek(fd uintptr) error {
+	var b [1]byte
+	_, err := rawTransfer(syscall.SYS_RECVFROM, fd, b[:], syscall.MSG_DONTWAIT|syscall.MSG_PEEK)
+	return err
+}
+
 func rawTransfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
 	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {

@@ -10,3 +10,5 @@ const pollable = false
 func receive(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
 func send(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func peek(uintptr) error { return errors.ErrUnsupported }

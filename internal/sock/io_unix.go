@@ -12,3 +12,9 @@ const pollable = true
 func receive(fd uintptr, p []byte) (int, error) { return syscall.Read(int(fd), p) }
 
 func send(fd uintptr, p []byte) (int, error) { return syscall.Write(int(fd), p) }
+
+func peek(fd uintptr) error {
+	var b [1]byte
+	_, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK)
+	return err
+}

@@ -3,8 +3,8 @@
 // the path.
 //
 // A [Conn] goes beneath TLS, and is polled through it. Peeking at the socket
-// would not do: a session ticket makes a healthy socket readable, and bytes that
-// TLS has already taken are not there to see.
+// is not enough in general: a session ticket makes a healthy socket readable, and
+// bytes that TLS has already taken are not there to see.
 package sock
 
 import (
