@@ -26,7 +26,13 @@ const (
 func Keep(ctx context.Context) {
 	collections := make(chan struct{}, 1)
 	notifyOnGC(ctx, collections)
-	keep(ctx, collections, debug.FreeOSMemory)
+	keep(ctx, collections, giveBack)
+}
+
+// giveBack collects twice, since a pool lets its buffers go only the second time.
+func giveBack() {
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
 // notifyOnGC sends after each garbage collection, until ctx ends.

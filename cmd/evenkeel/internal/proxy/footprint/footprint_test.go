@@ -2,10 +2,12 @@ package footprint
 
 import (
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 )
 
 func TestHeadroomLastsAsLongAsTheWork(t *testing.T) {
@@ -48,4 +50,16 @@ func TestEveryCollectionIsReported(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPooledBuffersAreGivenBack(t *testing.T) {
+	var pool sync.Pool
+	buffer := new([4 << 10]byte)
+	kept := weak.Make(buffer)
+	pool.Put(buffer)
+	giveBack()
+	if kept.Value() != nil {
+		t.Error("the pool still has its buffer")
+	}
+	runtime.KeepAlive(&pool)
 }
