@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"maps"
 	"math/rand/v2"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -52,31 +50,23 @@ func (r *rule) choose() *rule {
 	return r.branches[slices.IndexFunc(r.branches, func(b branch) bool { return lot < b.upTo })].rule
 }
 
-// routedHeader is what match_headers sees, which is nothing that only a trusted peer may say.
-func (x *exchange) routedHeader() http.Header {
-	if x.listener.matchesHeaders && !x.listener.trusts(x.conn.Peer) {
-		maps.DeleteFunc(x.r.Header, func(name string, _ []string) bool { return forwarding(name) })
-	}
-	return x.r.Header
-}
-
 // allow takes a token from the bucket that the request counts against. Without
 // exactly one value of a limit's header, that is the client's.
-func (x *exchange) allow(l *policy.Limit, now time.Time) (wait time.Duration, ok bool) {
+func (q *request) allow(l *policy.Limit, now time.Time) (wait time.Duration, ok bool) {
 	if !l.PerClient() {
 		return l.Allow(now)
 	}
-	if values := x.r.Header[l.Header()]; len(values) == 1 && values[0] != "" {
+	if values := q.r.Header[l.Header()]; len(values) == 1 && values[0] != "" {
 		return l.AllowClient(now, "header "+values[0])
 	}
-	return l.AllowClient(now, x.fact().clientIP)
+	return l.AllowClient(now, q.fact().clientIP)
 }
 
 // withinRouteLimit applies the route's rate limit, and replies if it is used up.
 func (x *exchange) withinRouteLimit() bool {
 	wait, ok := x.allow(x.route.guards.Limit, x.r.Began)
 	if !ok {
-		x.refuse(rateLimited, wait)
+		x.reply.refuse(rateLimited, wait)
 	}
 	return ok
 }
@@ -94,34 +84,34 @@ func (x *exchange) answerItself() bool {
 	switch r := x.route; {
 	case r.Redirect != nil:
 		status = r.Redirect.Status
-		x.header()["Location"] = []string{x.location()}
+		x.reply.header()["Location"] = []string{x.location()}
 	case r.Respond != nil:
 		status, body = r.Respond.Status, r.Respond.Body
 	default:
 		return false
 	}
-	h := x.header()
+	h := x.reply.header()
 	if body != "" {
 		h["Content-Type"] = plainText
 	}
 	if !message.Bodyless(status) {
 		h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
-	x.answer(status, h, body)
+	x.reply.answer(status, h, body)
 	return true
 }
 
 // location is where a redirect leads, with the request's query.
-func (x *exchange) location() string {
-	to := x.route.Redirect.To
-	parts := route.Parts(&x.route.Route, x.path)
-	query := strings.TrimPrefix(x.query, "?")
+func (q *request) location() string {
+	to := q.route.Redirect.To
+	parts := route.Parts(&q.route.Route, q.path)
+	query := strings.TrimPrefix(q.query, "?")
 	var filled strings.Builder
 	for i, item := range to {
 		if i%2 == 1 {
 			value, ok := parts[item]
 			if !ok {
-				value = x.placeholder(item)
+				value = q.placeholder(item)
 			}
 			if item == config.URI {
 				query = ""

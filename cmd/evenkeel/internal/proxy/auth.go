@@ -42,12 +42,12 @@ func (x *exchange) authorize() bool {
 		err = fmt.Errorf("status %d", res.StatusCode)
 	}
 	if x.stream.Scope().Context().Err() != nil {
-		x.refuse(callerGone, 0)
+		x.reply.refuse(callerGone, 0)
 		return false
 	}
-	x.addr = call.Addr(limited.Addr)
+	x.up.addr = call.Addr(limited.Addr)
 	x.warn(authFailed, err)
-	x.refuse(authFailed, 0)
+	x.reply.refuse(authFailed, 0)
 	return false
 }
 
@@ -55,16 +55,16 @@ func (x *exchange) authorize() bool {
 // They are what was routed, whatever even a trusted peer says.
 var requestFields = []string{"X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Uri"}
 
-func (x *exchange) subrequest() *http.Request {
-	h := make(http.Header, len(x.r.Header)+len(requestFields))
-	maps.Copy(h, x.r.Header)
-	if x.asClient {
-		x.describeCaller(h) // The auth service's answer may depend on who calls.
+func (q *request) subrequest() *http.Request {
+	h := make(http.Header, len(q.r.Header)+len(requestFields))
+	maps.Copy(h, q.r.Header)
+	if q.asClient {
+		q.describeCaller(h) // The auth service's answer may depend on who calls.
 	}
 	maps.DeleteFunc(h, func(name string, _ []string) bool {
 		return name == "Content-Length" || name == "Expect" || name == "Te" || containsField(requestFields, name)
 	})
-	values := []string{x.r.Method, x.r.Host, x.path + x.query}
+	values := []string{q.r.Method, q.r.Host, q.path + q.query}
 	for i, name := range requestFields {
 		if values[i] != "" {
 			h[name] = values[i : i+1 : i+1]
@@ -73,21 +73,21 @@ func (x *exchange) subrequest() *http.Request {
 	if h["User-Agent"] == nil {
 		h["User-Agent"] = valueEmpty // Otherwise the transport would send its own.
 	}
-	return &http.Request{Method: http.MethodGet, URL: x.route.Auth.URL, Host: x.route.Auth.URL.Host, Header: h}
+	return &http.Request{Method: http.MethodGet, URL: q.route.Auth.URL, Host: q.route.Auth.URL.Host, Header: h}
 }
 
 // adoptAuthHeaders puts the listed headers of an auth reply in place of the caller's.
-func (x *exchange) adoptAuthHeaders(reply http.Header) {
-	x.editRequest()
-	for _, name := range x.route.Auth.Headers {
+func (q *request) adoptAuthHeaders(reply http.Header) {
+	q.editRequest()
+	for _, name := range q.route.Auth.Headers {
 		if values := reply[name]; values != nil {
-			x.r.Header[name] = values
+			q.r.Header[name] = values
 		}
 	}
 }
 
-func (x *exchange) dropProtected(h http.Header) {
-	if protected := x.route.protected; protected != nil {
+func (q *request) dropProtected(h http.Header) {
+	if protected := q.route.protected; protected != nil {
 		maps.DeleteFunc(h, func(name string, _ []string) bool { return containsField(protected, name) })
 	}
 }

@@ -29,30 +29,30 @@ const (
 
 // prepareBody gives the outgoing request its body. A small one that is at hand
 // is kept in memory, so that it shares a write with the head and can be sent again.
-func (x *exchange) prepareBody() *failure {
-	r, trailed := x.r, x.stream.Trailer() != nil
+func (s *sender) prepareBody() *failure {
+	r, trailed := s.request.r, s.stream.Trailer() != nil
 	if r.Length == 0 && !trailed {
 		return nil
 	}
-	x.out.ContentLength = r.Length
-	small := x.smallBody() && !trailed
-	if small && x.stream.Gather(gatherTime) {
-		return x.bufferBody(x.stream)
+	s.out.ContentLength, s.request.bodyTaken = r.Length, true
+	small := s.request.smallBody() && !trailed
+	if small && s.stream.Gather(gatherTime) {
+		return s.bufferBody(s.stream)
 	}
 
-	x.body = &requestBody{x: x, timeLeft: senderTimeout, timed: x.kind != upstream.GRPC}
-	if small && (x.route.retries > 0 || x.route.attemptTimeout > 0) {
-		f := x.bufferBody(x.body)
-		x.received = 0 // The streamed body has counted these bytes.
-		if senderFault := x.body.stopTiming(); senderFault != nil {
+	s.body = &requestBody{sender: s, timeLeft: senderTimeout, timed: s.request.kind != upstream.GRPC}
+	if small && (s.request.route.retries > 0 || s.request.route.attemptTimeout > 0) {
+		f := s.bufferBody(s.body)
+		s.received = 0 // The streamed body has counted these bytes.
+		if senderFault := s.body.stopTiming(); senderFault != nil {
 			return senderFault
 		}
 		return f
 	}
-	x.out.Body = x.body
+	s.out.Body = s.body
 	if trailed || r.Major == 1 && r.Length < 0 {
-		x.out.ContentLength, x.out.Trailer = -1, http.Header{}
-		x.copyTrailer()
+		s.out.ContentLength, s.out.Trailer = -1, http.Header{}
+		s.copyTrailer()
 	}
 	return nil
 }
@@ -60,41 +60,29 @@ func (x *exchange) prepareBody() *failure {
 // tooLarge reports whether a body of this size is over the route's max_body.
 func (r *rule) tooLarge(size int64) bool { return r.MaxBody > 0 && size > r.MaxBody }
 
-// smallBody reports whether a body that fits in memory is on its way.
-func (x *exchange) smallBody() bool {
-	return x.r.Length > 0 && x.r.Length <= maxBuffered && !x.r.Expects
-}
-
-// skipBody reads past a body that nobody wants, if that is quick.
-func (x *exchange) skipBody() {
-	if x.smallBody() && x.stream.Gather(skipTime) {
-		_, _ = io.Copy(io.Discard, x.stream) // It is all in memory.
-	}
-}
-
-func (x *exchange) bufferBody(body io.Reader) *failure {
-	x.buffered = make([]byte, x.r.Length)
-	n, err := io.ReadFull(body, x.buffered)
-	x.received = int64(n)
+func (s *sender) bufferBody(body io.Reader) *failure {
+	s.buffered = make([]byte, s.request.r.Length)
+	n, err := io.ReadFull(body, s.buffered)
+	s.received = int64(n)
 	if err != nil {
 		return badBody
 	}
-	x.out.Body, _ = x.reopen()
-	x.out.GetBody = x.reopen
+	s.out.Body, _ = s.reopen()
+	s.out.GetBody = s.reopen
 	return nil
 }
 
-func (x *exchange) reopen() (io.ReadCloser, error) {
-	return io.NopCloser(bytes.NewReader(x.buffered)), nil
+func (s *sender) reopen() (io.ReadCloser, error) {
+	return io.NopCloser(bytes.NewReader(s.buffered)), nil
 }
 
 // copyTrailer forwards the caller's trailers, or at first their names. Some
 // servers merge trailers into headers, so none may say what a header may not.
-func (x *exchange) copyTrailer() {
-	for name, values := range x.stream.Trailer() {
+func (s *sender) copyTrailer() {
+	for name, values := range s.stream.Trailer() {
 		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) &&
-			!ofConnection(name, x.options) && !forwarding(name) && !containsField(x.route.protected, name) && !edited(x.route.Edits.Request, name) {
-			x.out.Trailer[name] = values
+			!ofConnection(name, s.request.options) && !forwarding(name) && !containsField(s.request.route.protected, name) && !edited(s.request.route.Edits.Request, name) {
+			s.out.Trailer[name] = values
 		}
 	}
 }
@@ -102,7 +90,7 @@ func (x *exchange) copyTrailer() {
 // requestBody streams a caller's body to the transport, which reads it on a
 // goroutine that may outlive the handler.
 type requestBody struct {
-	x      *exchange
+	sender *sender
 	readMu sync.Mutex // It is held across a Read of the caller's body.
 
 	mu       sync.Mutex // It guards the fields below.
@@ -117,24 +105,24 @@ type requestBody struct {
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
-	x := b.x
+	s := b.sender
 	b.readMu.Lock()
 	defer b.readMu.Unlock()
 	if !b.beginRead() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if x.r.Expects {
-		_ = x.interim(http.StatusContinue, nil) // It never fails.
+	if s.request.r.Expects {
+		_ = s.kept.trace.Got1xxResponse(http.StatusContinue, nil) // It never fails.
 	}
-	x.upstreamTimer.pause()
+	s.timer.pause()
 	began := time.Now()
-	n, err := x.stream.Read(p)
-	x.upstreamTimer.restart()
-	if x.route.tooLarge(b.count + int64(n)) { // Only a Read changes the count.
+	n, err := s.stream.Read(p)
+	s.timer.restart()
+	if s.request.route.tooLarge(b.count + int64(n)) { // Only a Read changes the count.
 		n, err = 0, largeBody
 	}
-	if b.endRead(n, err, time.Since(began)) && x.out.Trailer != nil {
-		x.copyTrailer()
+	if b.endRead(n, err, time.Since(began)) && s.out.Trailer != nil {
+		s.copyTrailer()
 	}
 	return n, err
 }
@@ -169,7 +157,7 @@ func (b *requestBody) endRead(n int, err error, waited time.Duration) bool {
 		b.watchdog.Stop()
 	}
 	b.reading, b.count = false, b.count+int64(n)
-	if b.x.r.Length > 0 {
+	if b.sender.request.r.Length > 0 {
 		b.timeLeft = min(b.timeLeft-waited+time.Duration(n)*timePerByte, senderTimeout)
 	}
 	if err == error(largeBody) {
@@ -187,8 +175,8 @@ func (b *requestBody) failSlowSender() {
 	defer b.mu.Unlock()
 	if b.timed && b.reading && b.fault == nil {
 		b.fault = slowSender
-		b.x.stream.Scope().Cancel(slowSender)
-		b.x.stream.InterruptRead()
+		b.sender.stream.Scope().Cancel(slowSender)
+		b.sender.stream.InterruptRead()
 	}
 }
 
@@ -216,7 +204,7 @@ func (b *requestBody) release() int64 {
 	b.mu.Lock()
 	b.closed, b.timed = true, false
 	if b.reading && !b.ended {
-		b.x.stream.InterruptRead()
+		b.sender.stream.InterruptRead()
 	}
 	b.mu.Unlock()
 	b.readMu.Lock()

@@ -53,12 +53,12 @@ func (x *exchange) leave(p *passage, res *http.Response, f *failure) {
 			continue
 		}
 		var now time.Time
-		result := policy.Result{Outcome: p.outcome, Addr: x.addr}
+		result := policy.Result{Outcome: p.outcome, Addr: x.up.addr}
 		if p.outcome != policy.Success {
 			now = time.Now()
 		}
 		if p.outcome == policy.Failure {
-			result.Usable, result.Why = x.lane.context.Usable, describeFailure(res, f)
+			result.Usable, result.Why = x.up.kept.context.Usable, describeFailure(res, f)
 		}
 		change := b.Report(now, p.tickets[i], result)
 		if change == policy.Unchanged {

@@ -41,8 +41,8 @@ func (p *plan) newDestinations(allow []config.Destination, old *plan) egress.Lis
 
 // matchDestination is the end of match on an egress listener. The request's Host is
 // its target's, whatever its header said.
-func (x *exchange) matchDestination() *failure {
-	r := x.r
+func (q *request) matchDestination() *failure {
+	r := q.r
 	scheme, rest, absolute := strings.Cut(r.Target, "://")
 	switch tunnel := r.Method == http.MethodConnect; {
 	case r.Major != 1 || !tunnel && (!absolute || scheme == "" || scheme[0] == '/'):
@@ -56,12 +56,12 @@ func (x *exchange) matchDestination() *failure {
 	}
 	d, ok := config.DestinationOf(strings.ToLower(scheme), r.Host)
 	if ok {
-		x.route, ok = x.listener.destinations.Find(d)
+		q.route, ok = q.listener.destinations.Find(d)
 	}
 	if !ok {
 		return notAllowed
 	}
-	x.rewritten = x.path
+	q.rewritten = q.path
 	return nil
 }
 
@@ -86,16 +86,16 @@ func (x *exchange) connect() {
 		if x.entry != nil {
 			x.entry.UpstreamAddress = back.RemoteAddr().String()
 		}
-		x.status = http.StatusOK
+		x.reply.status = http.StatusOK
 		x.join(back, nil)
 	case errors.Is(err, evenkeel.ErrTooManyPending):
-		x.refuse(tooManyPending, time.Second)
+		x.reply.refuse(tooManyPending, time.Second)
 	case ctx.Err() != nil:
-		x.refuse(callerGone, 0)
+		x.reply.refuse(callerGone, 0)
 	default:
 		f := dialFailure(err)
 		x.warn(f, err)
-		x.refuse(f, 0)
+		x.reply.refuse(f, 0)
 	}
 }
 

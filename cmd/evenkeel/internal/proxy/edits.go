@@ -7,16 +7,17 @@ import (
 	"strings"
 
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/config"
+	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/telemetry"
 )
 
 // deriveHeaders sets the headers that tell of the caller by a placeholder. It comes
 // before rate limits and auth, which must not be shown the caller's own word for them.
-func (x *exchange) deriveHeaders() {
-	for i, e := range x.route.Edits.Request {
+func (q *request) deriveHeaders() {
+	for i, e := range q.route.Edits.Request {
 		if e.Derived() {
-			x.fact() // An edit may replace X-Forwarded-For.
-			maps.DeleteFunc(x.r.Header, func(name string, _ []string) bool { return sameField(name, e.Name) })
-			x.applyEdits(x.r.Header, x.route.Edits.Request[i:i+1])
+			q.fact() // An edit may replace X-Forwarded-For.
+			maps.DeleteFunc(q.r.Header, func(name string, _ []string) bool { return sameField(name, e.Name) })
+			q.applyEdits(q.r.Header, q.route.Edits.Request[i:i+1])
 		}
 	}
 }
@@ -24,14 +25,14 @@ func (x *exchange) deriveHeaders() {
 // editRequest removes what the caller may not send upstream, and applies
 // request_headers. It follows the auth call, which needs the caller's own
 // credentials and must not be given the upstream's.
-func (x *exchange) editRequest() {
-	h := x.r.Header
-	x.dropProtected(h)
-	x.edited = true
-	if edits := x.route.Edits.Request; edits != nil {
-		x.fact().affinity = x.affinityNow() // An edit may replace what the facts come from.
+func (q *request) editRequest() {
+	h := q.r.Header
+	q.dropProtected(h)
+	q.edited = true
+	if edits := q.route.Edits.Request; edits != nil {
+		q.fact().affinity = q.affinityNow() // An edit may replace what the facts come from.
 		maps.DeleteFunc(h, func(name string, _ []string) bool { return edited(edits, name) })
-		x.applyEdits(h, edits)
+		q.applyEdits(h, edits)
 	}
 }
 
@@ -41,20 +42,20 @@ func edited(edits []config.HeaderEdit, field string) bool {
 }
 
 // editReply applies response_headers: the listener's, if the request has no route.
-func (x *exchange) editReply(h http.Header) {
-	edits := x.listener.edits.Response
-	if x.route != nil {
-		edits = x.route.Edits.Response
+func (q *request) editReply(h http.Header) {
+	edits := q.listener.edits.Response
+	if q.route != nil {
+		edits = q.route.Edits.Response
 	}
-	x.applyEdits(h, edits)
+	q.applyEdits(h, edits)
 }
 
 // applyEdits leaves out a header whose value comes out empty.
-func (x *exchange) applyEdits(h http.Header, edits []config.HeaderEdit) {
+func (q *request) applyEdits(h http.Header, edits []config.HeaderEdit) {
 	for _, e := range edits {
 		if e.CookieFlags != nil {
 			flagCookies(h[e.Name], e.CookieFlags)
-		} else if value := strings.TrimSpace(e.Value.Fill(x.placeholder)); value != "" {
+		} else if value := strings.TrimSpace(e.Value.Fill(q.placeholder)); value != "" {
 			h[e.Name] = []string{value}
 		} else {
 			delete(h, e.Name)
@@ -79,30 +80,30 @@ func flagCookies(cookies, flags []string) {
 
 // logHeaders adds the chosen headers to the access log's entry, as they went
 // upstream. A request that did not get so far shows none that its caller forged.
-func (x *exchange) logHeaders() {
-	if x.facts != nil {
-		x.entry.RequestID = x.facts.requestID
+func (q *request) logHeaders(e *telemetry.Entry) {
+	if q.facts != nil {
+		e.RequestID = q.facts.requestID
 	}
-	for _, name := range x.listener.loggedHeaders {
-		values := x.r.Header[name]
-		if values == nil || !x.edited && x.mayBeForged(name) {
+	for _, name := range q.listener.loggedHeaders {
+		values := q.r.Header[name]
+		if values == nil || !q.edited && q.mayBeForged(name) {
 			continue
 		}
-		if x.entry.Headers == nil {
-			x.entry.Headers = map[string]string{}
+		if e.Headers == nil {
+			e.Headers = map[string]string{}
 		}
 		value := strings.Join(values, ", ")
-		x.entry.Headers[name] = strings.Clone(value[:min(len(value), maxLoggedValue)])
+		e.Headers[name] = strings.Clone(value[:min(len(value), maxLoggedValue)])
 	}
 }
 
 // mayBeForged reports whether a header would have been removed or replaced on its way upstream.
-func (x *exchange) mayBeForged(name string) bool {
-	edits := x.listener.edits.Request
-	if x.route != nil {
-		edits = x.route.Edits.Request
+func (q *request) mayBeForged(name string) bool {
+	edits := q.listener.edits.Request
+	if q.route != nil {
+		edits = q.route.Edits.Request
 	}
-	return edited(edits, name) || containsField(x.listener.protected, name) || forwarding(name) && !x.listener.trusts(x.conn.Peer)
+	return edited(edits, name) || containsField(q.listener.protected, name) || forwarding(name) && !q.listener.trusts(q.conn.Peer)
 }
 
 // maxLoggedValue keeps callers from filling the log, or the memory of the lines that wait.

@@ -1,10 +1,6 @@
 package proxy
 
 import (
-	"net/http"
-	"strconv"
-	"time"
-
 	"evenkeel.example/evenkeel"
 	"evenkeel.example/evenkeel/cmd/evenkeel/internal/proxy/inbound"
 )
@@ -102,38 +98,4 @@ func failureFor(cause evenkeel.Cause) *failure {
 		return largeHead
 	}
 	return badReply
-}
-
-var plainText = []string{"text/plain; charset=utf-8"}
-
-// header returns the fields so far of an answer of the proxy's own.
-func (x *exchange) header() http.Header {
-	if x.ownHeader == nil {
-		x.ownHeader = http.Header{}
-	}
-	return x.ownHeader
-}
-
-// refuse answers with f. A wait above zero is sent as Retry-After.
-func (x *exchange) refuse(f *failure, wait time.Duration) {
-	x.failure = f
-	if f == callerGone {
-		x.status = f.status
-		return
-	}
-	h := x.header()
-	h["Content-Type"], h["Proxy-Status"], h["Content-Length"] = plainText, f.header, []string{strconv.Itoa(len(f.body))}
-	if wait > 0 {
-		h["Retry-After"] = []string{strconv.FormatInt(int64((wait+time.Second-1)/time.Second), 10)}
-	}
-	x.answer(f.status, h, f.body)
-}
-
-// answer sends a whole reply of the proxy's own.
-func (x *exchange) answer(status int, h http.Header, body string) {
-	x.writeHead(inbound.Reply{Status: status, Header: h, Length: int64(len(body))})
-	// If the caller has gone, why it was answered so is still the thing to report.
-	if x.stream.Write([]byte(body)) == nil && x.stream.End(nil) == nil {
-		x.sent = int64(len(body))
-	}
 }

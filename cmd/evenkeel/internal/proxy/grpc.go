@@ -49,9 +49,9 @@ var grpcType = []string{"application/grpc"}
 
 // endCall answers a gRPC call that has ended without a reply. The
 // head is the trailer too, as when a server fails a call at once.
-func (x *exchange) endCall(f *failure) {
-	x.failure = f
-	h := grpcStatus(f, x.upstreamErr)
+func (w *replier) endCall(f *failure, err error) {
+	w.failure = f
+	h := grpcStatus(f, err)
 	h["Content-Type"], h["Proxy-Status"] = grpcType, f.header
-	x.answer(http.StatusOK, h, "")
+	w.answer(http.StatusOK, h, "")
 }

@@ -146,17 +146,17 @@ func (l *listener) trusts(peer netip.Addr) bool {
 // prepareHeader turns the caller's header, in place, into the one to forward.
 // Fields are removed before any is added, so that the caller's Connection has
 // no power over ours.
-func (x *exchange) prepareHeader() {
-	r, h := x.r, x.r.Header
-	x.upgrade = upgradeOf(r)
-	if x.upgrade != nil {
-		x.kind = upstream.Upgrade
+func (q *request) prepareHeader() {
+	r, h := q.r, q.r.Header
+	q.upgrade = upgradeOf(r)
+	if q.upgrade != nil {
+		q.kind = upstream.Upgrade
 	} else if r.Major > 1 && message.IsGRPC(h) {
-		x.kind = upstream.GRPC
+		q.kind = upstream.GRPC
 	}
 	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
-	x.options = dropConnectionOptions(h)
-	trusted := x.listener.trusts(x.conn.Peer)
+	q.options = dropConnectionOptions(h)
+	trusted := q.listener.trusts(q.conn.Peer)
 	for name := range h {
 		if hopByHop(name) || mimicsFraming(name) || !trusted && forwarding(name) {
 			delete(h, name)
@@ -176,33 +176,30 @@ func (x *exchange) prepareHeader() {
 		via = via10
 	}
 	appendToField(h, "Via", via)
-	peer := x.conn.Peer
+	peer := q.conn.Peer
 	local := !peer.IsValid() || peer.IsLoopback()
-	x.asClient = x.listener.destinations != nil || local && !trusted && x.route.upstream.Config.URL.Scheme == "https"
-	if !x.asClient {
-		x.describeCaller(h)
-	}
-	if x.span != nil {
-		x.span.Inject(h)
+	q.asClient = q.listener.destinations != nil || local && !trusted && q.route.upstream.Config.URL.Scheme == "https"
+	if !q.asClient {
+		q.describeCaller(h)
 	}
 }
 
 // describeCaller adds the X-Forwarded fields. Any that h has are a trusted peer's.
-func (x *exchange) describeCaller(h http.Header) {
-	if x.conn.PeerText != nil {
-		appendToField(h, "X-Forwarded-For", x.conn.PeerText)
+func (q *request) describeCaller(h http.Header) {
+	if q.conn.PeerText != nil {
+		appendToField(h, "X-Forwarded-For", q.conn.PeerText)
 	}
-	if h["X-Forwarded-Host"] == nil && x.r.Host != "" {
-		x.host[0] = x.r.Host
-		h["X-Forwarded-Host"] = x.host[:]
+	if h["X-Forwarded-Host"] == nil && q.r.Host != "" {
+		q.host[0] = q.r.Host
+		h["X-Forwarded-Host"] = q.host[:]
 	}
 	if h["X-Forwarded-Proto"] == nil {
-		h["X-Forwarded-Proto"] = x.scheme()
+		h["X-Forwarded-Proto"] = q.scheme()
 	}
 }
 
-func (x *exchange) scheme() []string {
-	if x.conn.Secure() {
+func (q *request) scheme() []string {
+	if q.conn.Secure() {
 		return schemeHTTPS
 	}
 	return schemeHTTP

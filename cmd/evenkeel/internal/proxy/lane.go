@@ -13,11 +13,16 @@ import (
 // It holds no text: strings are never used again, so logs and spans may keep them.
 type lane struct {
 	exchange exchange
+	kept
+}
+
+// kept is what each request's sender leaves to the next.
+type kept struct {
 	// A dial may go on reading context after its request has ended, so of that only
 	// Request may change.
 	context     proxyctx.Context
-	trace       httptrace.ClientTrace
-	replyHeader http.Header // It is the last reply's, or nil.
+	trace       httptrace.ClientTrace // Its one hook passes a 1xx on to the caller.
+	replyHeader http.Header           // It is the last reply's, or nil.
 }
 
 // laneOf takes the lane that a scope has, or makes one.
@@ -33,8 +38,9 @@ func laneOf(scope *inbound.Scope) *lane {
 }
 
 func newLane(scope *inbound.Scope, watch *message.SharedWatch) *lane {
-	l := &lane{context: proxyctx.Context{Context: scope.Context(), Watch: watch}}
-	l.trace.Got1xxResponse = l.exchange.interim
+	l := new(lane)
+	l.context.Context, l.context.Watch = scope.Context(), watch
+	l.trace.Got1xxResponse = l.exchange.reply.interim
 	return l
 }
 
@@ -42,7 +48,7 @@ func newLane(scope *inbound.Scope, watch *message.SharedWatch) *lane {
 // which the transport may still be looking at. The watch is always passed on: it
 // lasts as long as the scope, so one for each lane would pile up on a busy connection.
 func (l *lane) keep(scope *inbound.Scope) {
-	if l.exchange.body == nil {
+	if l.exchange.up.body == nil {
 		scope.Spare = l
 	} else if l.context.Watch != nil {
 		scope.Spare = newLane(scope, l.context.Watch)

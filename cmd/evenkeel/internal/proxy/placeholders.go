@@ -20,32 +20,32 @@ type facts struct {
 
 // fact returns the request's facts. They hold from the first call on, whatever
 // is then done to its header.
-func (x *exchange) fact() *facts {
-	if x.facts == nil {
-		x.facts = &facts{clientIP: x.findClient()}
+func (q *request) fact() *facts {
+	if q.facts == nil {
+		q.facts = &facts{clientIP: q.findClient()}
 	}
-	return x.facts
+	return q.facts
 }
 
 // findClient returns the rightmost forwarded address that is not a trusted peer's,
 // or else the peer's. Whatever stands left of that is only the client's word.
-func (x *exchange) findClient() string {
-	if x.listener.trusts(x.conn.Peer) {
-		hops := strings.Split(strings.Join(x.r.Header["X-Forwarded-For"], ","), ",")
+func (q *request) findClient() string {
+	if q.listener.trusts(q.conn.Peer) {
+		hops := strings.Split(strings.Join(q.r.Header["X-Forwarded-For"], ","), ",")
 		for _, hop := range slices.Backward(hops) {
 			ip, ok := parseHop(strings.TrimSpace(hop))
 			if !ok {
 				break
 			}
-			if !x.listener.trusts(ip) {
+			if !q.listener.trusts(ip) {
 				return ip.String()
 			}
 		}
 	}
-	if x.conn.PeerText == nil {
+	if q.conn.PeerText == nil {
 		return ""
 	}
-	return x.conn.PeerText[0]
+	return q.conn.PeerText[0]
 }
 
 // parseHop allows for the load balancers that add a port.
@@ -59,30 +59,30 @@ func parseHop(s string) (netip.Addr, bool) {
 }
 
 // placeholder returns the value of one, which is safe to put in a header.
-func (x *exchange) placeholder(name string) string {
+func (q *request) placeholder(name string) string {
 	var value string
 	switch name {
 	case config.ClientIP:
-		value = x.fact().clientIP
+		value = q.fact().clientIP
 	case config.Host:
-		value = route.BareHost(x.r.Host)
+		value = route.BareHost(q.r.Host)
 		if strings.Contains(value, ":") {
 			value = "[" + value + "]"
 		}
 	case config.URI:
-		value = x.path + x.query
+		value = q.path + q.query
 	case config.Scheme:
-		value = x.scheme()[0]
+		value = q.scheme()[0]
 	case config.RequestID:
-		value = x.requestID()
+		value = q.requestID()
 	case config.Caller:
-		value = x.conn.Caller()
+		value = q.conn.Caller()
 	}
 	return escapeBytes(value, func(c byte) bool { return c < ' ' || c == 0x7f })
 }
 
-func (x *exchange) requestID() string {
-	f := x.fact()
+func (q *request) requestID() string {
+	f := q.fact()
 	if f.requestID == "" {
 		var id [16]byte
 		rand.Read(id[:])

@@ -23,24 +23,24 @@ const tunnelBuffer = 64 << 10
 func (x *exchange) tunnel(res *http.Response) {
 	back, ok := res.Body.(io.ReadWriteCloser)
 	chosen := res.Header["Upgrade"]
-	if !ok || len(chosen) != 1 || !httpguts.HeaderValuesContainsToken(x.upgrade, chosen[0]) || x.body != nil && !x.body.finished() {
-		x.refuse(badReply, 0)
+	if !ok || len(chosen) != 1 || !httpguts.HeaderValuesContainsToken(x.upgrade, chosen[0]) || x.up.body != nil && !x.up.body.finished() {
+		x.reply.refuse(badReply, 0)
 		return
 	}
-	x.endInterim()
+	x.reply.endInterim()
 	h := res.Header
 	dropHopByHop(h)
 	x.editReply(h)
 	h["Connection"], h["Upgrade"] = valueUpgrade, chosen
-	x.status = res.StatusCode
+	x.reply.status = res.StatusCode
 	x.join(back, h)
 }
 
 // join gives the caller the head that begins a tunnel, and then passes bytes.
 func (x *exchange) join(back io.ReadWriteCloser, h http.Header) {
-	front, err := x.stream.Switch(h, &x.verbatim.Reply)
+	front, err := x.stream.Switch(h, &x.up.verbatim.Reply)
 	if err != nil {
-		x.failure = callerGone
+		x.reply.failure = callerGone
 		return
 	}
 	closeBoth := func() {
@@ -50,8 +50,8 @@ func (x *exchange) join(back io.ReadWriteCloser, h http.Header) {
 	defer context.AfterFunc(x.stream.Scope().Context(), closeBoth)()
 	caller := &halfOpenReader{conn: front}
 	var up sync.WaitGroup
-	up.Go(func() { x.received += pipe(back, caller, closeBoth) })
-	x.sent = pipe(front, back, closeBoth)
+	up.Go(func() { x.up.received += pipe(back, caller, closeBoth) })
+	x.reply.sent = pipe(front, back, closeBoth)
 	caller.limitReads()
 	up.Wait()
 }

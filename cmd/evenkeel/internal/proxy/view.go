@@ -31,10 +31,10 @@ func (x *exchange) count(reason string, took time.Duration) {
 	if x.route != nil {
 		t = x.route.tally
 	}
-	x.listener.server.metrics.Count(&t.series, x.status, reason, took)
-	r := status.Request{Fault: status.Fault{Status: x.status, Own: !x.forwarded}, Ended: x.r.Began.Add(took), Took: took, Addr: x.addr, Err: x.warned}
+	x.listener.server.metrics.Count(&t.series, x.reply.status, reason, took)
+	r := status.Request{Fault: status.Fault{Status: x.reply.status, Own: !x.forwarded}, Ended: x.r.Began.Add(took), Took: took, Addr: x.up.addr, Err: x.warned}
 	// A caller that leaves in the middle of a reply may only have ended a stream.
-	if f := x.failure; f != nil && (f.status == x.status || f.status >= http.StatusInternalServerError) {
+	if f := x.reply.failure; f != nil && (f.status == x.reply.status || f.status >= http.StatusInternalServerError) {
 		r.Status, r.Reason, r.Meaning = f.status, f.reason, f.body[len(f.reason)+len(": "):len(f.body)-1]
 	}
 	t.recent.Add(&r)

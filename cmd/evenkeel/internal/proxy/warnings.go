@@ -29,10 +29,10 @@ func (x *exchange) warn(f *failure, err error) {
 
 // addressAttr names the address of the last attempt. It is left out of a line if there is none.
 func (x *exchange) addressAttr() slog.Attr {
-	if !x.addr.IsValid() {
+	if !x.up.addr.IsValid() {
 		return slog.Attr{}
 	}
-	return slog.String("address", upstream.ShowAddrPort(x.addr))
+	return slog.String("address", upstream.ShowAddrPort(x.up.addr))
 }
 
 // callersLog is a log.Logger's output, for lines that come at callerLines' pace at most.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/textproto"
 	"slices"
 	"strings"
 
@@ -25,46 +24,15 @@ const (
 	largeBuffer = 256 << 10
 )
 
-// interim forwards a 1xx reply. The goroutine that sends the body may call it too.
-func (x *exchange) interim(status int, fields textproto.MIMEHeader) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.replying || x.r.Old() || status == http.StatusContinue && x.continued {
-		return nil
-	}
-	x.continued = x.continued || status == http.StatusContinue
-	dropHopByHop(http.Header(fields))
-	x.stream.Interim(status, http.Header(fields))
-	return nil
-}
-
-// endInterim must come before the final reply.
-func (x *exchange) endInterim() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.replying = true
-}
-
-// writeHead begins the final reply.
-func (x *exchange) writeHead(head inbound.Reply) {
-	x.endInterim()
-	if x.body == nil && x.buffered == nil {
-		x.skipBody()
-	}
-	x.status = head.Status
-	x.editReply(head.Header)
-	x.stream.Reply(head)
-}
-
 // relay sends a reply on to the caller.
 func (x *exchange) relay(res *http.Response) {
 	if res.StatusCode < 200 {
-		x.refuse(badReply, 0)
+		x.reply.refuse(badReply, 0)
 		return
 	}
 	if !normalizeReplyLength(res) {
 		x.warn(badReply, errors.New("the reply's Content-Length is invalid or has several values"))
-		x.refuse(badReply, 0)
+		x.reply.refuse(badReply, 0)
 		return
 	}
 	options := dropHopByHop(res.Header)
@@ -75,14 +43,14 @@ func (x *exchange) relay(res *http.Response) {
 		res.Body, res.ContentLength = http.NoBody, 0 // This is an auth service's refusal, which answered a GET.
 	}
 	head := inbound.Reply{
-		Status: res.StatusCode, Header: res.Header, Spelling: &x.verbatim.Reply, Length: res.ContentLength,
+		Status: res.StatusCode, Header: res.Header, Spelling: &x.up.verbatim.Reply, Length: res.ContentLength,
 		Patient: x.kind == upstream.GRPC, // gRPC streams pause by design.
 	}
 	_, head.Reason, _ = strings.Cut(res.Status, " ") // Some servers say only here what is wrong.
 	if trailer := forwardedTrailer(res.Trailer, options); len(trailer) > 0 {
 		head.Trailers = slices.Sorted(maps.Keys(trailer))
 	}
-	x.writeHead(head)
+	x.reply.writeHead(head)
 
 	var err error
 	if res.Body != http.NoBody {
@@ -96,7 +64,7 @@ func (x *exchange) relay(res *http.Response) {
 	if err == nil {
 		err = x.stream.End(forwardedTrailer(res.Trailer, options))
 	}
-	x.noteWriteError(err)
+	x.reply.noteWriteError(err)
 }
 
 // forwardedTrailer is a reply's trailer without the fields that stay behind.
@@ -110,22 +78,14 @@ func forwardedTrailer(trailer http.Header, options []string) http.Header {
 	return trailer
 }
 
-func (x *exchange) noteWriteError(err error) {
-	if errors.Is(err, inbound.ErrSlowReader) {
-		x.failure = slowReader
-	} else if err != nil {
-		x.failure = callerGone
-	}
-}
-
 // copyBody passes each piece of a body on as it comes, and takes the next only
 // when the caller has taken the last. A small reply goes in one write.
 func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
-	length, sending := res.ContentLength, x.body != nil && !x.body.finished()
+	length, sending := res.ContentLength, x.up.body != nil && !x.up.body.finished()
 	// The head goes ahead of a body that may be long in coming, and to a caller
 	// that may want it before it sends more. With no body, it goes with the end of
 	// the stream, which is how gRPC knows a head that is its own trailer.
-	if !x.verbatim.BodyBegun && length != 0 && (length < 0 || length > maxBuffered || sending) {
+	if !x.up.verbatim.BodyBegun && length != 0 && (length < 0 || length > maxBuffered || sending) {
 		if err := x.stream.Flush(); err != nil {
 			return nil, err
 		}
@@ -133,30 +93,30 @@ func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
 	// A body of declared length is no stream, so a long pause in it is a hang.
 	timed := length > 0 && !x.route.upstream.Config.BodyIdleGiven && !sending
 	if timed {
-		x.upstreamTimer.reuse(defaultTimeout)
+		x.up.timer.reuse(defaultTimeout)
 	}
 
 	buffer := h1wire.NewBuffer(int(min(length, maxBuffered)))
 	defer func() { buffer.Free() }()
-	for waits := !x.verbatim.BodyBegun; ; waits = true {
+	for waits := !x.up.verbatim.BodyBegun; ; waits = true {
 		if timed && waits {
-			x.upstreamTimer.restart()
+			x.up.timer.restart()
 		}
 		n, err := res.Body.Read(buffer.Bytes)
 		if timed && waits {
-			x.upstreamTimer.pause()
+			x.up.timer.pause()
 		}
-		if err != nil && err != io.EOF && x.sent+int64(n) == length {
+		if err != nil && err != io.EOF && x.reply.sent+int64(n) == length {
 			return err, nil // With these bytes, a body that ran over its length would pass for whole.
 		}
-		x.sent += int64(n)
+		x.reply.sent += int64(n)
 		if writeErr := x.stream.Write(buffer.Bytes[:n]); writeErr != nil {
 			return nil, writeErr
 		}
 		if err == io.EOF {
 			return nil, nil
 		}
-		if x.sent != length {
+		if x.reply.sent != length {
 			writeErr = x.stream.Flush()
 		}
 		if err != nil || writeErr != nil {
@@ -176,17 +136,17 @@ func (x *exchange) copyBody(res *http.Response) (readErr, writeErr error) {
 // caller cannot take it for whole.
 func (x *exchange) breakOff(res *http.Response, err error) {
 	ctx := x.stream.Scope().Context()
-	if ctx.Err() != nil && context.Cause(ctx) != upstreamTimeout || x.body != nil && x.body.stopTiming() != nil {
-		x.failure = callerGone
+	if ctx.Err() != nil && context.Cause(ctx) != upstreamTimeout || x.up.body != nil && x.up.body.stopTiming() != nil {
+		x.reply.failure = callerGone
 		return
 	}
-	x.failure = replyCut
+	x.reply.failure = replyCut
 	if x.kind == upstream.GRPC && cancelledByUpstream(err) {
-		x.failure = upstreamCancelled
+		x.reply.failure = upstreamCancelled
 	} else {
 		x.warn(replyCut, err)
 	}
 	if x.kind == upstream.GRPC && res.StatusCode == http.StatusOK && res.ContentLength < 0 && message.IsGRPC(res.Header) {
-		_ = x.stream.End(grpcStatus(x.failure, err)) // The first failure is the one to report.
+		_ = x.stream.End(grpcStatus(x.reply.failure, err)) // The first failure is the one to report.
 	}
 }
