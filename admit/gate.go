@@ -79,9 +79,7 @@ func (g *gate) visit(now time.Time) {
 	g.watching.Store(true)
 	at := now.Sub(g.epoch)
 	g.policy.start(at)
-	if !g.policy.shedding(at) {
-		g.calmUntil.Store(int64(at + target))
-	}
+	g.calmUntil.Store(int64(at + g.policy.unwatched(at)))
 	go g.watch()
 }
 

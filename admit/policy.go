@@ -21,6 +21,11 @@ const (
 	// each reply (lab scenario chain).
 	target = 5 * time.Millisecond
 
+	// calmGap is the time between laps in a process that has long been calm. Each
+	// lap takes four system calls (lab scenario proxy-cost), and no wait this short
+	// starts shedding.
+	calmGap = 4 * target
+
 	// censusEvery leaves room for several censuses within grace.
 	censusEvery = 50 * time.Millisecond
 
@@ -69,6 +74,17 @@ func (p *policy) start(now time.Duration) {
 		p.previous = 0
 	}
 	p.begin(now)
+}
+
+// unwatched is how long from the start of a lap requests may pass unseen.
+func (p *policy) unwatched(now time.Duration) time.Duration {
+	switch {
+	case p.shedding(now):
+		return 0
+	case now-p.busyAt > shedTerm:
+		return calmGap
+	}
+	return target
 }
 
 // lap ends the current lap and begins the next. Wait is the part of the lap that

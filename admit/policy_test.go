@@ -15,6 +15,19 @@ func (p *policy) run(now time.Duration, laps ...int) time.Duration {
 	return now
 }
 
+func TestLapsAreRareOnlyInAProcessThatHasLongBeenCalm(t *testing.T) {
+	p := policy{busyAt: time.Minute}
+	for since, want := range map[time.Duration]time.Duration{time.Millisecond: target, shedTerm: target, 2 * shedTerm: calmGap} {
+		if got := p.unwatched(p.busyAt + since); got != want {
+			t.Errorf("%v after a long lap: got %v, want %v", since, got, want)
+		}
+	}
+	p.shedUntil = time.Hour
+	if got := p.unwatched(p.shedUntil - 1); got != 0 {
+		t.Errorf("while shedding: got %v", got)
+	}
+}
+
 func TestWhichLapsStartShedding(t *testing.T) {
 	for _, test := range []struct {
 		name string
