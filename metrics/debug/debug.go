@@ -13,14 +13,12 @@
 package debug
 
 import (
-	"bytes"
 	_ "embed"
 	"html/template"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
+	"evenkeel.example/evenkeel/internal/webpage"
 	"evenkeel.example/evenkeel/metrics"
 	"evenkeel.example/evenkeel/metrics/internal/tally"
 )
@@ -57,21 +55,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the page needs one second to measure rates", http.StatusServiceUnavailable)
 		return
 	}
-	query := r.URL.Query()
-	p := newPage(before, h.group.Snapshots(), strings.TrimSpace(query.Get("q")))
-	if seconds, err := strconv.Atoi(query.Get("refresh")); err == nil && seconds > 0 {
-		p.Refresh = seconds
-	}
-
-	var body bytes.Buffer
-	if err := pageTemplate.Execute(&body, p); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	header := w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'")
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
-	_, _ = body.WriteTo(w) // A reader who has left cannot be told of an error.
+	filter, refresh := webpage.Query(r)
+	p := newPage(before, h.group.Snapshots(), filter)
+	p.Refresh = refresh
+	webpage.Serve(w, pageTemplate, p)
 }

@@ -1,16 +1,16 @@
 package status
 
 import (
-	"bytes"
 	"cmp"
 	_ "embed"
 	"html/template"
 	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/webpage"
 )
 
 // The page stays small enough to open on a phone, however large the config is.
@@ -80,23 +80,10 @@ func (t Traffic) ErrorRate() float64 { return t.Share(Failed) }
 // Handler serves the page. show writes an address as the config has it.
 func Handler(view func() View, show func(netip.AddrPort) string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		p := newPage(view(), strings.TrimSpace(query.Get("q")), show)
-		if seconds, err := strconv.Atoi(query.Get("refresh")); err == nil && seconds > 0 {
-			p.Refresh = seconds
-		}
-		var body bytes.Buffer
-		if err := pageTemplate.Execute(&body, p); err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		for name, value := range map[string]string{
-			"Content-Type": "text/html; charset=utf-8", "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store",
-			"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'",
-		} {
-			w.Header().Set(name, value)
-		}
-		_, _ = body.WriteTo(w) // A reader who has left cannot be told of an error.
+		filter, refresh := webpage.Query(r)
+		p := newPage(view(), filter, show)
+		p.Refresh = refresh
+		webpage.Serve(w, pageTemplate, p)
 	})
 }
 
