@@ -37,23 +37,10 @@ func scripted(t *testing.T, script func(p *h2test.Peer, stream uint32)) *rig {
 	return start(t, simple("http://"+l.Addr().String(), "", "protocol: http2"))
 }
 
-func TestReplyLengthIsValidOrRefused(t *testing.T) {
-	for lengths, want := range map[string]string{
-		"4": "[4]", "4|4": "[4]", "4, 4": "[4]",
-		"4|3": "", "3, 4": "", "+4": "", "-4": "", "0x4": "", "4,": "", "": "", "99999999999999999999": "",
-	} {
-		res, got := &http.Response{Header: http.Header{"Content-Length": strings.Split(lengths, "|")}}, ""
-		if normalizeReplyLength(res) {
-			got = fmt.Sprint(res.Header["Content-Length"])
-		}
-		if got != want {
-			t.Errorf("%q: got %q", lengths, got)
-		}
-	}
-}
-
 func TestCallerNeverGetsABadLength(t *testing.T) {
-	for _, lengths := range []string{"4|4", "4|3", "3, 4", "-4", "four"} {
+	for lengths, want := range map[string]string{
+		"4": "[4]", "4|4": "[4]", "4|3": "[]", "3, 4": "[]", "+4": "[]", "-4": "[]", "four": "[]", "": "[]", "99999999999999999999": "[]",
+	} {
 		r := scripted(t, func(p *h2test.Peer, stream uint32) {
 			var fields []string
 			for length := range strings.SplitSeq(lengths, "|") {
@@ -62,13 +49,9 @@ func TestCallerNeverGetsABadLength(t *testing.T) {
 			p.Head(stream, false, 200, fields...)
 			p.Data(stream, true, []byte("text"))
 		})
-		w := r.dial("GET / HTTP/1.1\nHost: a\nConnection: close\n\n")
-		text := string(must(io.ReadAll(w)))
-		// The transport may refuse the reply, or take the field out of it.
-		count := strings.Count(text, "Content-Length")
-		sound := strings.Contains(text, "text") && (count == 0 || count == 1 && strings.Contains(text, "Content-Length: 4\r"))
-		if !sound && !strings.HasPrefix(text, "HTTP/1.1 502") {
-			t.Errorf("%q: got %q", lengths, text)
+		res := r.get("/").want(t, 200, "")
+		if got := fmt.Sprint(res.Header["Content-Length"]); got != want || res.body != "text" {
+			t.Errorf("%q: got %s and %q, want %s", lengths, got, res.body, want)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -30,10 +29,8 @@ func (x *exchange) relay(res *http.Response) {
 		x.reply.refuse(badReply, 0)
 		return
 	}
-	if !normalizeReplyLength(res) {
-		x.warn(badReply, errors.New("the reply's Content-Length is invalid or has several values"))
-		x.reply.refuse(badReply, 0)
-		return
+	if res.StatusCode == http.StatusNoContent {
+		delete(res.Header, "Content-Length") // RFC 9110, 8.6.
 	}
 	options := dropHopByHop(res.Header)
 	if x.route.upstream.Config.HTTP3 != config.HTTP3Off {
