@@ -106,13 +106,16 @@ func (a *address) slower(peer *address, now time.Time) bool {
 	return a.health.Slower(&peer.health) && (min(peer.owed, peer.heads) <= 0 || now.Sub(peer.owedFrom) < a.health.Likely())
 }
 
+// underWay counts the address's attempts and dials.
+func (a *address) underWay() int { return a.conns.inFlight + a.dials.pending }
+
 // load weighs the address's attempts and dials, for a comparison with peer. An
 // address that has stopped answering has no more in flight than one that is
 // working, so those that the peer would long have answered count for more, and
 // after a timeout all do. Long polls look the same, so neither holds against a
 // peer that fails more.
 func (a *address) load(peer *address, now time.Time) int {
-	load := a.conns.inFlight + a.dials.pending
+	load := a.underWay()
 	if share := peer.health.Refusals(); a.health.RefusesMore(share) && load > 0 {
 		// Its failures end attempts early, and leave only its quickest replies to be
 		// timed. When idle it competes as usual, so that it can show that it is well.

@@ -239,7 +239,7 @@ func (s *addressSet) overlooked(a *address, now time.Time) bool {
 // lighter reports whether a request would be served sooner at a than at b.
 func (s *addressSet) lighter(a, b *address, now time.Time) bool {
 	if s.crowded(now) {
-		return a.conns.inFlight+a.dials.pending < b.conns.inFlight+b.dials.pending
+		return a.underWay() < b.underWay()
 	}
 	loadA, loadB := a.load(b, now), b.load(a, now)
 	if a.slower(b, now) || b.slower(a, now) {

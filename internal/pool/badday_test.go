@@ -166,6 +166,46 @@ func TestHandshakesArePacedInAStorm(t *testing.T) {
 	})
 }
 
+// After each stall of the server many requests wait, and a conn for each would
+// take the core from those that could still be in time.
+func TestPoolDoesNotGrowWithEachStallOfAStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const stalls = 6
+		s := newServer().slowTail(50 * ms)
+		o := s.origin(t, nil)
+		s.offer(o, 4000, time.Second, 30*ms)
+		sum := 0
+		for range stalls {
+			s.compute(60 * ms)
+			timely, _ := s.offer(o, 4000, time.Second/2, 30*ms)
+			sum += timely
+		}
+		within(t, "timely replies of 4,000 a second", sum/stalls, 2750, 4000)
+		within(t, "conns", o.pool.Snapshots()[0].Conns.Idle, 32, 160)
+	})
+}
+
+func TestOverloadShedsMostRequestsAsTheyCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer().slowTail(50 * ms)
+		o := s.origin(t, nil)
+		s.offer(o, 10000, time.Second, 30*ms)
+		var all sync.WaitGroup
+		var atOnce atomic.Int64
+		for range 5000 {
+			time.Sleep(ms / 10)
+			all.Go(func() {
+				began := time.Now()
+				if errors.Is(s.call(o, 30*ms), ErrShed) && time.Since(began) == 0 {
+					atOnce.Add(1)
+				}
+			})
+		}
+		all.Wait()
+		within(t, "requests of 5,000 that were shed without a wait", int(atOnce.Load()), 1000, 3000)
+	})
+}
+
 func TestSalvageIsLongOnlyWhileHandshakesAreCostly(t *testing.T) {
 	for rate, long := range map[int]bool{4000: true, 200: false} {
 		synctest.Test(t, func(t *testing.T) {

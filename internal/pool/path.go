@@ -25,7 +25,7 @@ type path struct {
 	mux       muxing
 	keepAlive keepAlive
 
-	lastReusedDead bool // The idle HTTP/1.1 conn that was last tried had died unseen.
+	lastReusedDead tune.Expiring[bool] // The idle HTTP/1.1 conn that was last tried had died unseen.
 
 	rtt     tune.WindowedMin // This is the kernel's, to the first hop.
 	echo    tune.WindowedMin // This is the time of PINGs, to the server.
@@ -246,16 +246,23 @@ func (p *path) observe(fx *effects, a *address, e evidence) {
 	}
 }
 
+// Conns that prove dead further apart than deadReuseLife have died of different causes.
+const deadReuseLife = 10 * time.Minute
+
 // reused takes the fate of an HTTP/1.1 conn that had been idle since then. If two
 // in a row prove dead, as when a NAT forgets them, so are those that have been idle
 // longer. A request that cannot be replayed would be lost on each.
 func (p *path) reused(fx *effects, then time.Time, dead bool) {
-	if dead && p.lastReusedDead {
+	if dead && p.lastReusedDead.Get(fx.now) {
 		for _, a := range p.addrs.all {
 			p.closeDead(fx, a, then)
 		}
 	}
-	p.lastReusedDead = dead
+	if dead {
+		p.lastReusedDead.Set(fx.now, deadReuseLife, true)
+	} else {
+		p.lastReusedDead = tune.Expiring[bool]{}
+	}
 }
 
 // closeDead closes an address's conns that have been idle since then.
