@@ -25,7 +25,7 @@ type wire struct {
 	expired  atomic.Bool // We have set that deadline.
 	readSize int
 
-	underTLS *sock.Conn // Unless nil, it is a socket of our own with conn's TLS directly on it.
+	underTLS *sock.Conn // Unless nil, it is a socket of our own with conn's TLS 1.3 directly on it.
 	drained  bool       // The last read left nothing in conn that it had decrypted.
 
 	first [16]byte // It takes what arrives unasked, and is enough to recognise a 408.
@@ -36,7 +36,8 @@ func (w *wire) init(link exchange.Link, readSize int) {
 	w.socket, _ = link.Raw.(sock.Poller)
 	if w.socket == nil || !link.Ours {
 		w.reader = newReader(w.conn, w.socket)
-	} else if secure, ok := w.conn.(*tls.Conn); ok {
+	} else if secure, ok := w.conn.(*tls.Conn); ok && link.TLS != nil && link.TLS.Version >= tls.VersionTLS13 {
+		// In older versions a Read sees an alert ahead, and may decrypt the record past it.
 		w.underTLS, _ = secure.NetConn().(*sock.Conn)
 	}
 }
