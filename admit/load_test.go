@@ -109,6 +109,24 @@ func TestOverloadIsServedInTime(t *testing.T) {
 	}
 }
 
+// A census that took the first requests for costlier than they are would record a
+// peak, beside which the standing queue would seem to be draining.
+func TestQueueOnOneConnectionIsFoundAsSoonAfterALongCalm(t *testing.T) {
+	for _, calm := range []time.Duration{shedTerm / 2, 2 * shedTerm} {
+		simulate(t, 200*time.Microsecond, func(t *testing.T, m *model) {
+			m.oneConn = true
+			time.Sleep(calm)
+			for range 1000 {
+				m.group.Go(m.request)
+			}
+			m.offer(1.02, 1200*ms)
+			if _, _, refused := m.take(); refused == 0 {
+				t.Errorf("after a calm of %v the overload went unnoticed", calm)
+			}
+		})
+	}
+}
+
 func TestNothingIsRefusedBesideBackgroundJobs(t *testing.T) {
 	for name, prepare := range map[string]func(*model){
 		"quick handlers": func(*model) {},

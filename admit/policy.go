@@ -60,6 +60,7 @@ type policy struct {
 
 	arrivals    int           // since countedAt
 	countedAt   time.Duration // the last measurement of the wait, or the last calm
+	gapEnd      time.Duration // end of the last calmGap, in which arrivals were not counted
 	census      census        // the one under way, if any
 	afterCensus bool          // this lap works off a census, so its length is no news
 
@@ -74,6 +75,9 @@ func (p *policy) start(now time.Duration) {
 		p.previous = 0
 	}
 	p.begin(now)
+	if p.unwatched(now) == calmGap {
+		p.gapEnd = now + calmGap
+	}
 }
 
 // unwatched is how long from the start of a lap requests may pass unseen.
@@ -114,6 +118,9 @@ func (p *policy) lap(now, wait time.Duration) {
 func (p *policy) paused(d time.Duration) { p.busyAt += d }
 
 func (p *policy) begin(now time.Duration) {
+	if p.sent < p.gapEnd { // A census would share the time among too few requests.
+		p.arrivals, p.countedAt = 0, now
+	}
 	p.sent = now
 	switch {
 	case now-p.busyAt > tolerable || p.shedding(now):
