@@ -55,7 +55,7 @@ type http1Conn struct {
 func (l *Listener) serveHTTP1(s *socket, conn net.Conn) {
 	s.timed = true
 	c := &http1Conn{listener: l, socket: s, idleSince: time.Now()}
-	c.source.conn = conn
+	c.source.conn, c.source.socket = conn, s
 	c.decoder = h1wire.Decoder{In: h1wire.Input{Source: &c.source, Size: h1wire.SmallestBuffer}, Rules: h1wire.Strict}
 	c.watch.source, c.watch.in = &c.source, &c.decoder.In
 	c.stream.c, c.stream.conn = c, conn
@@ -215,6 +215,7 @@ func (c *http1Conn) readHead() ([]byte, Fault, error) {
 			since = c.idleSince
 		}
 		c.source.limit(since.Add(headTimeout))
+		c.source.owesAck = !waited
 		switch err := in.Fill(); {
 		case h1wire.IsInterruption(err):
 			return nil, SlowHead, nil

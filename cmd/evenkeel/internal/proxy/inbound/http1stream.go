@@ -11,12 +11,17 @@ import (
 	"evenkeel.example/evenkeel/internal/h1wire"
 )
 
+// ackAfter is how long a small body is waited for before its head is acknowledged.
+// Most callers that send the two apart need no ACK, and are spared its cost.
+const ackAfter = time.Millisecond
+
 // An http1Stream is the request that an HTTP/1 connection is serving.
 type http1Stream struct {
 	c    *http1Conn
 	head parsedHead
 	replyWriter
 
+	bodyBegun bool // Read has been called.
 	bodyEnded atomic.Bool
 	closing   bool // The reply has said that it is the last.
 	ending    ending
@@ -52,7 +57,7 @@ func (s *http1Stream) begin() {
 		d.Stage, d.Left = h1wire.InSized, r.Length
 	}
 	s.bodyEnded.Store(r.Length == 0)
-	s.closing, s.ending = false, broken
+	s.bodyBegun, s.closing, s.ending = false, false, broken
 }
 
 func (s *http1Stream) Read(p []byte) (int, error) {
@@ -60,6 +65,9 @@ func (s *http1Stream) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	c := s.c
+	if !s.bodyBegun {
+		s.bodyBegun, c.source.owesAck = true, true
+	}
 	if c.decoder.Stage != h1wire.InSized || c.decoder.In.Buffered() == 0 {
 		c.source.limit(time.Time{})
 	}
@@ -70,6 +78,7 @@ func (s *http1Stream) Read(p []byte) (int, error) {
 		} else {
 			maps.Copy(s.head.trailer, c.decoder.Trailer)
 		}
+		c.source.owesAck = false
 		s.bodyEnded.Store(true)
 		c.watch.bodyEnded()
 	}
@@ -77,6 +86,17 @@ func (s *http1Stream) Read(p []byte) (int, error) {
 }
 
 func (s *http1Stream) Gather(wait time.Duration) bool {
+	if s.head.Length < 0 {
+		return false
+	}
+	if s.bufferBody(min(wait, ackAfter)) {
+		return true
+	}
+	s.c.source.owesAck = true
+	return s.bufferBody(wait - ackAfter)
+}
+
+func (s *http1Stream) bufferBody(wait time.Duration) bool {
 	in, length := &s.c.decoder.In, s.head.Length
 	if int64(in.Buffered()) < length {
 		s.c.source.limit(time.Now().Add(wait))
@@ -86,7 +106,7 @@ func (s *http1Stream) Gather(wait time.Duration) bool {
 			return false
 		}
 	}
-	return length >= 0
+	return true
 }
 
 func (s *http1Stream) Interim(status int, header http.Header) {

@@ -14,7 +14,12 @@ import (
 // It has one reader at a time, who sets a limit before reading. A limit that has
 // passed gives sock.ErrWouldBlock, after which reading can go on.
 type source struct {
-	conn net.Conn
+	conn   net.Conn
+	socket *socket // It is conn, or lies beneath it.
+
+	// owesAck has the next read begin with an ACK. A caller with Nagle's algorithm
+	// sends the rest of a request only after one, which the kernel delays by 40 ms.
+	owesAck bool
 
 	first    [1]byte // It takes what ends a wait without a buffer.
 	hasFirst bool
@@ -32,6 +37,10 @@ func (s *source) Read(p []byte) (int, error) {
 	if s.hasFirst {
 		s.hasFirst = false
 		return copy(p, s.first[:]), nil
+	}
+	if s.owesAck {
+		s.owesAck = false
+		s.socket.acknowledge()
 	}
 	n, err := s.conn.Read(p)
 	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
