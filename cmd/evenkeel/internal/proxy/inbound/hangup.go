@@ -1,6 +1,7 @@
 package inbound
 
 import (
+	"io"
 	"sync"
 	"time"
 
@@ -12,10 +13,21 @@ import (
 // transport itself waits before it tells a server of a cancel.
 const lateAfter = 20 * time.Millisecond
 
+const (
+	// A caller that ends its side within halfCloseTime of the watch's start has done
+	// so along with its request, as nc does, and may still want the reply. One that
+	// ends it later has given up.
+	halfCloseTime = 20 * time.Millisecond
+	// doubtTime is how long such a caller is kept if nothing can be sent to find
+	// out. It is also the longest pause between two looks for its reset.
+	doubtTime = time.Second
+)
+
 // A hangUpWatch cancels a request whose HTTP/1 caller hangs up. It reads the
 // connection to find out, and so begins only once the body has been read too.
 type hangUpWatch struct {
 	source *source
+	outlet *outlet
 	in     *h1wire.Input // It belongs to the watch while that runs.
 	timer  *time.Timer
 
@@ -26,6 +38,7 @@ type hangUpWatch struct {
 	late    bool
 	hasRead bool // The body has been read to its end.
 	started bool
+	ended   chan struct{} // Unless it is nil, end closes it.
 }
 
 // begin is for each request, and end must follow it.
@@ -71,14 +84,44 @@ func (w *hangUpWatch) note(condition *bool) *Scope {
 func (w *hangUpWatch) run(scope *Scope) {
 	defer w.running.Done()
 	w.source.limit(time.Time{})
+	began := time.Now()
 	for w.in.Buffered() < w.in.Size {
 		if err := w.in.Fill(); h1wire.IsInterruption(err) {
 			return
 		} else if err != nil {
-			scope.Cancel(errCallerGone)
+			if err != io.EOF || time.Since(began) > halfCloseTime || w.awaitReset() {
+				scope.Cancel(errCallerGone)
+			}
 			return
 		}
 	}
+}
+
+// awaitReset reports whether a caller that has ended its sending side proves to be
+// gone before the request ends.
+func (w *hangUpWatch) awaitReset() bool {
+	ended := make(chan struct{})
+	w.mu.Lock()
+	started := w.started
+	if started {
+		w.ended = ended
+	}
+	w.mu.Unlock()
+	if !started {
+		return false
+	}
+	sent, began := w.outlet.probe(), time.Now()
+	for pause := time.Millisecond; !w.outlet.isReset(); pause = min(2*pause, doubtTime) {
+		if time.Since(began) >= doubtTime && !sent() {
+			break
+		}
+		select {
+		case <-time.After(pause):
+		case <-ended:
+			return false
+		}
+	}
+	return true
 }
 
 // end takes the input back, and reports whether the reply was late. It may be repeated.
@@ -87,6 +130,10 @@ func (w *hangUpWatch) end() (late bool) {
 	w.mu.Lock()
 	started, late := w.started, w.late
 	w.scope, w.started = nil, false
+	if w.ended != nil {
+		close(w.ended)
+		w.ended = nil
+	}
 	w.mu.Unlock()
 	if started {
 		w.source.interrupt()

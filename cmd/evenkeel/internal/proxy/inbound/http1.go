@@ -41,6 +41,7 @@ type http1Conn struct {
 	listener *Listener
 	socket   *socket
 	source   source
+	outlet   outlet
 	decoder  h1wire.Decoder
 	watch    hangUpWatch
 	stream   http1Stream
@@ -57,8 +58,9 @@ func (l *Listener) serveHTTP1(s *socket, conn net.Conn) {
 	c := &http1Conn{listener: l, socket: s, idleSince: time.Now()}
 	c.source.conn, c.source.socket = conn, s
 	c.decoder = h1wire.Decoder{In: h1wire.Input{Source: &c.source, Size: h1wire.SmallestBuffer}, Rules: h1wire.Strict}
-	c.watch.source, c.watch.in = &c.source, &c.decoder.In
-	c.stream.c, c.stream.conn = c, conn
+	c.outlet.conn, c.outlet.socket = conn, s
+	c.watch.source, c.watch.outlet, c.watch.in = &c.source, &c.outlet, &c.decoder.In
+	c.stream.c, c.stream.conn = c, &c.outlet
 	l.http1.add(c)
 	c.serve()
 }
@@ -237,6 +239,7 @@ func (c *http1Conn) handle() (late bool) {
 		c.scope = newScope(c.listener.alive)
 	}
 	c.stream.begin()
+	c.outlet.writes = 0 // Nobody else uses it between requests.
 	c.watch.begin(c.scope, c.stream.head.Length == 0)
 	defer func() {
 		if cause := recover(); cause != nil {

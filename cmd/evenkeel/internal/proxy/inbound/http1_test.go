@@ -110,6 +110,55 @@ func TestHangUpCancelsOnceTheReplyIsLate(t *testing.T) {
 	}
 }
 
+func TestCallerThatEndsItsSideWithItsRequestIsAnswered(t *testing.T) {
+	for _, request := range []string{get, get + get, "GET / HTTP/1.0\n\n", post + "Content-Length: 2\n\nab", postChunked + "0\n\n"} {
+		for _, pauses := range [][3]time.Duration{{}, {time.Hour, 0, time.Hour}, {0, doubtTime / 2, time.Hour}} {
+			synctest.Test(t, func(t *testing.T) {
+				conn := listen(t, func(s Stream) {
+					_, _ = io.ReadAll(s)
+					time.Sleep(pauses[0])
+					s.Reply(Reply{Status: 200, Header: http.Header{"Date": {"now"}}, Length: 2})
+					for _, pause := range pauses[1:] {
+						_ = s.Flush()
+						time.Sleep(pause)
+						_ = s.Write([]byte("x"))
+					}
+					if s.Scope().Context().Err() == nil {
+						_ = s.End(nil)
+					}
+				}).dial(request)
+				_ = closeWrite(conn)
+				got, _ := rest(conn)
+				got = strings.NewReplacer("HTTP/1.0", "HTTP/1.1", "Connection: close\n", "").Replace(got)
+				if got != strings.Repeat("HTTP/1.1 200 OK\nDate: now\nContent-Length: 2\n\nxx", strings.Count(request, "HTTP/")) {
+					t.Errorf("%q, %v: got %q", request, pauses, got)
+				}
+			})
+		}
+	}
+}
+
+func TestHangUpCancelsAQuietStream(t *testing.T) {
+	for after, limit := range map[time.Duration]time.Duration{0: 2 * doubtTime, time.Hour: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			cancelled := make(chan time.Time, 1)
+			conn := listen(t, func(s Stream) {
+				s.Reply(Reply{Status: 200, Header: http.Header{}, Length: -1})
+				_ = s.Flush()
+				<-s.Scope().Context().Done()
+				cancelled <- time.Now()
+			}).dial(get)
+			_, _ = conn.Read(make([]byte, 1<<10))
+			time.Sleep(after)
+			conn.Close()
+			closed := time.Now()
+			if took := (<-cancelled).Sub(closed); took > limit {
+				t.Errorf("closed after %v, and cancelled %v later", after, took)
+			}
+		})
+	}
+}
+
 func TestAlarmEndsOnlyItsOwnRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		got, _ := rest(listen(t, func(s Stream) {
