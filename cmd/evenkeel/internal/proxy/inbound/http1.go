@@ -172,15 +172,24 @@ func (c *http1Conn) serveRequest() bool {
 	if c.handle() {
 		c.idleSince = time.Now()
 	}
-	if s.ending == replied && !s.closing {
-		if s.head.Length != 0 {
-			c.source.resume() // An interrupt may have come just too late for the body.
-		}
+	if s.ending == replied && !s.closing && (s.head.Length == 0 || c.endBody()) {
 		c.decoder.Reset()
 		return true
 	}
 	c.finish()
 	return false
+}
+
+// endBody drops what the handler has left of a body, and reports whether it all came.
+func (c *http1Conn) endBody() bool {
+	c.source.resume() // The handler may have interrupted a read, or have just missed one.
+	if c.stream.bodyEnded.Load() {
+		return true
+	}
+	c.source.limitIdle(time.Now().Add(lingerTime), 0)
+	_, err := io.Copy(io.Discard, &c.decoder)
+	c.idleSince = time.Now()
+	return err == nil
 }
 
 // readHead buffers a head, and returns it unread. An error means that nobody is

@@ -15,6 +15,9 @@ import (
 // Most callers that send the two apart need no ACK, and are spared its cost.
 const ackAfter = time.Millisecond
 
+// maxSkipped is the largest body that costs less to read past than a new connection does.
+const maxSkipped = 256 << 10
+
 // An http1Stream is the request that an HTTP/1 connection is serving.
 type http1Stream struct {
 	c    *http1Conn
@@ -116,7 +119,7 @@ func (s *http1Stream) Interim(status int, header http.Header) {
 func (s *http1Stream) Reply(r Reply) {
 	to, conn := &s.head.Request, s.Conn()
 	s.chooseFraming(to, &r)
-	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() || conn.retiring()
+	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() && !s.skippable(r.Status) || conn.retiring()
 	// What follows a CONNECT was meant for its tunnel, and must not pass for a request.
 	s.closing = s.closing || to.Method == http.MethodConnect
 	var connection string
@@ -129,6 +132,12 @@ func (s *http1Stream) Reply(r Reply) {
 		r.Header["Alt-Svc"] = offer
 	}
 	s.replyWriter.head(to, &r, connection)
+}
+
+// skippable reports whether the rest of the body is worth waiting for after the reply,
+// to keep the connection. A caller that is refused, or expects a 100, may never send it.
+func (s *http1Stream) skippable(status int) bool {
+	return status < http.StatusBadRequest && s.head.Length > 0 && s.head.Length <= maxSkipped && !s.head.Expects
 }
 
 func (s *http1Stream) End(trailer http.Header) error {

@@ -83,8 +83,9 @@ type Answer interface {
 	// Interim sends a 1xx head at once. It must return before Reply is called.
 	Interim(status int, header http.Header)
 
-	// Reply begins the final reply. On HTTP/1, a body that has not been read to
-	// its end by now makes this the last reply of the connection.
+	// Reply begins the final reply. On HTTP/1, a body that has not been read to its
+	// end by now makes this the connection's last reply, unless its declared length
+	// is small and the reply is no refusal.
 	Reply(Reply)
 
 	// Write and Flush give ErrSlowReader if the caller has stopped reading. Write
