@@ -107,7 +107,9 @@ func TestSalvageCanBeRefused(t *testing.T) {
 				done := r.startAttempt(a)
 				r.hear()
 				r.say(reply)
-				r.answered(<-done).Body.Close()
+				resp := r.answered(<-done)
+				r.settle() // The reply can overtake a writer's report.
+				resp.Body.Close()
 				<-r.released
 			}
 			equal(r, r.closedFor(), exchange.Cancelled)

@@ -55,6 +55,7 @@ func (d *dispatcher) room(p *path) int {
 // arrive fills in lease if a conn is free, and otherwise returns a waiter.
 func (d *dispatcher) arrive(fx *effects, want *Want, lease *Lease, alone bool) *waiter {
 	d.path.use(fx, want, alone)
+	d.overload.Arrived()
 	l := d.laneFor(fx, want)
 	if l < connLanes && d.queue.waiting(l) == 0 {
 		if c := d.take(fx, l, want, alone); c != nil {

@@ -34,6 +34,7 @@ type Overload struct {
 // period is what happened in one period.
 type period struct {
 	length       time.Duration
+	arrived      int
 	good, missed int
 	replyTime    time.Duration // This is the sum for the good ones.
 	mostInFlight int
@@ -64,6 +65,9 @@ func (o *Overload) SetUp(now time.Time, excess time.Duration) {
 	o.excess.Add(excess)
 	o.leastExcess.Add(now, excess)
 }
+
+// Arrived records a request that wants a conn.
+func (o *Overload) Arrived() { o.period.arrived++ }
 
 // Replied records a reply that came in time, with so many requests in flight.
 func (o *Overload) Replied(took time.Duration, inFlight int) {
@@ -141,13 +145,14 @@ func (o *Overload) Review(now time.Time) {
 
 // saturated reports whether the requests in flight have grown, and replies by less
 // than half as much. If most requests fail, it is enough that replies do not grow.
+// The lull after a burst looks the same, but that fewer come than are answered.
 func (o *Overload) saturated() bool {
 	now, last := &o.period, &o.last
 	growth := float64(now.mostInFlight)/float64(max(last.mostInFlight, 1)) - 1
 	if now.missed > now.good {
 		growth = max(growth, 0.2)
 	}
-	return last.mostInFlight > 0 && growth >= 0.2 && now.rate() <= last.rate()*(1+growth/2)
+	return now.arrived > now.good && last.mostInFlight > 0 && growth >= 0.2 && now.rate() <= last.rate()*(1+growth/2)
 }
 
 // move raises the limit while replies leave deadlines plenty of room, while set-ups

@@ -180,6 +180,7 @@ func TestOverloadNeedsEveryPartOfItsProof(t *testing.T) {
 	type load struct {
 		lag, reply            time.Duration
 		good, missed, crowded int
+		lull                  bool
 	}
 	limitAfter := func(l load) int {
 		var o Overload
@@ -194,16 +195,20 @@ func TestOverloadNeedsEveryPartOfItsProof(t *testing.T) {
 			for range p.good {
 				o.Replied(p.reply, p.crowded)
 			}
+			for i := 0; i < p.good+p.missed && !p.lull; i++ {
+				o.Arrived()
+			}
 			o.Review(now.Add(leastPeriod))
 		}
 		return o.Limit()
 	}
-	expect(t, "with all of it", limitAfter(load{10 * ms, 10 * ms, 1000, 500, 200}), 200)
-	expect(t, "with quick set-ups", limitAfter(load{0, 10 * ms, 1000, 500, 200}), 0)
-	expect(t, "with quick replies", limitAfter(load{10 * ms, ms, 1000, 500, 200}), 0)
-	expect(t, "with few misses", limitAfter(load{10 * ms, 10 * ms, 1000, 100, 200}), 0)
-	expect(t, "with more replies", limitAfter(load{10 * ms, 10 * ms, 1800, 900, 200}), 0)
-	expect(t, "with no more in flight", limitAfter(load{10 * ms, 10 * ms, 1000, 500, 100}), 0)
+	expect(t, "with all of it", limitAfter(load{10 * ms, 10 * ms, 1000, 500, 200, false}), 200)
+	expect(t, "with quick set-ups", limitAfter(load{0, 10 * ms, 1000, 500, 200, false}), 0)
+	expect(t, "with quick replies", limitAfter(load{10 * ms, ms, 1000, 500, 200, false}), 0)
+	expect(t, "with few misses", limitAfter(load{10 * ms, 10 * ms, 1000, 100, 200, false}), 0)
+	expect(t, "with more replies", limitAfter(load{10 * ms, 10 * ms, 1800, 900, 200, false}), 0)
+	expect(t, "in the lull after a burst", limitAfter(load{10 * ms, 10 * ms, 1000, 500, 200, true}), 0)
+	expect(t, "with no more in flight", limitAfter(load{10 * ms, 10 * ms, 1000, 500, 100, false}), 0)
 }
 
 func TestRoster(t *testing.T) {
