@@ -111,6 +111,9 @@ func ParseFields(text string, rules Rules, header http.Header, spelling *Spellin
 			return nil, 0, errSpaceInName
 		case folded:
 			value, text = unfold(value, text)
+			if spelling != nil { // It is to be passed on, and HTTP/2 allows no space at its end.
+				value = message.TrimSpace(value)
+			}
 		}
 		if key == "" || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, 0, Malformed("malformed MIME header line:", line)

@@ -154,3 +154,12 @@ func TestBodyWaitsForA100OnlyIfItsCallerDoes(t *testing.T) {
 		})
 	}
 }
+
+func TestFoldedValueIsPassedOnWithNoSpaceAtItsEnd(t *testing.T) {
+	t.Parallel()
+	url, _ := rawBackend(t, "HTTP/1.1 200 OK\nConnection: close\nContent-Length: 2\n \n\nok")
+	r := start(t, simple(url, "", ""))
+	if res := r.do(r.h2, r.request("GET", "/", nil)).want(t, 200, ""); res.ContentLength != 2 {
+		t.Errorf("got %q", res.Header)
+	}
+}
