@@ -14,6 +14,7 @@ import (
 //   - User-Agent is a field like any other, and has no default.
 //   - A Content-Length in the header of a request without a body is sent.
 //   - The reply keeps its Connection field, and Pragma adds no Cache-Control.
+//   - After a whole 2xx reply, an upload goes on until the reply's body is closed.
 //
 // The engine sets the reply's fields on the caller's goroutine.
 type Verbatim struct {

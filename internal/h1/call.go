@@ -212,8 +212,9 @@ func (x *call) deliver() bool {
 	case x.resp.StatusCode == http.StatusSwitchingProtocols && message.Upgrades(x.resp.Header):
 		x.resp.Body = x.upgrade()
 	default:
-		x.resp.Body = http.NoBody
-		x.finish()
+		if uploading := x.finish(); !uploading {
+			x.resp.Body = http.NoBody
+		}
 	}
 	return true
 }

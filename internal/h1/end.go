@@ -1,6 +1,7 @@
 package h1
 
 import (
+	"net/http"
 	"time"
 
 	"evenkeel.example/evenkeel/internal/exchange"
@@ -103,14 +104,22 @@ func (x *call) blockAborts(err error) (aborted error) {
 	return aborted
 }
 
-// finish ends a call whose caller has reached the end of the reply.
-func (x *call) finish() {
-	if !x.last && !x.upload.await(writeGrace) && !x.noSalvage {
-		// A process that is short of CPU can keep the writer from reporting its
-		// last write for longer, and can least afford a handshake.
-		if sent := x.upload.state(); sent.ending && sent.underWay() && sent.bodyErr == nil {
+// finish ends a call whose caller has reached the end of the reply. It reports
+// whether the upload goes on, until the caller closes the body.
+func (x *call) finish() (uploading bool) {
+	if !x.last && !x.upload.await(writeGrace) {
+		switch sent := x.upload.state(); {
+		case !sent.underWay() || sent.bodyErr != nil:
+		case x.reply.verbatim != nil && x.resp.StatusCode < http.StatusMultipleChoices:
+			// A server may accept a request first, and read it afterwards.
+			x.letGo()
+			go x.endAfterUpload()
+			return true
+		case sent.ending && !x.noSalvage:
+			// A process that is short of CPU can keep the writer from reporting its
+			// last write for longer, and can least afford a handshake.
 			x.abandon()
-			return
+			return false
 		}
 	}
 	trace := x.trace
@@ -119,6 +128,18 @@ func (x *call) finish() {
 	if offered, err := x.release(reason); offered {
 		trace.PutIdleConn(err)
 	}
+	return false
+}
+
+// endAfterUpload is the goroutine of a call whose upload has outlasted the reply.
+// It ends with that upload, or soon after it is halted.
+func (x *call) endAfterUpload() {
+	select {
+	case <-x.upload.done:
+	case <-x.upload.halted:
+		x.upload.await(writeGrace)
+	}
+	x.end(x.whyNotReusable())
 }
 
 // whyNotReusable is why the conn cannot be used again after a whole reply, if it cannot.
@@ -134,8 +155,13 @@ func (x *call) whyNotReusable() exchange.Reason {
 
 // detach lets go of all that is the caller's.
 func (x *call) detach() {
-	x.watch.Stop()
+	x.letGo()
 	x.upload.halt()
+}
+
+// letGo is detach, but for the request's body.
+func (x *call) letGo() {
+	x.watch.Stop()
 	x.reply.verbatim = nil
 	x.ctx, x.trace, x.ended = nil, message.Tracer{}, true
 }

@@ -25,8 +25,11 @@ func (x *exchange) forward() {
 	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		x.tunnel(res)
-	} else {
-		x.relay(res)
+		return
+	}
+	x.relay(res)
+	if res.StatusCode < http.StatusMultipleChoices && x.reply.failure == nil {
+		x.up.finishUpload()
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"evenkeel.example/evenkeel/internal/memnet"
 )
 
 const upgradeRequest = "GET / HTTP/1.1\nHost: a\nConnection: Upgrade\nUpgrade: echo\n\n"
@@ -323,6 +325,74 @@ func TestEarlyReplyArrivesWhileTheCallerIsSilent(t *testing.T) {
 			t.Errorf("got %q", res.body)
 		}
 	})
+}
+
+// acceptsEarly is an upstream that replies to each head, and then counts the body.
+func acceptsEarly(r *rig, reply string) (counts chan int64) {
+	counts = make(chan int64, 10)
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		near, far := memnet.Pipe()
+		go func() {
+			defer far.Close()
+			for in := bufio.NewReader(far); ; {
+				req, err := http.ReadRequest(in)
+				if err != nil {
+					return
+				}
+				_, _ = io.WriteString(far, reply)
+				n, _ := io.Copy(io.Discard, req.Body)
+				counts <- n
+			}
+		}()
+		return near, nil
+	}
+	for _, transport := range r.plan.Load().upstreams["up"].Client.Transports {
+		transport.DialContext = dial
+	}
+	return counts
+}
+
+func TestUploadThatIsAcceptedEarlyArrivesWhole(t *testing.T) {
+	const pieces, piece = 4, 100 << 10
+	data := strings.Repeat("x", piece)
+	for _, reply := range []string{"HTTP/1.1 202 Accepted\r\nContent-Length: 2\r\n\r\nok", "HTTP/1.1 204 No Content\r\n\r\n"} {
+		for _, c := range []struct{ field, piece, end string }{
+			{fmt.Sprint("Content-Length: ", pieces*piece), data, ""},
+			{"Transfer-Encoding: chunked", fmt.Sprintf("%x\n%s\n", piece, data), "0\n\n"},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				r := startInMemory(t, simple("http://up.test", "", "")+"access_log: stdout", nil)
+				counts, w := acceptsEarly(r, reply), r.dial("")
+				for range 2 {
+					w.send("PUT / HTTP/1.1\nHost: a\n" + c.field + "\n\n" + c.piece)
+					if res := w.reply(); res.StatusCode/100 != 2 || res.Close {
+						t.Fatalf("got %d, close %t", res.StatusCode, res.Close)
+					}
+					for range pieces - 1 {
+						time.Sleep(senderTimeout - time.Second)
+						w.send(c.piece)
+					}
+					w.send(c.end)
+					if n := <-counts; n != pieces*piece {
+						t.Errorf("%s: the upstream got %d bytes", c.field, n)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestUploadThatStopsAfterItsReplyIsEnded(t *testing.T) {
+	for reply, most := range map[string]time.Duration{"204 No Content": 2*senderTimeout + time.Second, "304 Not Modified": time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r := startInMemory(t, simple("http://up.test", "", ""), nil)
+			counts, began := acceptsEarly(r, "HTTP/1.1 "+reply+"\r\n\r\n"), time.Now()
+			r.dial("PUT / HTTP/1.1\nHost: a\nContent-Length: 999999\n\nsome").reply()
+			if n := <-counts; n != 4 || time.Since(began) > most {
+				t.Errorf("%s: the upstream got %d bytes, and was left after %v", reply, n, time.Since(began))
+			}
+		})
+	}
 }
 
 func TestRefusalOfAnUploadGoesAheadOfTheStreamsEnd(t *testing.T) {

@@ -2,6 +2,7 @@ package inbound
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net"
 	"runtime/debug"
@@ -50,6 +51,7 @@ type http1Conn struct {
 	used       bool      // A request has been served.
 	idleSince  time.Time // It may be early by lateAfter.
 	emptyLines int
+	dropUntil  time.Time // Unless it is zero, the rest of a request is being dropped until then.
 }
 
 // serveHTTP1 serves on conn, which is s or TLS over it.
@@ -186,10 +188,13 @@ func (c *http1Conn) endBody() bool {
 	if c.stream.bodyEnded.Load() {
 		return true
 	}
-	c.source.limitIdle(time.Now().Add(lingerTime), 0)
-	_, err := io.Copy(io.Discard, &c.decoder)
-	c.idleSince = time.Now()
-	return err == nil
+	c.dropUntil = time.Now().Add(lingerTime)
+	c.source.limitIdle(c.dropUntil, 0)
+	if _, err := io.Copy(io.Discard, &c.decoder); err != nil {
+		return false
+	}
+	c.idleSince, c.dropUntil = time.Now(), time.Time{}
+	return true
 }
 
 // readHead buffers a head, and returns it unread. An error means that nobody is
@@ -289,7 +294,7 @@ func (c *http1Conn) linger() {
 		return err
 	}
 	var err error
-	for end := time.Now().Add(lingerTime); err == nil; err = drop() {
+	for end := cmp.Or(c.dropUntil, time.Now().Add(lingerTime)); err == nil; err = drop() {
 		c.source.limitIdle(time.Now().Add(min(time.Until(end), lingerSilence)), 0)
 	}
 	if h1wire.IsInterruption(err) && c.source.isLeaving() {

@@ -40,7 +40,7 @@ func TestReplyFraming(t *testing.T) {
 		{"GET" + kept10, Reply{Status: 200, Length: 2}, "HTTP/1.0 200 OK\nDate: now\nContent-Length: 2\nConnection: keep-alive\n\nhi", false},
 		{"GET" + kept10, Reply{Status: 200, Length: -1}, "HTTP/1.0 200 OK\nDate: now\nConnection: close\n\nhi", true},
 		{"GET / HTTP/1.0\n\n", Reply{Status: 200, Length: 2}, "HTTP/1.0 200 OK\nDate: now\nContent-Length: 2\nConnection: close\n\nhi", true},
-		{post + "Content-Length: 999999\n\nsome", Reply{Status: 200, Length: 2}, "HTTP/1.1 200 OK\nDate: now\nContent-Length: 2\nConnection: close\n\nhi", true},
+		{post + "Content-Length: 999999\n\nsome", Reply{Status: 302, Length: 2}, "HTTP/1.1 302 Found\nDate: now\nContent-Length: 2\nConnection: close\n\nhi", true},
 		{get, Reply{Status: 200, Length: 1}, "", true},
 		{get, Reply{Status: 200, Length: 3}, "", true},
 	} {
@@ -237,7 +237,7 @@ func TestCallerMaySendAllItsBodyBeforeItReadsAnEarlyReply(t *testing.T) {
 	})
 }
 
-func TestEarlyReplyKeepsTheConnectionOfASmallBody(t *testing.T) {
+func TestEarlyReplyKeepsTheConnectionUnlessTheBodyMayNeverCome(t *testing.T) {
 	size := len(wire(get)) // The body looks like a request, and must not be served.
 	for _, c := range []struct {
 		fields, later string
@@ -247,7 +247,7 @@ func TestEarlyReplyKeepsTheConnectionOfASmallBody(t *testing.T) {
 	}{
 		{fmt.Sprint("Content-Length: ", size), get + get, 2, false, idleTimeout},
 		{fmt.Sprint("Content-Length: ", size+1), get, 1, false, lingerTime - time.Second},
-		{fmt.Sprint("Content-Length: ", maxSkipped+1), get, 1, true, 0},
+		{fmt.Sprint("Content-Length: ", maxSkipped+1), get, 1, false, lingerTime - time.Second},
 		{fmt.Sprint("Expect: 100-continue\nContent-Length: ", size), get + get, 1, true, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {

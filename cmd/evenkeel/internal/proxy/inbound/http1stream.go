@@ -25,6 +25,7 @@ type http1Stream struct {
 	replyWriter
 
 	bodyBegun bool // Read has been called.
+	continued bool // A 100 has been sent.
 	bodyEnded atomic.Bool
 	closing   bool // The reply has said that it is the last.
 	ending    ending
@@ -60,7 +61,7 @@ func (s *http1Stream) begin() {
 		d.Stage, d.Left = h1wire.InSized, r.Length
 	}
 	s.bodyEnded.Store(r.Length == 0)
-	s.bodyBegun, s.closing, s.ending = false, false, broken
+	s.bodyBegun, s.continued, s.closing, s.ending = false, false, false, broken
 }
 
 func (s *http1Stream) Read(p []byte) (int, error) {
@@ -113,13 +114,14 @@ func (s *http1Stream) bufferBody(wait time.Duration) bool {
 }
 
 func (s *http1Stream) Interim(status int, header http.Header) {
+	s.continued = s.continued || status == http.StatusContinue
 	_ = s.informational(status, header, nil) // A failure shows in the next write too.
 }
 
 func (s *http1Stream) Reply(r Reply) {
 	to, conn := &s.head.Request, s.Conn()
 	s.chooseFraming(to, &r)
-	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() && !s.skippable(r.Status) || conn.retiring()
+	s.closing = s.head.last || s.framing == untilClose || !s.bodyEnded.Load() && !s.keepsAfter(r.Status) || conn.retiring()
 	// What follows a CONNECT was meant for its tunnel, and must not pass for a request.
 	s.closing = s.closing || to.Method == http.MethodConnect
 	var connection string
@@ -134,10 +136,12 @@ func (s *http1Stream) Reply(r Reply) {
 	s.replyWriter.head(to, &r, connection)
 }
 
-// skippable reports whether the rest of the body is worth waiting for after the reply,
-// to keep the connection. A caller that is refused, or expects a 100, may never send it.
-func (s *http1Stream) skippable(status int) bool {
-	return status < http.StatusBadRequest && s.head.Length > 0 && s.head.Length <= maxSkipped && !s.head.Expects
+// keepsAfter reports whether the rest of the body is worth waiting for after a reply,
+// to keep the connection. A caller that is refused, or still expects a 100, may never
+// send it. One that is accepted must not be told of a close, or it would stop.
+func (s *http1Stream) keepsAfter(status int) bool {
+	small := s.head.Length > 0 && s.head.Length <= maxSkipped
+	return (!s.head.Expects || s.continued) && (status < http.StatusMultipleChoices || status < http.StatusBadRequest && small)
 }
 
 func (s *http1Stream) End(trailer http.Header) error {

@@ -84,8 +84,7 @@ type Answer interface {
 	Interim(status int, header http.Header)
 
 	// Reply begins the final reply. On HTTP/1, a body that has not been read to its
-	// end by now makes this the connection's last reply, unless its declared length
-	// is small and the reply is no refusal.
+	// end by now makes a refusal the connection's last reply.
 	Reply(Reply)
 
 	// Write and Flush give ErrSlowReader if the caller has stopped reading. Write
