@@ -137,7 +137,10 @@ func (x *call) endAfterUpload() {
 	select {
 	case <-x.upload.done:
 	case <-x.upload.halted:
-		x.upload.await(writeGrace)
+		if !x.upload.await(writeGrace) && x.upload.state().ending {
+			x.abandon() // As in finish, only the writer's report may be missing.
+			return
+		}
 	}
 	x.end(x.whyNotReusable())
 }

@@ -140,15 +140,23 @@ func (s sluggish) Write(p []byte) (int, error) {
 }
 
 func TestWriterThatReportsLateCostsNoConn(t *testing.T) {
-	on(t, media[:1], func(r *rig) {
-		link, peer := r.medium.connect(r.T)
-		c := sluggish{link.Conn}
-		r = rigOn(r.T, r.medium, exchange.Link{Conn: c, Raw: c}, peer)
-		start := time.Now()
-		equal(r, r.readAll(r.answered(r.ask(r.get(), okReply)).Body), "ok")
-		equal(r, time.Since(start), writeGrace)
-		<-r.released
-		equal(r, r.closedFor(), 0)
-		equal(r, r.conn.Alive(), true)
-	})
+	for _, verbatim := range []*exchange.Verbatim{nil, {}} {
+		on(t, media[:1], func(r *rig) {
+			link, peer := r.medium.connect(r.T)
+			c := sluggish{link.Conn}
+			r = rigOn(r.T, r.medium, exchange.Link{Conn: c, Raw: c}, peer)
+			a, start := attempt(r.get()), time.Now()
+			a.Verbatim = verbatim
+			done := r.startAttempt(a)
+			r.hear()
+			r.say(okReply)
+			resp := r.answered(<-done)
+			equal(r, r.readAll(resp.Body), "ok")
+			resp.Body.Close()
+			equal(r, time.Since(start), writeGrace)
+			<-r.released
+			equal(r, r.closedFor(), 0)
+			equal(r, r.conn.Alive(), true)
+		})
+	}
 }
