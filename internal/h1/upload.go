@@ -24,6 +24,9 @@ type upload struct {
 	body  *message.Reader // It is nil if there is none.
 	trace message.Tracer
 	plan  plan
+	// closesLast keeps the body open until the last write. The proxy takes its
+	// Close for the upload's end, and may then halt it.
+	closesLast bool
 
 	decision chan bool     // It says whether to send a body that expects a 100, and is nil for others.
 	decided  bool          // The decision has been sent. Only the call's owner uses this.
@@ -51,7 +54,7 @@ type bodyError struct{ error }
 func newUpload(x *call, a *exchange.Attempt, p plan, expect bool) *upload {
 	u := &upload{
 		call: x, conn: x.conn, body: a.Body, trace: x.trace, plan: p, request: a.Request,
-		halted: make(chan struct{}), done: make(chan struct{}),
+		closesLast: a.Verbatim != nil, halted: make(chan struct{}), done: make(chan struct{}),
 	}
 	if expect {
 		u.decision = make(chan bool, 1)

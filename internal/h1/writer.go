@@ -178,10 +178,12 @@ func (w *writer) sendChunks() error {
 		if n > 0 {
 			w.out = h1wire.CloseChunk(w.out, n)
 		}
-		if eof {
+		if eof && !w.closesLast {
 			if err := w.closeBody(); err != nil { // Its Close may set the trailers.
 				return err
 			}
+		}
+		if eof {
 			w.out, err = w.appendEnd(w.out)
 			if err != nil {
 				return err

@@ -24,6 +24,8 @@ const (
 	gatherTime = 2 * time.Millisecond
 	// lastWriteTime is for what had been read of an upload when its caller left.
 	lastWriteTime = time.Second
+	// pauseTime is how long an accepted upload stands still before it counts as paused.
+	pauseTime = time.Second
 	// skipTime is how long a small, unwanted body is waited for, to keep its connection.
 	skipTime = 500 * time.Millisecond
 )
@@ -61,24 +63,32 @@ func (s *sender) prepareBody() *failure {
 // finishUpload lets an upstream that has accepted a request early have the rest of it,
 // for as long as that moves. On HTTP/2 and HTTP/3 the reply cannot end meanwhile, so
 // a stream of unknown length, which may be waiting for that, is not waited for.
-func (s *sender) finishUpload() {
+// continued says that the caller has been sent a 100.
+func (s *sender) finishUpload(continued bool) {
 	r := s.request.r
-	if s.body == nil || s.buffered != nil || r.Expects && s.body.taken() == 0 || r.Major > 1 && (r.Length < 0 || s.request.kind == upstream.GRPC) {
+	if s.body == nil || s.buffered != nil || r.Major > 1 && (r.Length < 0 || s.request.kind == upstream.GRPC) {
+		return
+	}
+	before, _, closed := s.body.progress()
+	if closed || r.Expects && !continued && before == 0 {
 		return
 	}
 	patience, ended := senderTimeout, s.stream.Scope().Context().Done()
-	for before := s.body.taken(); ; {
+	for quiet := time.Duration(0); quiet < patience; {
 		select {
 		case <-s.body.done:
 			return
 		case <-ended:
-			patience, ended = lastWriteTime, nil
-		case <-time.After(patience):
-			now := s.body.taken()
-			if now == before {
-				return
+			quiet, patience, ended = 0, lastWriteTime, nil
+		case <-time.After(pauseTime):
+			quiet += pauseTime
+			if now, awaitsCaller, _ := s.body.progress(); now != before {
+				before, quiet = now, 0
+			} else if awaitsCaller {
+				// HTTP/2 and HTTP/3 hold a short reply back. That suits a caller that is
+				// sending, which might stop at it, but this one may be waiting for it.
+				_ = s.stream.Flush() // A failure ends the upload too.
 			}
-			before = now
 		}
 	}
 }

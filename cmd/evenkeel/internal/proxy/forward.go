@@ -29,7 +29,7 @@ func (x *exchange) forward() {
 	}
 	x.relay(res)
 	if res.StatusCode < http.StatusMultipleChoices && x.reply.failure == nil {
-		x.up.finishUpload()
+		x.up.finishUpload(x.reply.continued) // No 1xx can follow the reply, so this needs no lock.
 	}
 }
 

@@ -60,10 +60,10 @@ func (b *requestBody) Close() error {
 	return nil
 }
 
-func (b *requestBody) taken() int64 {
+func (b *requestBody) progress() (count int64, reading, closed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.count
+	return b.count, b.reading, b.closed
 }
 
 func (b *requestBody) beginRead() bool {

@@ -165,6 +165,9 @@ func (a *adapter) Write(p []byte) error {
 }
 
 func (a *adapter) Flush() error {
+	if a.ended && a.watchdog == nil { // Even a short reply may have to wait for the caller's window.
+		a.watchdog = &writeWatchdog{w: a.w}
+	}
 	a.watchdog.arm()
 	return a.watchdog.disarm(http.NewResponseController(a.w).Flush())
 }

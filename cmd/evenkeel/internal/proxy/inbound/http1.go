@@ -281,10 +281,15 @@ func (c *http1Conn) finish() {
 	c.close()
 }
 
+// closeWrite ends our side. It may be repeated.
+func (c *http1Conn) closeWrite() {
+	_ = closeWrite(c.source.conn) // If it fails, so does the next read.
+	_ = c.socket.CloseWrite()     // TLS does not pass it on.
+}
+
 // linger ends our side, and drops what the caller still sends until it ends its own.
 func (c *http1Conn) linger() {
-	_ = closeWrite(c.source.conn) // If it fails, so does the read.
-	_ = c.socket.CloseWrite()     // TLS does not pass it on.
+	c.closeWrite()
 	c.release()
 	c.source.resume()
 	buf := h1wire.NewBuffer(h1wire.SmallestBuffer)

@@ -145,11 +145,14 @@ func (s *http1Stream) keepsAfter(status int) bool {
 }
 
 func (s *http1Stream) End(trailer http.Header) error {
-	err := s.end(trailer)
-	if err == nil {
-		s.ending = replied
+	if err := s.end(trailer); err != nil {
+		return err
 	}
-	return err
+	s.ending = replied
+	if s.framing == untilClose && !s.bodyEnded.Load() {
+		s.c.closeWrite() // The handler may go on reading, and the reply has no other end.
+	}
+	return nil
 }
 
 func (s *http1Stream) Switch(header http.Header, spelling *h1wire.Spelling) (net.Conn, error) {

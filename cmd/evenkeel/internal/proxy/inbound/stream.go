@@ -93,6 +93,7 @@ type Answer interface {
 	Flush() error
 
 	// End ends the reply. The trailer is dropped if the framing has no room for it.
+	// HTTP/2 and HTTP/3 send what is left when the handler returns, or at a later Flush.
 	End(trailer http.Header) error
 
 	// Switch sends a 101 in place of Reply, or a 200 to a CONNECT, and gives the
