@@ -253,7 +253,7 @@ func (c *http1Conn) handle() (late bool) {
 		c.scope = newScope(c.listener.alive)
 	}
 	c.stream.begin()
-	c.outlet.writes = 0 // Nobody else uses it between requests.
+	c.outlet.begun = false // Nobody else uses it between requests.
 	c.watch.begin(c.scope, c.stream.head.Length == 0)
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -138,6 +138,25 @@ func TestCallerThatEndsItsSideWithItsRequestIsAnswered(t *testing.T) {
 	}
 }
 
+func TestCallerThatEndsItsSideIsAnsweredAfterAnInterimReply(t *testing.T) {
+	for _, pause := range []time.Duration{0, time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := listen(t, func(s Stream) {
+				time.Sleep(pause)
+				s.Interim(http.StatusEarlyHints, nil)
+				time.Sleep(time.Hour)
+				if s.Scope().Context().Err() == nil {
+					say(s, "hi")
+				}
+			}).dial(get)
+			_ = closeWrite(conn)
+			if got, _ := rest(conn); got != "HTTP/1.1 103 Early Hints\n\nHTTP/1.1 200 OK\nDate: now\nContent-Length: 2\n\nhi" {
+				t.Errorf("%v: got %q", pause, got)
+			}
+		})
+	}
+}
+
 func TestHangUpCancelsAQuietStream(t *testing.T) {
 	for after, limit := range map[time.Duration]time.Duration{0: 2 * doubtTime, time.Hour: 0} {
 		synctest.Test(t, func(t *testing.T) {

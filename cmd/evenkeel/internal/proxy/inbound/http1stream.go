@@ -116,6 +116,7 @@ func (s *http1Stream) bufferBody(wait time.Duration) bool {
 func (s *http1Stream) Interim(status int, header http.Header) {
 	s.continued = s.continued || status == http.StatusContinue
 	_ = s.informational(status, header, nil) // A failure shows in the next write too.
+	s.c.outlet.endInterim()
 }
 
 func (s *http1Stream) Reply(r Reply) {

@@ -18,7 +18,8 @@ type outlet struct {
 	socket *socket // It is conn, or lies beneath it.
 
 	mu     sync.Mutex // It guards the fields below, and is held across a write.
-	writes int        // It counts those of the current request.
+	writes int        // It counts them all.
+	begun  bool       // The next write may be in the middle of a reply.
 	ahead  int        // So much of the next write has been sent by probe.
 }
 
@@ -26,9 +27,16 @@ func (o *outlet) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	ahead := o.ahead
-	o.writes, o.ahead = o.writes+1, 0
+	o.writes, o.begun, o.ahead = o.writes+1, true, 0
 	n, err := o.conn.Write(p[ahead:])
 	return ahead + n, err
+}
+
+// endInterim says that all of a 1xx has been written, so that another head comes next.
+func (o *outlet) endInterim() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.begun = false
 }
 
 // probe sends the first byte of a reply that has not begun. It returns a function
@@ -37,7 +45,7 @@ func (o *outlet) probe() (sent func() bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	before := o.writes
-	if before == 0 {
+	if !o.begun {
 		o.writes++
 		o.ahead, _ = io.WriteString(o.conn, firstByte) // A failure shows in isReset.
 	}
