@@ -88,7 +88,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 			o.Closes[exchange.Reason(reason).String()] += n
 		}
 	}
-	o.addOutcomes(&s.Counts)
+	o.addOutcomes(s)
 	o.Trouble = cmp.Or(o.Trouble, s.Trouble)
 	known := o.Addresses
 	for _, a := range s.Addresses {
@@ -105,7 +105,7 @@ func (o *OriginStats) add(s *pool.Snapshot) {
 	}
 }
 
-func (o *OriginStats) addOutcomes(c *pool.Counts) {
+func (o *OriginStats) addOutcomes(c *pool.Snapshot) {
 	for class, n := range c.Replies {
 		if n > 0 {
 			o.Replies[pool.StatusClasses[class]] += n

@@ -27,7 +27,7 @@ const idleCloseRace = time.Second
 // and afterwards whoever sets err. Only the owner may use the fields above readOrder.
 type call struct {
 	resp  http.Response // It shares the allocation.
-	*work               // It is the conn's, and is nil once that has been released.
+	*work               // It is nil once the conn has been released.
 	ended bool          // The conn has been released, or left to a salvage.
 
 	readOrder sync.Mutex // It orders the caller's concurrent Reads.
@@ -45,8 +45,8 @@ type call struct {
 	upload *upload
 }
 
-// work is the part of a call that nobody needs after its end. It lives in the conn,
-// which halves the memory that a call allocates, and is empty between calls.
+// work is the part of a call that nobody needs after its end. It is used again,
+// which halves the memory that a call allocates.
 type work struct {
 	conn  *conn
 	ctx   context.Context
@@ -61,10 +61,13 @@ type work struct {
 	noSalvage    bool
 }
 
+// spareWork holds only zero values.
+var spareWork = sync.Pool{New: func() any { return new(work) }}
+
 // RoundTrip implements exchange.Conn.
 func (c *conn) RoundTrip(a exchange.Attempt) (*http.Response, exchange.Outcome, error) {
 	req := a.Request
-	x := &call{work: &c.work, reading: true}
+	x := &call{work: spareWork.Get().(*work), reading: true}
 	x.conn, x.ctx, x.trace, x.noSalvage = c, a.Context, a.Tracer(), a.NoSalvage
 	// What follows a CONNECT is a tunnel or, if the server refuses, bytes that
 	// it may take for another request.

@@ -31,7 +31,6 @@ type conn struct {
 	post      *message.Post // It is nil where a watch on a context costs a goroutine anyway.
 
 	// These belong to whoever has made the conn busy.
-	work   work
 	inline inline
 	hint   time.Duration // It is the last reply's Keep-Alive timeout.
 

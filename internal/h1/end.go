@@ -190,6 +190,8 @@ func (x *call) release(reason exchange.Reason) (offered bool, err error) {
 	if reason != 0 && x.reply.Stage == h1wire.AtEnd && x.upload.state().whole {
 		c.markIdle(true) // A conn that is not busy can close TLS in good order.
 	}
-	x.work, c.work = nil, work{}
+	*x.work = work{}
+	spareWork.Put(x.work)
+	x.work = nil
 	return c.release(reason)
 }

@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"reflect"
 	"regexp"
 	"runtime"
 	"strings"
@@ -174,8 +173,8 @@ func TestIdleConnHasNoGoroutineAndNoBuffer(t *testing.T) {
 			}
 		}
 		c, x := r.conn.(*conn), resp.Body.(*body)
-		if x.work != nil || !reflect.ValueOf(c.work).IsZero() || c.inline.out != nil || c.inline.call != nil {
-			r.Errorf("still held: %+v, %+v, %+v", x, c.work, c.inline)
+		if x.work != nil || c.inline.out != nil || c.inline.call != nil {
+			r.Errorf("still held: %+v, %+v", x, c.inline)
 		}
 	})
 }

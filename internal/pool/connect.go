@@ -102,7 +102,7 @@ func (o *Origin) connected(fx *effects, p *path, d *dialing, w *waiter, r dial.R
 		}
 		p.speaks = r.Protocol
 		if o.alt == nil || !p.quic() && !o.alt.carrying {
-			fx.notes[aboutProtocol] = note{choice: r.Protocol.String(), reason: c.why}
+			*fx.notes.on(aboutProtocol) = note{choice: r.Protocol.String(), reason: c.why}
 		}
 	}
 	c.engine = o.config.Start(r, keeper{o, c})

@@ -210,7 +210,7 @@ func holdBack(fx *effects, plan dialPlan) {
 	}
 	if n := holdNotes[plan.hold]; n.choice != "" {
 		n.until = fx.now.Add(noteLife)
-		fx.notes[aboutDialing] = n
+		*fx.notes.on(aboutDialing) = n
 	}
 	fx.wake(plan.wake)
 }

@@ -192,7 +192,7 @@ func (d *dispatcher) next(fx *effects, l lane) *waiter {
 			continue
 		}
 		if !w.expired(fx.now) {
-			fx.notes[aboutQueue] = note{
+			*fx.notes.on(aboutQueue) = note{
 				choice: "passing over the oldest", reason: "they have less time left than a reply takes", until: fx.now.Add(noteLife),
 			}
 		}
@@ -205,7 +205,7 @@ func (d *dispatcher) next(fx *effects, l lane) *waiter {
 
 func (d *dispatcher) shed(fx *effects, w *waiter) {
 	fx.counts.Shed++
-	fx.notes[aboutQueue] = note{
+	*fx.notes.on(aboutQueue) = note{
 		choice: "shedding", reason: "the CPU is overloaded, so requests that could not get their turn in time fail early", until: fx.now.Add(noteLife),
 	}
 	d.overload.Shed(w.budget)

@@ -21,7 +21,7 @@ const hintLife = time.Minute
 func (k *keepAlive) hinted(fx *effects, timeout, rtt time.Duration) {
 	limit, life := tune.HintLimit(timeout, rtt), timeout+hintLife
 	k.hint.Set(fx.now, life, limit)
-	fx.notes[aboutKeepAlive] = note{"reuse within", "the server's Keep-Alive timeout is a little longer", limit, fx.now.Add(life)}
+	*fx.notes.on(aboutKeepAlive) = note{"reuse within", "the server's Keep-Alive timeout is a little longer", limit, fx.now.Add(life)}
 }
 
 // limit is the idle time at which a conn is closed, or zero.
@@ -40,6 +40,6 @@ func (k *keepAlive) passOver(fx *effects, c *Conn, rtt time.Duration) bool {
 	if limit == 0 || c.protocol != exchange.HTTP1 || k.hint.Get(fx.now) > 0 {
 		return false
 	}
-	fx.notes[aboutKeepAlive] = note{"reuse within", "the server has hung up on connections that were idle for a little longer", limit, fx.now.Add(hintLife)}
+	*fx.notes.on(aboutKeepAlive) = note{"reuse within", "the server has hung up on connections that were idle for a little longer", limit, fx.now.Add(hintLife)}
 	return fx.now.Sub(c.since) >= limit
 }

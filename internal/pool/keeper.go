@@ -96,7 +96,7 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 	working := at == exchange.BeforeHead && !c.hedged // The server may spend a worker on it.
 	c.queuedAtServer = working && p.addrs.mayHoldUpOthers(c.addr, c.since, fx.now)
 	if c.queuedAtServer && !costly {
-		fx.notes[aboutSalvage] = note{choice: "off", reason: "other requests may be waiting for the server's workers"}
+		*fx.notes.on(aboutSalvage) = note{choice: "off", reason: "other requests may be waiting for the server's workers"}
 		return 0
 	}
 	if working && costly && !o.salvages[at].Pays(costly) && p.conns.salvages.len > 0 && !o.waiters.overload.SetUpsQueue() {
@@ -107,11 +107,11 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 	switch {
 	case at == exchange.InBody || c.hedged:
 	case !o.salvages[at].Pays(costly):
-		fx.notes[aboutSalvage] = note{choice: "mostly off", reason: "replies to cancelled requests come too late to save their connections"}
+		*fx.notes.on(aboutSalvage) = note{choice: "mostly off", reason: "replies to cancelled requests come too late to save their connections"}
 	case costly:
-		fx.notes[aboutSalvage] = note{choice: "wait", reason: "new connections would take a real share of the CPU", amount: grace}
+		*fx.notes.on(aboutSalvage) = note{choice: "wait", reason: "new connections would take a real share of the CPU", amount: grace}
 	default:
-		fx.notes[aboutSalvage] = note{choice: "wait", reason: "a new connection would take about as long", amount: grace}
+		*fx.notes.on(aboutSalvage) = note{choice: "wait", reason: "a new connection would take about as long", amount: grace}
 	}
 	if grace > 0 {
 		c.salvaging, c.abandoned = true, at
@@ -208,7 +208,7 @@ func (k keeper) GotEnhanceYourCalm(pings, resets int) {
 	defer k.origin.unlock()
 	p.mux.objected(fx.now, pings, resets)
 	if pings > 0 {
-		fx.notes[aboutNudges] = note{choice: "off", reason: "the server has objected to PINGs", until: fx.now.Add(objectionLife)}
+		*fx.notes.on(aboutNudges) = note{choice: "off", reason: "the server has objected to PINGs", until: fx.now.Add(objectionLife)}
 	}
 	fx.log(slog.LevelWarn, "server asked for calm", slog.Int("pings", pings), slog.Int("resets", resets))
 }

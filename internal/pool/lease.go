@@ -156,9 +156,9 @@ func (o *Origin) countRequest(fx *effects) {
 func hedgeDelay(fx *effects, p *path) time.Duration {
 	delay := tune.HedgeDelay(&p.replies)
 	if delay == 0 {
-		fx.notes[aboutHedging] = note{choice: "not yet", reason: "too few replies have been timed"}
+		*fx.notes.on(aboutHedging) = note{choice: "not yet", reason: "too few replies have been timed"}
 	} else {
-		fx.notes[aboutHedging] = note{choice: "after", reason: "most replies come sooner than that", amount: delay}
+		*fx.notes.on(aboutHedging) = note{choice: "after", reason: "most replies come sooner than that", amount: delay}
 	}
 	return delay
 }
@@ -272,7 +272,7 @@ func (o *Origin) Retry() bool {
 func (o *Origin) countRetry(fx *effects, free bool) bool {
 	if !free && !o.retries.Spend(tune.Retries) {
 		fx.counts.RetriesDenied++
-		fx.notes[aboutRetries] = note{
+		*fx.notes.on(aboutRetries) = note{
 			choice: "only of unprocessed requests", reason: "the budget of one retry for five requests is used up", until: fx.now.Add(noteLife),
 		}
 		return false

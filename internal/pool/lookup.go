@@ -134,7 +134,7 @@ func (s *addressSet) answered(fx *effects, a answer, whole bool) {
 
 // noteLookup tells when lookups begin to fail, and when they work again.
 func noteLookup(fx *effects, err error) {
-	n := &fx.notes[aboutLookup]
+	n := fx.notes.on(aboutLookup)
 	switch {
 	case err != nil:
 		if n.choice == "" {

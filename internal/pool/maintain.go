@@ -147,12 +147,12 @@ type balance struct {
 func (p *path) noteChoices(fx *effects) {
 	s, now := &p.addrs, fx.now
 	if p.spread > 1 && p.mux.loss.Lossy {
-		fx.notes[aboutSpread] = note{
+		*fx.notes.on(aboutSpread) = note{
 			choice: fmt.Sprintf("%d connections an address", p.spread),
 			reason: fmt.Sprintf("the path loses %.1f%% of packets", 100*p.mux.loss.Share(now)),
 		}
 	} else if p.spread > 0 {
-		fx.notes[aboutSpread] = note{choice: "one connection an address", reason: "more are opened only under loss, or at the server's stream limit"}
+		*fx.notes.on(aboutSpread) = note{choice: "one connection an address", reason: "more are opened only under loss, or at the server's stream limit"}
 	}
 	if s.unresolved != "" || s.single {
 		return
@@ -180,6 +180,6 @@ func (p *path) noteChoices(fx *effects) {
 	}
 	if b != p.balance && b.listed > 0 {
 		p.balance = b
-		fx.notes[aboutBalancing] = note{choice: fmt.Sprintf("%d of %d addresses", b.used, b.listed), reason: b.reason}
+		*fx.notes.on(aboutBalancing) = note{choice: fmt.Sprintf("%d of %d addresses", b.used, b.listed), reason: b.reason}
 	}
 }

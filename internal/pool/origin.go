@@ -66,18 +66,18 @@ func newOrigin(p *Pool, key Key, proxy *url.URL) *Origin {
 	o.waiters.uploads.mayUseHTTP1 = key.TLS && key.Protocols&exchange.HTTP1 != 0 && !config.OwnTLS
 
 	if why := o.tcp.addrs.unresolved; why != "" {
-		fx.notes[aboutBalancing] = note{choice: "off", reason: why}
+		*fx.notes.on(aboutBalancing) = note{choice: "off", reason: why}
 	} else if config.NoBalancing {
-		fx.notes[aboutBalancing] = note{choice: "off", reason: "DisableBalancing is set"}
+		*fx.notes.on(aboutBalancing) = note{choice: "off", reason: "DisableBalancing is set"}
 	}
 	if config.NoSalvage {
-		fx.notes[aboutSalvage] = note{choice: "off", reason: "DisableSalvage is set"}
+		*fx.notes.on(aboutSalvage) = note{choice: "off", reason: "DisableSalvage is set"}
 	}
 	if key.QUIC {
 		o.alt = newAlternative(fx, o.tcp)
 		o.adoptQUIC()
 	} else if config.QUIC != nil && key.TLS {
-		fx.notes[aboutHTTP3] = note{choice: "off", reason: whyNoQUIC(config, proxy != nil)}
+		*fx.notes.on(aboutHTTP3) = note{choice: "off", reason: whyNoQUIC(config, proxy != nil)}
 	}
 	return o
 }

@@ -228,9 +228,9 @@ func (p *path) grant(fx *effects, c *Conn, want *Want, lease *Lease) {
 	if p.mux.nudging(now) {
 		n := &lease.Nudge
 		n.After, n.Every, n.Times = tune.NudgeSchedule(p.roundTrip(), p.replies.Quantile(0.5))
-		fx.notes[aboutNudges] = note{"after", "a PING exposes a lost packet sooner than TCP's timer", n.After, now.Add(noteLife)}
+		*fx.notes.on(aboutNudges) = note{"after", "a PING exposes a lost packet sooner than TCP's timer", n.After, now.Add(noteLife)}
 	} else if p.mux.loss.Lossy && p.mux.grpc.Get(now) {
-		fx.notes[aboutNudges] = note{choice: "off", reason: "gRPC servers punish frequent PINGs", until: now.Add(noteLife)}
+		*fx.notes.on(aboutNudges) = note{choice: "off", reason: "gRPC servers punish frequent PINGs", until: now.Add(noteLife)}
 	}
 }
 

@@ -61,7 +61,7 @@ func (q *alternative) stop(fx *effects, reason exchange.Reason) {
 	q.path.addrs.reset(fx)
 	q.path.usedAt, q.tcp.balance = time.Time{}, balance{}
 	if q.carrying {
-		q.carrying, fx.notes[aboutProtocol] = false, q.tcpNote
+		q.carrying, *fx.notes.on(aboutProtocol) = false, q.tcpNote
 	}
 }
 
@@ -70,7 +70,7 @@ func (q *alternative) leave(fx *effects, why string) {
 	q.trial.Leave(fx.now)
 	q.stop(fx, exchange.Surplus)
 	rest := q.trial.Resting(fx.now)
-	fx.notes[aboutHTTP3] = note{choice: "off for", reason: why, amount: rest}
+	*fx.notes.on(aboutHTTP3) = note{choice: "off for", reason: why, amount: rest}
 	fx.log(slog.LevelWarn, "leaving HTTP/3", slog.String("reason", why), slog.Duration("for", rest))
 }
 
@@ -98,7 +98,7 @@ func (q *alternative) advertised(fx *effects, header []string, age time.Duration
 		q.point(fx, host, q.offer.Port)
 	}
 	if !fx.now.Before(q.expires) && q.trial.Resting(fx.now) == 0 {
-		fx.notes[aboutHTTP3] = notYet
+		*fx.notes.on(aboutHTTP3) = notYet
 	}
 	q.expires = fx.now.Add(q.offer.MaxAge - age)
 }
@@ -132,7 +132,7 @@ func (q *alternative) take(fx *effects, want *Want, lease *Lease, alone bool, ro
 		return false
 	}
 	if why := q.objection(now); why != "" {
-		fx.notes[aboutHTTP3] = note{choice: "off", reason: why}
+		*fx.notes.on(aboutHTTP3) = note{choice: "off", reason: why}
 		if q.carrying {
 			q.tcp.mux.loss = p.mux.loss
 			q.tcp.lossChanged(fx)
@@ -157,20 +157,20 @@ func (q *alternative) take(fx *effects, want *Want, lease *Lease, alone bool, ro
 	c := q.connFor(fx, want, alone)
 	switch {
 	case c == nil || c.addr.setAside():
-		fx.notes[aboutHTTP3] = notYet
+		*fx.notes.on(aboutHTTP3) = notYet
 		return false
 	case !q.carrying && 2*c.addr.conns.sound() < p.spread && room > 0:
-		fx.notes[aboutHTTP3] = notYet
+		*fx.notes.on(aboutHTTP3) = notYet
 		return false // The few conns that there are would be swamped.
 	case !q.config.QUIC.Always && !want.Again && q.trial.Sample(now):
 		return true
 	}
 	if !q.carrying {
-		q.carrying, q.tcpNote, p.balance = true, fx.notes[aboutProtocol], balance{}
-		fx.notes[aboutProtocol] = note{choice: exchange.HTTP3.String(), reason: c.why}
+		q.carrying, q.tcpNote, p.balance = true, *fx.notes.on(aboutProtocol), balance{}
+		*fx.notes.on(aboutProtocol) = note{choice: exchange.HTTP3.String(), reason: c.why}
 		fx.log(slog.LevelInfo, "protocol chosen", slog.String("protocol", exchange.HTTP3.String()))
 	}
-	fx.notes[aboutHTTP3] = note{choice: "on", reason: c.why}
+	*fx.notes.on(aboutHTTP3) = note{choice: "on", reason: c.why}
 	p.grant(fx, c, want, lease)
 	return false
 }

@@ -24,7 +24,6 @@ type Counts struct {
 	// and last those that were within none. HeadTime sums the times.
 	Heads    [len(HeadBounds) + 1]uint64
 	HeadTime time.Duration
-	Failures [exchange.Causes]uint64
 }
 
 // StatusClasses name the elements of Counts.Replies.
@@ -54,6 +53,7 @@ func (c *Counts) replied(status int, took time.Duration) {
 // Snapshot is an origin at one moment.
 type Snapshot struct {
 	Counts
+	Failures          [exchange.Causes]uint64
 	Config            *Config
 	Origin, Proxy     string
 	Secure            bool

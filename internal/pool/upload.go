@@ -46,7 +46,7 @@ func (u *uploads) route(fx *effects, body tune.Upload, rtt time.Duration) lane {
 		l, choice = bulkHTTP1, "large bodies go on HTTP/1.1"
 	}
 	reason := fmt.Sprintf("the server's window is %d KiB, and a round trip takes %v", (u.window+512)>>10, rounded(rtt))
-	fx.notes[aboutUploads] = note{choice: choice, reason: reason}
+	*fx.notes.on(aboutUploads) = note{choice: choice, reason: reason}
 	return l
 }
 
