@@ -66,14 +66,28 @@ func (p persistent) Accept() (net.Conn, error) {
 // accept runs until the socket is closed.
 func (l *Listener) accept() {
 	defer l.http1.open.Done()
+	socket := Persistent(l.socket, l.errorLog)
 	for {
-		raw, err := l.socket.Accept()
+		raw, err := socket.Accept()
 		if err != nil {
 			return
 		}
-		l.http1.open.Add(1)
-		go l.open(raw, l.security.Load())
+		l.start(raw)
 	}
+}
+
+// acceptLast closes the socket, and serves the callers that had reached it.
+func (l *Listener) acceptLast() {
+	l.http1.open.Add(1) // The loop that accepts ends before these callers are counted.
+	defer l.http1.open.Done()
+	for _, raw := range closeAndTakeBacklog(l.socket) {
+		l.start(raw)
+	}
+}
+
+func (l *Listener) start(raw net.Conn) {
+	l.http1.open.Add(1)
+	go l.open(raw, l.security.Load())
 }
 
 // open finds out what a new connection speaks, and has it served.

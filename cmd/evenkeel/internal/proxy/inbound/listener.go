@@ -53,6 +53,7 @@ type Listener struct {
 
 	accepting     context.Context // It ends when a drain begins.
 	stopAccepting context.CancelFunc
+	closeSocket   sync.Once
 
 	handshaking    context.Context // It ends when new connections have had their time in a drain.
 	stopHandshakes context.CancelFunc
@@ -73,7 +74,7 @@ var protocols = []string{"h2", "http/1.1", "http/1.0"}
 
 // Serve starts to serve on socket, which it closes in Drain.
 func Serve(socket net.Listener, material config.Material, handler Handler, errorLog *log.Logger) *Listener {
-	l := &Listener{socket: Persistent(socket, errorLog), handler: handler, errorLog: errorLog, queue: newQueue(socket.Addr())}
+	l := &Listener{socket: socket, handler: handler, errorLog: errorLog, queue: newQueue(socket.Addr())}
 	l.alive, l.kill = context.WithCancel(context.Background())
 	l.accepting, l.stopAccepting = context.WithCancel(context.Background())
 	l.handshaking, l.stopHandshakes = context.WithCancel(l.alive)
@@ -126,7 +127,7 @@ func (l *Listener) SetTLS(m config.Material) {
 // StopAccepting frees the TCP address, and begins to tell callers to leave.
 func (l *Listener) StopAccepting() {
 	l.stopAccepting()
-	l.socket.Close()
+	l.closeSocket.Do(l.acceptLast)
 	l.http1.leave()
 }
 
