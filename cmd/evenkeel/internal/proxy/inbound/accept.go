@@ -66,6 +66,7 @@ func (p persistent) Accept() (net.Conn, error) {
 // accept runs until the socket is closed.
 func (l *Listener) accept() {
 	defer l.http1.open.Done()
+	defer l.undecided.Done()
 	socket := Persistent(l.socket, l.errorLog)
 	for {
 		raw, err := socket.Accept()
@@ -87,12 +88,13 @@ func (l *Listener) acceptLast() {
 
 func (l *Listener) start(raw net.Conn) {
 	l.http1.open.Add(1)
+	l.undecided.Add(1)
 	go l.open(raw, l.security.Load())
 }
 
 // open finds out what a new connection speaks, and has it served.
 func (l *Listener) open(raw net.Conn, terms *security) {
-	s := &socket{Conn: sock.Wrap(raw), conn: l.newConn(raw.RemoteAddr(), terms)}
+	s := &socket{Conn: sock.Wrap(raw), conn: l.newConn(raw.RemoteAddr(), terms), undecided: true}
 	if !s.conn.Secure() {
 		l.serveHTTP1(s, s)
 		return
@@ -106,6 +108,7 @@ func (l *Listener) open(raw net.Conn, terms *security) {
 		l.serveHTTP1(s, secured)
 		return
 	}
+	s.decide()
 	l.http1.open.Done()
 }
 

@@ -145,6 +145,7 @@ func (c *http1Conn) release() {
 func (c *http1Conn) close() {
 	c.release()
 	c.source.conn.Close()
+	c.socket.decide()
 	c.listener.http1.remove(c)
 }
 
@@ -160,12 +161,14 @@ func (c *http1Conn) serveRequest() bool {
 		return false
 	case !c.used && string(text) == http2Preface:
 		c.listener.queue.put(c.takeOver())
+		c.socket.decide()
 		c.listener.http1.remove(c)
 		return false
 	case fault == 0:
 		fault = s.head.parse(string(text), spare) // The copy keeps every string out of the buffer.
 		c.decoder.In.Skip(len(text))
 	}
+	c.socket.decide()
 	s.head.Fault = fault
 	if c.decoder.In.Buffered() == 0 {
 		c.decoder.In.Free()

@@ -51,6 +51,9 @@ type Listener struct {
 	security atomic.Pointer[security]
 	quic     quicSide
 
+	// undecided counts the connections that may yet turn out to speak HTTP/2, and the loop that accepts.
+	undecided sync.WaitGroup
+
 	accepting     context.Context // It ends when a drain begins.
 	stopAccepting context.CancelFunc
 	closeSocket   sync.Once
@@ -98,6 +101,7 @@ func Serve(socket net.Listener, material config.Material, handler Handler, error
 	l.http2.Protocols.SetHTTP2(true)
 	l.http2.Protocols.SetUnencryptedHTTP2(true)
 	l.http1.open.Add(1) // This is for the loop that accepts.
+	l.undecided.Add(1)
 	l.loops.Go(l.accept)
 	l.loops.Go(func() { _ = l.http2.Serve(l.queue) }) // It fails only when the queue is closed.
 	return l
@@ -154,7 +158,17 @@ func (l *Listener) Drain(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
+// drainHTTP2 first lets new connections have their time to choose HTTP/2.
 func (l *Listener) drainHTTP2(ctx context.Context) {
+	decided := make(chan struct{})
+	l.loops.Go(func() {
+		l.undecided.Wait()
+		close(decided)
+	})
+	select {
+	case <-decided:
+	case <-l.handshaking.Done():
+	}
 	if l.queue.used.Load() {
 		select {
 		case <-time.After(quietTime):

@@ -17,6 +17,16 @@ type socket struct {
 	// timed makes a Write fail once the caller has taken nothing for writeTimeout.
 	// That is done here because TLS cannot go on after a deadline has passed.
 	timed bool
+
+	undecided bool // The listener counts it as one whose protocol is not known.
+}
+
+// decide notes that the connection has gone to the HTTP/2 server, or never will.
+func (s *socket) decide() {
+	if s.undecided {
+		s.undecided = false
+		s.conn.listener.undecided.Done()
+	}
 }
 
 // writeSlice is how often a write that has to wait looks for progress. The kernel
