@@ -159,3 +159,12 @@ func TestRequestsToASilentHostFailInTheDialTimeout(t *testing.T) {
 		})
 	}
 }
+
+// Dials outlive their requests, so each would otherwise hold a socket until the dial timeout.
+func TestHostThatIgnoresDialsHoldsABoundedNumberOfSockets(t *testing.T) {
+	InWorld(t, func(w *World) {
+		pending, _ := w.delayDials(always(time.Hour))
+		w.Load(1000, 3*time.Second, 100*ms)
+		Within(w, "dials under way after 3,000 requests", pending.Load(), 1, 1024)
+	})
+}

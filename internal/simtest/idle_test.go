@@ -39,6 +39,29 @@ func TestReplaysOnConnsThatDiedWhileIdleAreFree(t *testing.T) {
 	})
 }
 
+// These conns have never been answered on, so only their idle time speaks for a replay.
+func TestReplaysOnWarmedConnsThatDiedUnusedAreFree(t *testing.T) {
+	InWorld(t, func(w *World) {
+		const warmed = 100
+		w.Script(func(p *Peer) {
+			for p.Next() != nil {
+				time.Sleep(10 * ms)
+				if p.Conn.(*hostConn).number <= warmed {
+					return
+				}
+				p.Say(OKReply)
+			}
+		})
+		if err := w.Warm(w.Context(), PlainURL, warmed); err != nil {
+			w.Fatal(err)
+		}
+		time.Sleep(time.Second)
+		Together(warmed, func() { w.Get(PlainURL) })
+		Within(w, "retries", w.Origin().Retries, warmed, warmed)
+		Within(w, "retries denied", w.Origin().RetriesDenied, 0, 0)
+	})
+}
+
 func TestKeepAliveHintExpires(t *testing.T) {
 	InWorld(t, func(w *World) {
 		h := w.Script(func(p *Peer) {

@@ -56,33 +56,48 @@ func TestHungReplicaIsLeft(t *testing.T) {
 	})
 }
 
+// hungBesidePolls has a replica that holds so many long polls, and one that has just hung.
+func (w *World) hungBesidePolls(longPolls int) *Host {
+	var hung atomic.Bool
+	polls := func(rw http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			<-w.Over
+		}
+		After(20*ms)(rw, r)
+	}
+	w.Serve("10.0.0.1", true, polls)
+	for range longPolls {
+		go w.Try("GET", SecureURL, time.Minute) //nolint:errcheck // It is meant to hang.
+	}
+	time.Sleep(time.Second)
+	odd := w.Serve("10.0.0.2", true, func(rw http.ResponseWriter, r *http.Request) {
+		if hung.Load() {
+			<-w.Over
+		}
+		After(20*ms)(rw, r)
+	})
+	w.Answer("10.0.0.1", "10.0.0.2")
+	w.Steady(2 * time.Second)
+	hung.Store(true)
+	odd.Requests.Store(0)
+	return odd
+}
+
 // Long polls keep the healthy replicas loaded, so load alone does not steer away.
 func TestReplicaThatOwesRepliesGetsFewWhileLongPollsLoadItsPeers(t *testing.T) {
 	InWorld(t, func(w *World) {
-		var hung atomic.Bool
-		polls := func(rw http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodGet {
-				<-w.Over
-			}
-			After(20*ms)(rw, r)
-		}
-		w.Serve("10.0.0.1", true, polls)
-		for range 100 {
-			go w.Try("GET", SecureURL, time.Minute) //nolint:errcheck // It is meant to hang.
-		}
-		time.Sleep(time.Second)
-		odd := w.Serve("10.0.0.2", true, func(rw http.ResponseWriter, r *http.Request) {
-			if hung.Load() {
-				<-w.Over
-			}
-			After(20*ms)(rw, r)
-		})
-		w.Answer("10.0.0.1", "10.0.0.2")
-		w.Steady(2 * time.Second)
-		hung.Store(true)
-		odd.Requests.Store(0)
+		odd := w.hungBesidePolls(100)
 		w.Load(100, 3*time.Second, 10*time.Second)
 		Within(w, "requests of 300 at the hung replica", odd.Requests.Load(), 4, 50)
+	})
+}
+
+// No request times out while these are sent, and the peer stays the busier by any weight.
+func TestReplicaThatHasStoppedAnsweringGetsARequestOnlyNowAndThen(t *testing.T) {
+	InWorld(t, func(w *World) {
+		odd := w.hungBesidePolls(240)
+		w.Load(20, 10*time.Second, 20*time.Second)
+		Within(w, "requests of 200 at the hung replica", odd.Requests.Load(), 4, 20)
 	})
 }
 
