@@ -207,7 +207,7 @@ func TestOverloadShedsMostRequestsAsTheyCome(t *testing.T) {
 }
 
 func TestSalvageIsLongOnlyWhileHandshakesAreCostly(t *testing.T) {
-	for rate, long := range map[int]bool{4000: true, 200: false} {
+	for rate, saved := range map[int]struct{ least, most uint64 }{4000: {150, 300}, 200: {0, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newServer().slowTail(110 * ms)
 			o := s.origin(t, nil)
@@ -215,11 +215,23 @@ func TestSalvageIsLongOnlyWhileHandshakesAreCostly(t *testing.T) {
 			before := o.pool.Snapshots()[0].Salvages
 			timely, _ := s.offer(o, rate, 2*time.Second, 30*ms)
 			within(t, "timely replies", timely, rate*95/100, rate)
-			if saved := o.pool.Snapshots()[0].Salvages - before; (saved > 0) != long {
-				t.Errorf("at %d requests a second, %d conns were saved by a wait of 80 ms", rate, saved)
-			}
+			within(t, "conns saved by a wait of 80 ms", o.pool.Snapshots()[0].Salvages-before, saved.least, saved.most)
 		})
 	}
+}
+
+// The slow replies are only 5 ms late, and a dial in place of each would take more of the core than is left.
+func TestFullPoolKeepsItsSalvagesInAStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer().slowTail(35 * ms)
+		s.handshake = 3 * ms
+		o := s.origin(t, func(c *Config) {
+			c.MaxConns, c.HandshakeCPU = 8, func() time.Duration { return s.handshake / 2 }
+		})
+		s.offer(o, 4000, time.Second, 30*ms)
+		timely, _ := s.offer(o, 4000, 2*time.Second, 30*ms)
+		within(t, "timely replies of 4,000 a second", timely, 3200, 4000)
+	})
 }
 
 func TestOverloadKeepsMostOfTheCapacity(t *testing.T) {
@@ -269,25 +281,36 @@ func TestSlowSetUpsAndTimeoutsAreNoOverload(t *testing.T) {
 // handshakes that this takes are a storm by their cost, and yet the CPU keeps up.
 func TestLongSalvagesLeaveASmallServerItsWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newServer()
-		s.handshake = ms / 10
-		o, workers := s.origin(t, nil), make(chan struct{}, 12)
-		const requests = 8000
-		var inTime atomic.Int64
-		var all sync.WaitGroup
-		for i := range requests {
-			time.Sleep(ms / 2)
-			all.Go(func() {
-				if callWorker(o, workers, map[bool]time.Duration{true: 2 * time.Second, false: ms}[i%12 == 0]) {
-					inTime.Add(1)
-				}
-			})
-		}
-		all.Wait()
-		if got := inTime.Load(); got < requests*8/10 {
-			t.Errorf("%d of %d were in time", got, requests)
-		}
+		within(t, "timely replies of 8,000", offerToWorkers(t, 8000, 12, ms, 2*time.Second), 6400, 8000)
 	})
+}
+
+// The quick requests that queue behind a slow one's salvage are late, and then saved.
+// To take that for success would keep the workers on requests that nobody waits for.
+func TestSalvagesThatQueueBehindOthersDoNotKeepSalvageGoing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		within(t, "timely replies of 6,000", offerToWorkers(t, 6000, 4, ms/2, 2*time.Second), 3000, 6000)
+	})
+}
+
+// offerToWorkers sends 2,000 requests a second to a server with so many workers,
+// and returns how many were in time. One in twelve is slow.
+func offerToWorkers(t *testing.T, requests, workers int, quick, slow time.Duration) int {
+	s := newServer()
+	s.handshake = ms / 10
+	o, busy := s.origin(t, nil), make(chan struct{}, workers)
+	var inTime atomic.Int64
+	var all sync.WaitGroup
+	for i := range requests {
+		time.Sleep(ms / 2)
+		all.Go(func() {
+			if callWorker(o, busy, map[bool]time.Duration{true: slow, false: quick}[i%12 == 0]) {
+				inTime.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return int(inTime.Load())
 }
 
 // callWorker makes a request that needs a worker for so long, and may take 30 ms.
