@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/sock"
 	"evenkeel.example/evenkeel/internal/testcert"
 )
 
@@ -124,6 +126,66 @@ func TestSilentAddressIsLeftAndTakenBack(t *testing.T) {
 	})
 }
 
+// unheardConn counts timeouts as a kernel would, once its host is deaf to it.
+type unheardConn struct {
+	net.Conn
+	deaf  func() bool
+	since atomic.Pointer[time.Time] // The first write that nobody acknowledged was made then.
+}
+
+func (c *unheardConn) Write(p []byte) (int, error) {
+	if c.deaf() {
+		c.since.CompareAndSwap(nil, new(time.Now()))
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *unheardConn) Path() (path sock.Path) {
+	if since := c.since.Load(); since != nil { // The first timeout takes 200 ms, and each doubles.
+		path.Timeouts = int(math.Log2(1 + float64(time.Since(*since))/float64(200*ms)))
+	}
+	return path
+}
+
+// No request has timed out when the burst comes, so only the kernel knows that the conns are dead.
+func TestConnsToAnAddressThatAcknowledgesNothingGetNoMoreRequests(t *testing.T) {
+	for name, c := range map[string]struct {
+		replicas int
+		gone     bool // New conns are silent too.
+	}{"a NAT forgets the conns": {1, false}, "a replica is gone": {2, true}} {
+		t.Run(name, func(t *testing.T) {
+			InWorld(t, func(w *World) {
+				w.Fleet(c.replicas, false, After(25*ms))
+				cutAt := time.Now().Add(time.Second)
+				w.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+					conn, err := w.Dial(ctx, network, addr)
+					if err != nil || addr != "10.0.0.1:443" || !c.gone && time.Now().After(cutAt) {
+						return conn, err
+					}
+					return &unheardConn{Conn: conn, deaf: func() bool { return time.Now().After(cutAt) }}, nil
+				}
+				failures := func(requests int) int64 {
+					var failed atomic.Int64
+					Together(requests, func() {
+						if w.Try("POST", SecureURL, 10*time.Second) != nil {
+							failed.Add(1)
+						}
+					})
+					return failed.Load()
+				}
+				Within(w, "failures before", failures(40), 0, 0)
+				time.Sleep(time.Second)
+				first := make(chan int64)
+				go func() { first <- failures(3) }()
+				time.Sleep(2 * time.Second)
+				Within(w, "failures of 40 that come 2 s later", failures(40), 0, 0)
+				Within(w, "failures of the first 3", <-first, 1, 3)
+			})
+		})
+	}
+}
+
 func TestSlowAddressGetsLittle(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		var delay atomic.Int64
@@ -193,6 +255,25 @@ func TestPreferredAddressesSpillOver(t *testing.T) {
 		near.Stop()
 		time.Sleep(time.Millisecond)
 		Within(w, "requests elsewhere once it has failed", w.Steady(3*time.Second, far...)[0], 300, 300)
+	})
+}
+
+// Each replica has workers for 100 requests a second, so the two that can be reached have to share the 150.
+func TestLoadSpreadsElsewhereWhileDialsToThePreferredAddressHang(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.PreferAddr = func(addr netip.AddrPort) bool { return addr.Addr().String() == "10.0.0.9" }
+		w.Serve("10.0.0.9", true, SayOK).Silent.Store(true)
+		for _, ip := range []string{"10.0.0.1", "10.0.0.2"} {
+			workers := make(chan struct{}, 4)
+			w.Serve(ip, true, func(http.ResponseWriter, *http.Request) {
+				workers <- struct{}{}
+				time.Sleep(40 * ms)
+				<-workers
+			})
+		}
+		w.Answer("10.0.0.9", "10.0.0.1", "10.0.0.2")
+		w.Get(SecureURL)
+		Within(w, "failures of 750", w.Load(150, 5*time.Second, time.Second), 0, 0)
 	})
 }
 

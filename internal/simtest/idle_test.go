@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"evenkeel.example/evenkeel"
+	"evenkeel.example/evenkeel/internal/memnet"
 )
 
 func TestReplaysOnConnsThatDiedWhileIdleAreFree(t *testing.T) {
@@ -80,6 +81,46 @@ func TestKeepAliveHintExpires(t *testing.T) {
 			time.Sleep(10 * time.Second)
 		}
 		Within(w, "conns", h.Conns.Load(), 2, 2)
+	})
+}
+
+// One caller goes on after a burst, and no idle timeout would free the server of the other conns.
+func TestSpareConnsCloseAfterThreeMinutes(t *testing.T) {
+	InWorld(t, func(w *World) {
+		w.IdleConnTimeout = -1
+		h := w.Script(func(p *Peer) {
+			for p.Next() != nil {
+				time.Sleep(10 * ms)
+				p.Say(OKReply)
+			}
+		})
+		Together(50, func() { w.Get(PlainURL) })
+		for _, open := range []int64{50, 1} {
+			for range 10 {
+				w.Get(PlainURL)
+				time.Sleep(10 * time.Second)
+			}
+			Within(w, "open conns", h.Open.Load(), open, open)
+		}
+	})
+}
+
+// The server shuts its side of each idle conn, and holds the socket until the client has closed too.
+func TestConnsThatTheServerHangsUpOnCloseWithoutARequest(t *testing.T) {
+	InWorld(t, func(w *World) {
+		h := w.Script(func(p *Peer) {
+			p.Next()
+			time.Sleep(10 * ms)
+			p.Say(OKReply)
+			time.Sleep(5 * time.Second)
+			_ = p.Conn.(*hostConn).Conn.(*memnet.Conn).CloseWrite()
+			p.Next()
+		})
+		Together(50, func() { w.Get(PlainURL) })
+		time.Sleep(4 * time.Second)
+		Within(w, "sockets before the hang-up", h.Open.Load(), 50, 50)
+		time.Sleep(4 * time.Second)
+		Within(w, "sockets 3 s after it", h.Open.Load(), 0, 0)
 	})
 }
 

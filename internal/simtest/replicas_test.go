@@ -48,6 +48,24 @@ func TestQuickRefusalsWinNoTraffic(t *testing.T) {
 	}
 }
 
+// A burst is given out before any of its replies can show that the replica still fails.
+func TestReplicaThatReturnsFromEjectionGetsOneRequestOfABurst(t *testing.T) {
+	InBothProtocols(t, func(w *World, http2 bool) {
+		odd := w.oddFleet(http2, func(rw http.ResponseWriter, _ *http.Request) {
+			time.Sleep(40 * ms)
+			rw.WriteHeader(http.StatusServiceUnavailable)
+		})
+		w.Steady(time.Second)
+		Within(w, "ejections", ejections(w), 1, 1)
+		odd.Requests.Store(0)
+		for range 10 {
+			time.Sleep(time.Second)
+			Together(100, func() { w.Get(SecureURL) })
+		}
+		Within(w, "requests of 1,000 at the failing replica", odd.Requests.Load(), 1, 5)
+	})
+}
+
 func TestHungReplicaIsLeft(t *testing.T) {
 	InBothProtocols(t, func(w *World, http2 bool) {
 		w.oddFleet(http2, func(_ http.ResponseWriter, r *http.Request) { <-w.Over })
