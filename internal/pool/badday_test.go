@@ -220,18 +220,17 @@ func TestSalvageIsLongOnlyWhileHandshakesAreCostly(t *testing.T) {
 	}
 }
 
-// The slow replies are only 5 ms late, and a dial in place of each would take more of the core than is left.
-func TestFullPoolKeepsItsSalvagesInAStorm(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newServer().slowTail(35 * ms)
-		s.handshake = 3 * ms
-		o := s.origin(t, func(c *Config) {
-			c.MaxConns, c.HandshakeCPU = 8, func() time.Duration { return s.handshake / 2 }
+// Under a small MaxConns, the salvages of a storm would soon hold most of the conns.
+func TestSalvagesOfAStormDoNotStarveAFullPool(t *testing.T) {
+	for _, late := range []time.Duration{50 * ms, 110 * ms, 2 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newServer().slowTail(late)
+			o := s.origin(t, func(c *Config) { c.MaxConns = 8 })
+			s.offer(o, 4000, time.Second, 30*ms)
+			timely, _ := s.offer(o, 4000, time.Second, 30*ms)
+			within(t, "timely replies of 4,000 a second", timely, 3700, 4000)
 		})
-		s.offer(o, 4000, time.Second, 30*ms)
-		timely, _ := s.offer(o, 4000, 2*time.Second, 30*ms)
-		within(t, "timely replies of 4,000 a second", timely, 3200, 4000)
-	})
+	}
 }
 
 func TestOverloadKeepsMostOfTheCapacity(t *testing.T) {

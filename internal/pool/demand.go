@@ -253,11 +253,6 @@ func (d *dispatcher) makeRoom(fx *effects, l lane, w *waiter, target *address) b
 	if c == nil {
 		return false
 	}
-	// In a storm a salvage is worth more than a dial, while other conns serve the queue.
-	if d.storm.raging(now) && p.conns.salvages.len < p.conns.all.len {
-		fx.wake(now.Add(stormLife))
-		return false
-	}
 	p.close(fx, c, exchange.Surplus)
 	return true
 }
