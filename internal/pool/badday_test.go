@@ -279,31 +279,35 @@ func TestSlowSetUpsAndTimeoutsAreNoOverload(t *testing.T) {
 // Each request that hangs holds one of a few workers until its conn is closed. The
 // handshakes that this takes are a storm by their cost, and yet the CPU keeps up.
 func TestLongSalvagesLeaveASmallServerItsWorkers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		within(t, "timely replies of 8,000", offerToWorkers(t, 8000, 12, ms, 2*time.Second), 6400, 8000)
-	})
+	for _, lag := range []time.Duration{0, 3 * ms, 6 * ms} { // A busy host slows set-ups a little.
+		synctest.Test(t, func(t *testing.T) {
+			within(t, "timely replies of 8,000", offerToWorkers(t, 8000, 12, ms, lag), 6400, 8000)
+		})
+	}
 }
 
 // The quick requests that queue behind a slow one's salvage are late, and then saved.
 // To take that for success would keep the workers on requests that nobody waits for.
 func TestSalvagesThatQueueBehindOthersDoNotKeepSalvageGoing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		within(t, "timely replies of 6,000", offerToWorkers(t, 6000, 4, ms/2, 2*time.Second), 3000, 6000)
+		within(t, "timely replies of 6,000", offerToWorkers(t, 6000, 4, ms/2, 0), 3000, 6000)
 	})
 }
 
 // offerToWorkers sends 2,000 requests a second to a server with so many workers,
-// and returns how many were in time. One in twelve is slow.
-func offerToWorkers(t *testing.T, requests, workers int, quick, slow time.Duration) int {
+// and returns how many were in time. One in twelve hangs, and set-ups after the first lag.
+func offerToWorkers(t *testing.T, requests, workers int, quick, lag time.Duration) int {
 	s := newServer()
 	s.handshake = ms / 10
+	var dials atomic.Int64
+	s.stall = func() time.Duration { return time.Duration(min(dials.Add(1)-1, 1)) * lag }
 	o, busy := s.origin(t, nil), make(chan struct{}, workers)
 	var inTime atomic.Int64
 	var all sync.WaitGroup
 	for i := range requests {
 		time.Sleep(ms / 2)
 		all.Go(func() {
-			if callWorker(o, busy, map[bool]time.Duration{true: slow, false: quick}[i%12 == 0]) {
+			if callWorker(o, busy, map[bool]time.Duration{true: 2 * time.Second, false: quick}[i%12 == 0]) {
 				inTime.Add(1)
 			}
 		})

@@ -99,7 +99,7 @@ func (k keeper) Salvage(at exchange.Abandoned) time.Duration {
 		*fx.notes.on(aboutSalvage) = note{choice: "off", reason: "other requests may be waiting for the server's workers"}
 		return 0
 	}
-	if working && costly && !o.salvages[at].Pays(costly) && p.conns.salvages.len > 0 && !o.waiters.overload.SetUpsQueue() {
+	if working && costly && !o.salvages[at].Pays(costly) && p.conns.salvages.len > 0 && !o.waiters.overload.SetUpsStall() {
 		return 0 // While the CPU keeps up, one at a time is enough to learn that they pay again.
 	}
 	// Without the hedge, the server would have finished the first copy too.
@@ -131,7 +131,7 @@ func (k keeper) endSalvage(fx *effects, p *path) {
 		fx.counts.Salvages++
 		// It may have been late only because other salvages held the server's workers.
 		// That speaks for salvage only if it is the CPU that is short.
-		if !c.queuedAtServer || k.origin.waiters.overload.SetUpsQueue() {
+		if !c.queuedAtServer || k.origin.waiters.overload.SetUpsStall() {
 			policy.Saved(fx.now.Sub(c.since), costly)
 		}
 		c.answered, c.salvaged, c.rested = true, true, false

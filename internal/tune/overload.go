@@ -50,8 +50,9 @@ const (
 	leastPeriod = 100 * time.Millisecond
 	// Less lag than leastLag is the noise of a scheduler that is not busy.
 	leastLag = time.Millisecond
-	// Set-ups queue once they lag by one part in lagShare of the patience (lab scenario storm).
-	lagShare = 24
+	// Set-ups queue once they lag by one part in lagShare of the patience (lab scenario storm),
+	// and stall at one part in stallShare (lab scenario chain-deadline).
+	lagShare, stallShare = 24, 4
 	// Replies are slow when they take one part in replyShare of the callers'
 	// patience. A stall of either end then makes many of them late (lab scenario overload).
 	replyShare = 5
@@ -107,8 +108,14 @@ func (o *Overload) Patience() time.Duration {
 
 // SetUpsQueue reports whether set-ups, which run no handler, now take a real part of
 // the callers' patience longer than they have been seen to.
-func (o *Overload) SetUpsQueue() bool {
-	return o.gaveUp > 0 && o.excess.Value()-o.leastExcess.Value() > max(leastLag, o.Patience()/lagShare)
+func (o *Overload) SetUpsQueue() bool { return o.setUpsLag(lagShare) }
+
+// SetUpsStall reports whether they lag so much that a shortage of CPU can be why
+// requests are late. A smaller lag is also seen at a server that is short of workers.
+func (o *Overload) SetUpsStall() bool { return o.setUpsLag(stallShare) }
+
+func (o *Overload) setUpsLag(parts time.Duration) bool {
+	return o.gaveUp > 0 && o.excess.Value()-o.leastExcess.Value() > max(leastLag, o.Patience()/parts)
 }
 
 // Review ends the period if it is over.
