@@ -58,6 +58,13 @@ func (s *server) slowTail(by time.Duration) *server {
 	return s
 }
 
+// laterSetUpsLag makes every handshake but the first wait so much longer.
+func (s *server) laterSetUpsLag(by time.Duration) *server {
+	var dials atomic.Int64
+	s.stall = func() time.Duration { return time.Duration(min(dials.Add(1)-1, 1)) * by }
+	return s
+}
+
 // newServer can serve 5,000 requests a second, or make 1,000 handshakes.
 func newServer() *server {
 	none := func() time.Duration { return 0 }
@@ -258,10 +265,9 @@ func TestOverloadKeepsMostOfTheCapacity(t *testing.T) {
 func TestSlowSetUpsAndTimeoutsAreNoOverload(t *testing.T) {
 	for _, c := range []struct{ lateInTen, least int }{{3, 420}, {6, 228}} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newServer()
+			s := newServer().laterSetUpsLag(40 * ms)
 			s.handshake, s.work = 0, 0
-			var calls, dials atomic.Int64
-			s.stall = func() time.Duration { return time.Duration(min(dials.Add(1)-1, 1)) * 40 * ms }
+			var calls atomic.Int64
 			s.wait = func() time.Duration {
 				if int(calls.Add(1)%10) < c.lateInTen {
 					return time.Minute
@@ -297,10 +303,8 @@ func TestSalvagesThatQueueBehindOthersDoNotKeepSalvageGoing(t *testing.T) {
 // offerToWorkers sends 2,000 requests a second to a server with so many workers,
 // and returns how many were in time. One in twelve hangs, and set-ups after the first lag.
 func offerToWorkers(t *testing.T, requests, workers int, quick, lag time.Duration) int {
-	s := newServer()
+	s := newServer().laterSetUpsLag(lag)
 	s.handshake = ms / 10
-	var dials atomic.Int64
-	s.stall = func() time.Duration { return time.Duration(min(dials.Add(1)-1, 1)) * lag }
 	o, busy := s.origin(t, nil), make(chan struct{}, workers)
 	var inTime atomic.Int64
 	var all sync.WaitGroup
