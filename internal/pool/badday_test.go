@@ -177,19 +177,34 @@ func TestHandshakesArePacedInAStorm(t *testing.T) {
 // take the core from those that could still be in time.
 func TestPoolDoesNotGrowWithEachStallOfAStorm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const stalls = 6
 		s := newServer().slowTail(50 * ms)
 		o := s.origin(t, nil)
-		s.offer(o, 4000, time.Second, 30*ms)
-		sum := 0
-		for range stalls {
-			s.compute(60 * ms)
-			timely, _ := s.offer(o, 4000, time.Second/2, 30*ms)
-			sum += timely
-		}
-		within(t, "timely replies of 4,000 a second", sum/stalls, 2750, 4000)
+		within(t, "timely replies of 4,000 a second", s.offerThroughStalls(o), 2750, 4000)
 		within(t, "conns", o.pool.Snapshots()[0].Conns.Idle, 32, 160)
 	})
+}
+
+// Requests that hang have all but stopped salvage. After a stall it has to start again,
+// or each conn that the stall caught would cost a handshake.
+func TestSalvageStartsAgainWhenTheCPUStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer().slowTail(2 * time.Second)
+		within(t, "timely replies of 4,000 a second", s.offerThroughStalls(s.origin(t, nil)), 2400, 4000)
+	})
+}
+
+// offerThroughStalls offers 4,000 requests a second while the core stalls twice a
+// second, and returns how many a second were in time.
+func (s *server) offerThroughStalls(o *Origin) int {
+	const stalls = 6
+	s.offer(o, 4000, time.Second, 30*ms)
+	sum := 0
+	for range stalls {
+		s.compute(60 * ms)
+		timely, _ := s.offer(o, 4000, time.Second/2, 30*ms)
+		sum += timely
+	}
+	return sum / stalls
 }
 
 func TestOverloadShedsMostRequestsAsTheyCome(t *testing.T) {
